@@ -1,0 +1,1 @@
+"""Decisions over sliding windows of sensor or token streams."""

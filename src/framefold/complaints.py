@@ -1,0 +1,35 @@
+"""Pydantic's findings about a recipe, put as a user needs them: the place, the cause and the remedy."""
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from framefold.errors import suggest
+
+
+def complaint(error: ValidationError, skip: tuple[str | int, ...] = ()) -> str:
+    """A line for each fault. `skip` is a start of a path that the user did not write."""
+    lines = []
+    for fault in error.errors():
+        path = fault["loc"][len(skip) :] if fault["loc"][: len(skip)] == skip else fault["loc"]
+        if path[:1] == ("window",):  # pydantic names the kind of window next
+            path = ("window", *path[2:]) if path[1:] else ("window", "kind")
+        if fault["type"] == "too_short" and len(error.errors()) > 1:  # an echo of a fault in an item
+            continue
+        lines.append(f"{', '.join(['recipe', '.'.join(map(str, path))] if path else ['recipe'])}: {_cause(fault)}")
+    return "\n".join(lines)
+
+
+def _cause(fault: ErrorDetails) -> str:
+    context = fault.get("ctx", {})
+    match fault["type"]:
+        case "missing":
+            return "this is required. Add it."
+        case "value_error":
+            return f"{str(context['error']).rstrip('.')}."
+        case "refusal":
+            return fault["msg"]
+        case "union_tag_invalid" | "union_tag_not_found":
+            kinds, kind = ("row", "sequence", "session", "sliding"), str(context.get("tag", ""))
+            return f'no window "{kind}".{suggest(kind, kinds)} Choose from: {", ".join(kinds)}.'
+    expected = fault["msg"].replace("Input should be", "expected").replace("a valid tuple", "a list")
+    return f"{expected}; found {fault['input']!r}."

@@ -1,0 +1,52 @@
+"""The errors that users can cause. Each says where, what was expected, what came, and what to do."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class FramefoldError(Exception):
+    """The base of every error that a user can cause and mend."""
+
+
+class RecipeError(FramefoldError):
+    """A recipe that cannot work."""
+
+
+class DataError(FramefoldError):
+    """Data that does not fit the recipe, or is too little to learn from."""
+
+
+class RowError(DataError):
+    """One row that cannot be used. `row` counts from 0, within its batch or `source`; the message counts from 1."""
+
+    def __init__(self, row: int, cause: str, problem: str, source: str | None = None) -> None:
+        super().__init__(row, cause, problem, source)
+        self.row, self.cause, self.problem, self.source = row, cause, problem, source
+
+    def __str__(self) -> str:
+        if self.source is None:
+            return f"row {self.row + 1:,} (index {self.row}): {self.problem}"
+        return f"{self.source}, row {self.row + 1:,}: {self.problem}"
+
+
+class FileError(FramefoldError):
+    """A log, model or snapshot that cannot be read or written."""
+
+
+class PluginError(FramefoldError):
+    """A plugin that is absent, broken, or returned something that its contract forbids."""
+
+
+class StreamError(FramefoldError):
+    """A stream that cannot be used as asked."""
+
+
+class FramefoldWarning(UserWarning):
+    """A result that stands, but that the user should know more about."""
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """` Did you mean "x"?` where one of the choices is close, and otherwise nothing."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    close = get_close_matches(name.casefold(), by_folded, n=1)
+    return f' Did you mean "{by_folded[close[0]]}"?' if close else ""

@@ -1,0 +1,52 @@
+"""The contracts that parts are written against, built-in or not."""
+
+from framefold.parts.accumulator import DENSE_CODES, Accumulator, Finished, Reducing, Summing, TrainingWindows
+from framefold.parts.base import (
+    Array,
+    Arrays,
+    FrameKind,
+    Growth,
+    Label,
+    Layout,
+    Part,
+    Ragged,
+    Settings,
+    Task,
+    nest,
+    stored,
+    unnest,
+)
+from framefold.parts.frames import Frames, Rows
+from framefold.parts.registry import ByKind, hookimpl
+from framefold.parts.rule import Decisions, Rule
+from framefold.parts.scorer import Examples, Scorer
+
+__all__ = [
+    "DENSE_CODES",
+    "Accumulator",
+    "Array",
+    "Arrays",
+    "ByKind",
+    "Decisions",
+    "Examples",
+    "Finished",
+    "FrameKind",
+    "Frames",
+    "Growth",
+    "Label",
+    "Layout",
+    "Part",
+    "Ragged",
+    "Reducing",
+    "Rows",
+    "Rule",
+    "Scorer",
+    "Settings",
+    "Summing",
+    "Task",
+    "TrainingWindows",
+    "hookimpl",
+    "nest",
+    "stored",
+    "unnest",
+]

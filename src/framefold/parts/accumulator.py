@@ -1,0 +1,101 @@
+"""The contracts of accumulators, which turn the frames of a window into a score for each class."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+
+from framefold.errors import RecipeError
+from framefold.parts.base import Array, Arrays, Growth, Part, Ragged, Task
+
+
+class Finished(NamedTuple):
+    """What an accumulator says of each window, where the scores alone are not all."""
+
+    scores: Array
+    """float64 (windows, classes), with no prior."""
+    vector: Array | None = None
+    """(windows, size): the `vector` column of the decisions."""
+    tiebreak: Array | None = None
+    """(windows, classes): among classes with the same score, the highest here wins."""
+
+
+class TrainingWindows(Protocol):
+    """The windows that an accumulator learns from: those with evidence. Frames are only read when asked for."""
+
+    @property
+    def task(self) -> Task:
+        """Its layout is that of what the accumulator `reads`."""
+
+    @property
+    def labels(self) -> Array:
+        """int32: each window's commonest label, or -1 where most of its rows have none."""
+
+    @property
+    def groups(self) -> Array:
+        """A number for each window. A group must not lie on both sides of a split."""
+
+    def totals(self, lift: Callable[[Array], Array]) -> tuple[Any, Array]:
+        """The `totals` and `frames` that `Summing.finish` would be given, under this lift."""
+
+    def retained(self) -> Ragged:
+        """What `Reducing.reduce` would be given."""
+
+    def sample(self, most: int) -> "TrainingWindows":
+        """At most about this many of the windows, spread evenly within each class."""
+
+
+class Accumulator(Part):
+    """Derive from `Summing` or `Reducing`. Neither sees a missing frame or a window without evidence."""
+
+    role: ClassVar[str] = "accumulator"
+    reads: ClassVar[Literal["scores", "codes", "features"]] = "scores"
+    """The scorer's float64 (frames, classes), the scorer's int32 (frames,), or the frames themselves."""
+    scale: ClassVar[Literal["log", "share"]] = "log"
+    """Whether finished scores are log probabilities, up to a constant, or shares that add up to 1."""
+
+    def fit(self, windows: TrainingWindows) -> Arrays:
+        """Learn, repeatably."""
+        return {}
+
+    def update(self, arrays: Arrays, windows: TrainingWindows, growth: Growth) -> Arrays:
+        """Also learn from more windows, without the earlier ones."""
+        if arrays:
+            raise RecipeError(
+                f'the accumulator "{self.kind}" cannot learn without its earlier data. Fit it again on all of it.'
+            )
+        return arrays
+
+    def prepare(self, arrays: Arrays, task: Task) -> Any:
+        """Check the arrays and load any kernels. The result is the `fitted` of the other methods."""
+        return arrays
+
+    def log_prior(self, fitted: Any) -> Array | None:
+        """(classes,): what is added to the finished scores, once however many branches there are."""
+        return None
+
+
+class Summing(Accumulator):
+    """Write `lift`, `finish` or both. The engine adds up what is between, at a cost independent of window size."""
+
+    def lift(self, fitted: Any, values: Array) -> Array:
+        """What each frame adds: float64 (frames, width), or int32 (frames,) for a 1 at each frame's code."""
+        return values
+
+    def finish(self, fitted: Any, totals: Any, frames: Array) -> Array | Finished:
+        """Scores from float64 `totals` (windows, width), each a sum over `frames` (windows,) frames.
+
+        Counts of more than `DENSE_CODES` different codes come as a SciPy CSR array with sorted indices.
+        """
+        scores: Array = totals
+        return scores
+
+
+class Reducing(Accumulator):
+    """Write `reduce`. The engine retains the frames of each open window."""
+
+    @abstractmethod
+    def reduce(self, fitted: Any, windows: Ragged) -> Array | Finished:
+        """Scores (windows, classes) from each window's frames, which are in order."""
+
+
+DENSE_CODES = 1024

@@ -1,0 +1,79 @@
+"""The contract of frames, which turn rows into vectors or tokens."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from framefold.parts.base import Array, Arrays, FrameKind, Layout, Part, Ragged
+
+
+class Rows(NamedTuple):
+    """The rows that frames are made from. They belong to many keys."""
+
+    numbers: Array
+    """float64 (rows, columns), for frames that read numbers. A missing reading is not finite."""
+    text: tuple[Any, ...] = ()
+    """An Arrow array for each column, for frames that read text: large_string, or a large_list of it."""
+    ends: Array | None = None
+    """For frames that look back: int64, the last row of each frame to make. Frame i may read
+    `numbers[ends[i] - lookback : ends[i] + 1]`, which is all of one run. None asks for a frame from each row."""
+
+    def spans(self, size: int) -> Array:
+        """A copy of the last `size` rows of each frame, as (frames, size, columns)."""
+        ends = np.arange(len(self.numbers)) if self.ends is None else self.ends
+        return self.numbers[ends[:, None] + np.arange(1 - size, 1)]
+
+
+class Frames(Part):
+    """Write `make`. The columns to read are the setting `columns` or `column`."""
+
+    role: ClassVar[str] = "frames"
+    reads: ClassVar[Literal["numbers", "text"]] = "numbers"
+    makes: ClassVar[FrameKind] = "numbers"
+    pads: ClassVar[bool] = False
+    """Whether frames start at a run's first row, with NaN for the rows before it, or wait for `lookback` rows."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that are read."""
+        settings = vars(self)
+        return tuple(settings["columns"]) if "columns" in settings else (settings["column"],)
+
+    @property
+    def lookback(self) -> int:
+        """How many earlier rows a frame needs. The engine keeps them. Only numbers can be looked back on."""
+        return 0
+
+    @property
+    def stride(self) -> int:
+        """How many rows lie between one frame and the next."""
+        return 1
+
+    def fit(self, rows: Rows) -> Arrays:
+        """Learn from all the training rows: a vocabulary, say."""
+        return {}
+
+    def update(self, arrays: Arrays, rows: Rows) -> Arrays:
+        """Also learn from more rows. A vocabulary may grow at its end, but known tokens keep their numbers."""
+        return arrays
+
+    def prepare(self, arrays: Arrays, names: tuple[str, ...]) -> Any:
+        """Check the arrays and load any kernels. The result is the `fitted` of the other methods.
+
+        `names` has the name of each column of `Rows.numbers` or `Rows.text`.
+        """
+        return arrays
+
+    def layout(self, fitted: Any) -> Layout | None:
+        """What the frames look like. For numbers, None lets the engine find the size by making one."""
+        return None
+
+    def vocabulary(self, fitted: Any) -> Sequence[Any]:
+        """For explanations: each token's text, or for categories a list of levels for each column."""
+        return ()
+
+    @abstractmethod
+    def make(self, fitted: Any, rows: Rows) -> Array | Ragged:
+        """A block with a frame for each of `rows.ends`, or a `Ragged` with any number of frames for each row."""

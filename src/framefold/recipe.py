@@ -1,0 +1,218 @@
+"""A recipe: which columns to read, which parts to use and how to window, all checked before any data is read."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+import tomli_w
+from pydantic import BeforeValidator, PositiveFloat, ValidationError, model_validator
+
+from framefold.catalog import installed
+from framefold.columns import Need
+from framefold.complaints import complaint
+from framefold.errors import RecipeError
+from framefold.logs.settings import Log
+from framefold.parts import Accumulator, ByKind, Frames, Rule, Scorer, Settings
+from framefold.windows.settings import Limits, Row, Sequence, Window
+
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: (names,) if isinstance(names, str) else names)]
+RecipeSource: TypeAlias = "Recipe | Mapping[str, Any] | str | os.PathLike[str]"
+
+DECISION_COLUMNS = (
+    *("key", "start_row", "end_row", "start_frame", "end_frame", "start_time", "end_time", "frames", "complete"),
+    *("label", "reason", "confidence", "probabilities", "scores", "vector"),
+)
+
+
+class Input(Settings):
+    """The columns that are not features."""
+
+    key: Names = ()
+    """The column, or columns, that tell streams apart. Without it the log is one stream."""
+    time: str | None = None
+    """The column of event times."""
+    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    """What times that are bare numbers count, since 1970."""
+    label: str | None = None
+    """The column of true classes, read by fit and evaluate only. Null means not annotated."""
+    group: Names = ()
+    """The columns whose values are never on both sides of a split. By default the key."""
+    keep: Names = ()
+    """Columns copied to each decision from its last row."""
+    serial: str | None = None
+    """A number that rises with each row of a key. It breaks ties in time and marks repeats."""
+    end: str | None = None
+    """A flag that closes its key after its row."""
+    burst: bool | Names = False
+    """The list columns that run along time, a sample to an item; true for all that the frames read."""
+    sample_rate: PositiveFloat | None = None
+    """Samples a second within a burst. The row's time is that of its first sample."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.burst and self.time and not self.sample_rate:
+            raise ValueError("burst needs sample_rate, in samples a second, to give each sample its time")
+        if clashes := [name for name in self.keep if name in DECISION_COLUMNS]:
+            raise ValueError(f'keep names "{clashes[0]}", which decisions have already. Rename the column')
+        return self
+
+
+class DecisionSettings(Settings):
+    """How scores become decisions."""
+
+    calibrate: bool = True
+    """Fit confidence to held-out data."""
+    rules: tuple[Annotated[Rule, ByKind()], ...] = ()
+    """Rules, applied in order."""
+
+
+class Branch(Settings):
+    """Frames, a scorer and an accumulator. A model adds up the finished scores of its branches."""
+
+    frames: Annotated[Frames, ByKind()]
+    scorer: Annotated[Scorer, ByKind()] | None = None
+    """By default naive_bayes; for an accumulator that reads codes, vq over numbers and none over tokens."""
+    accumulator: Annotated[Accumulator, ByKind()] = "logprob_sum"  # type: ignore[assignment]
+    weight: PositiveFloat | None = None
+    """What the branch's scores are multiplied by. By default 1."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        reads, makes = self.accumulator.reads, self.frames.makes
+        if self.scorer is None:
+            if reads == "features" or (reads == "codes" and makes == "tokens"):
+                return self
+            default = "vq" if reads == "codes" and makes == "numbers" else "naive_bayes"
+            object.__setattr__(self, "scorer", Branch.model_validate({**dict(self), "scorer": default}).scorer)
+        elif reads == "features":
+            raise ValueError(
+                f'the accumulator "{self.accumulator.kind}" reads the frames themselves, so the scorer would go unused.'
+                " Remove it, or make it the accumulator's classifier"
+            )
+        elif makes not in self.scorer.accepts:
+            raise ValueError(
+                f'the scorer "{self.scorer.kind}" takes {" or ".join(self.scorer.accepts)}, and the frames '
+                f'"{self.frames.kind}" make {makes}. Choose another scorer, such as "naive_bayes"'
+            )
+        return self
+
+
+_PLUGINS: ContextVar[tuple[object, ...]] = ContextVar("plugins", default=())
+_BRANCH_TABLES = ("frames", "scorer", "accumulator")
+
+
+class Recipe(Settings):
+    """The tables of a recipe file. `frames`, `scorer` and `accumulator` at the top are short for one branch.
+
+    >>> Recipe(frames={"kind": "words", "column": "text"}).window.kind
+    'row'
+    """
+
+    input: Input = Input()
+    branches: tuple[Branch, ...]
+    window: Window
+    """By default each row for words and characters, and otherwise the whole sequence."""
+    decision: DecisionSettings = DecisionSettings()
+    limits: Limits = Limits()
+    log: Log = Log()
+
+    def __init__(self, /, **tables: Any) -> None:
+        short = "branches" not in tables
+        if short:
+            tables["branches"] = [{name: tables.pop(name) for name in _BRANCH_TABLES if name in tables}]
+        elif any(name in tables for name in _BRANCH_TABLES):
+            raise RecipeError("recipe, branches: give [[branches]], or [frames] and its fellows at the top, not both.")
+        windowless = "window" not in tables
+        try:
+            with installed(_PLUGINS.get()).in_use():
+                super().__init__(**{"window": Sequence(), **tables})
+        except ValidationError as error:
+            raise RecipeError(complaint(error, skip=("branches", 0) if short else ())) from None
+        if windowless and all(branch.frames.kind in ("words", "characters") for branch in self.branches):
+            object.__setattr__(self, "window", Row())
+
+    @classmethod
+    def read(cls, source: RecipeSource, plugins: Iterable[object] = ()) -> "Recipe":
+        """A recipe from a TOML file or a dict, which may also name the parts of `plugins`."""
+        if isinstance(source, Recipe):
+            return source
+        if not isinstance(source, Mapping | str | os.PathLike):
+            raise RecipeError(f"expected a recipe (a path, a dict or a Recipe), found {type(source).__name__}.")
+        token = _PLUGINS.set(tuple(plugins))
+        try:
+            if isinstance(source, Mapping):
+                return cls(**source)
+            return cls(**tomllib.loads(Path(source).read_text("utf-8-sig")))
+        except OSError as error:
+            raise RecipeError(f"{source}: cannot read the recipe: {error.strerror}. Check the path.") from None
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            raise RecipeError(f"{source}: not a recipe: {error}. A recipe is a TOML file in UTF-8.") from None
+        except RecipeError as error:
+            if isinstance(source, Mapping):
+                raise
+            lines = (f"{source}{line.removeprefix('recipe')}" for line in str(error).splitlines())
+            raise RecipeError("\n".join(lines)) from None
+        finally:
+            _PLUGINS.reset(token)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.branches:
+            raise ValueError("branches is empty. Give at least one")
+        if not self.input.time and (durations := self.window.durations()):
+            raise ValueError(f"window.{durations[0]} is a duration, which needs a time column. Set input.time")
+        if getattr(self.window, "unit", None) == "frames" and len(self.branches) > 1:
+            raise ValueError('window.unit = "frames" needs a single branch, as branches differ in their frames')
+        read = {name: branch.frames.reads for branch in self.branches for name in branch.frames.inputs}
+        if self.input.label in read:
+            raise ValueError(f'"{self.input.label}" is both the label and a feature. Remove it from the frames')
+        if self.input.burst and (set(read.values()) != {"numbers"} or set(self.burst_columns) - set(read)):
+            raise ValueError("input.burst must name columns that the frames read, and those must all be numbers")
+        return self
+
+    @property
+    def burst_columns(self) -> tuple[str, ...]:
+        if self.input.burst is True:
+            return tuple(dict.fromkeys(name for branch in self.branches for name in branch.frames.inputs))
+        return self.input.burst or ()
+
+    @property
+    def kept_columns(self) -> tuple[str, ...]:
+        """The columns whose value in a window's last row is needed."""
+        return self.input.keep
+
+    def needs(self, labelled: bool = False) -> dict[str, Need]:
+        """The columns that a log must have: to stream, or if `labelled` to fit and evaluate."""
+        given = self.input
+        needs = {name: Need("any", "input.keep") for name in self.kept_columns}
+        if labelled:
+            needs |= {name: Need("text", "input.group") for name in given.group}
+            needs |= {given.label: Need("label", "input.label")} if given.label else {}
+        needs |= {name: Need("text", "input.key") for name in given.key}
+        for branch in self.branches:
+            needs |= {name: Need(branch.frames.reads, "frames") for name in branch.frames.inputs}
+        needs |= {given.serial: Need("whole", "input.serial")} if given.serial else {}
+        needs |= {given.end: Need("flag", "input.end")} if given.end else {}
+        return needs | ({given.time: Need("time", "input.time")} if given.time else {})
+
+    def tables(self) -> dict[str, Any]:
+        """The recipe as plain data with its defaults filled in, which `read` takes back."""
+        tables = self.model_dump(mode="json", exclude_none=True)
+        if len(self.branches) == 1 and self.branches[0].weight is None:
+            tables = {"input": tables.pop("input"), **tables.pop("branches")[0], **tables}
+        return tables
+
+    def replace(self, **tables: Any) -> "Recipe":
+        """This recipe with some tables replaced."""
+        if any(name in tables for name in _BRANCH_TABLES) and len(self.branches) == 1:
+            tables["branches"] = [dict(self.branches[0]) | {n: tables.pop(n) for n in _BRANCH_TABLES if n in tables}]
+        return Recipe(**{**dict(self), **tables})
+
+    def to_toml(self) -> str:
+        tables = self.tables()
+        for name in ("input", "limits", "log"):
+            tables[name] = getattr(self, name).model_dump(mode="json", exclude_defaults=True)
+        return tomli_w.dumps({name: table for name, table in tables.items() if table})
