@@ -17,6 +17,7 @@ from framefold.parts.base import (
     unnest,
 )
 from framefold.parts.frames import Frames, Rows
+from framefold.parts.projection import Projection
 from framefold.parts.registry import ByKind, hookimpl
 from framefold.parts.rule import Decisions, Rule
 from framefold.parts.scorer import Examples, Scorer
@@ -36,6 +37,7 @@ __all__ = [
     "Label",
     "Layout",
     "Part",
+    "Projection",
     "Ragged",
     "Reducing",
     "Rows",
