@@ -1,0 +1,223 @@
+"""A register of floats as a Numba type, which LLVM lowers to AVX-512, AVX2 or NEON. Only kernels call these.
+
+Lanes hold float32 or float64, as the array or number that they came from does. No lane affects another, so a
+frame's result does not depend on its neighbours. Indices count elements from the start of a C-contiguous array
+of any rank.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, cast
+
+from llvmlite import ir
+from numba import config, extending, types
+from numba.core import cgutils, codegen
+
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+
+WIDTH = 16 if "+avx512f" in _FEATURES else 8
+"""How many float32 a register holds on the processor that Numba compiles for. It holds half as many float64."""
+
+_EXP2 = (1.5345812e-4, 1.3399931e-3, 9.6184890e-3, 5.5503288e-2, 0.24022647, 0.69314721, 1.0)
+
+
+class Lanes(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.count = dtype, WIDTH * 32 // dtype.bitwidth
+        super().__init__(name=f"Lanes({dtype})")
+
+
+@extending.register_model(Lanes)
+class _LanesModel(extending.models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.count))
+
+
+def _intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], extending.intrinsic(typer))
+
+
+def _lanewise(build: Callable[..., Any], *operands: Any) -> Any:
+    """The signature and code of an operation whose operands and result are lanes of one type."""
+    if isinstance(operands[0], Lanes) and len(set(operands)) == 1:
+        return operands[0](*operands), lambda context, builder, signature, values: build(builder, *values)
+    return None
+
+
+def _bits(vector: Any) -> int:
+    return int(WIDTH * 32 // vector.count)
+
+
+def _call(builder: Any, name: str, *values: Any) -> Any:
+    vector = values[0].type
+    signature = ir.FunctionType(vector, [vector] * len(values))
+    name = f"llvm.{name}.v{vector.count}f{_bits(vector)}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
+
+
+def _all(vector: Any, value: float) -> Any:
+    return ir.Constant(vector, [value] * vector.count)
+
+
+def _polynomial(builder: Any, x: Any, terms: tuple[float, ...]) -> Any:
+    total = _all(x.type, terms[0])
+    for term in terms[1:]:
+        total = _call(builder, "fmuladd", total, x, _all(x.type, term))
+    return total
+
+
+def _as_integers(builder: Any, x: Any) -> Any:
+    return builder.bitcast(x, ir.VectorType(ir.IntType(_bits(x.type)), x.type.count))
+
+
+def _mantissa_bits(vector: Any) -> int:
+    return 23 if _bits(vector) == 32 else 52
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+
+
+def _spread(builder: Any, vector: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.Constant(vector, None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _all(ir.VectorType(ir.IntType(32), vector.count), 0))
+
+
+@_intrinsic
+def width(_: Any, array: Any) -> Any:
+    """How many of this array's elements a register holds."""
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, Lanes(array.dtype).count)
+
+
+@_intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The elements from `index` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = context.get_value_type(signature.return_type).as_pointer()
+        return builder.load(builder.bitcast(_address(context, builder, array, *values), pointer), align=4)
+
+    return Lanes(array.dtype)(array, types.intp), emit
+
+
+@_intrinsic
+def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, array, *values[:2])
+        builder.store(values[2], builder.bitcast(address, values[2].type.as_pointer()), align=4)
+
+    return types.void(array, types.intp, Lanes(array.dtype)), emit
+
+
+@_intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """A float32 or a float64 in every lane. A literal is a float64: write `np.float32(0)`, or use `fill`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _spread(builder, context.get_value_type(signature.return_type), values[0])
+
+    return (Lanes(value)(value), emit) if isinstance(value, types.Float) else None
+
+
+@_intrinsic
+def fill(_: Any, like: Any, value: Any) -> Any:
+    """Any number in every lane, with the element type of an array or of other lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _spread(builder, context.get_value_type(signature.return_type), values[1])
+
+    return Lanes(like.dtype)(like, like.dtype), emit
+
+
+@_intrinsic
+def broadcast(_: Any, array: Any, index: Any) -> Any:
+    """The element at `index` in every lane. Unlike `splat(array[index])`, it has no test for a negative index."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        element = builder.load(_address(context, builder, array, *values))
+        return _spread(builder, context.get_value_type(signature.return_type), element)
+
+    return Lanes(array.dtype)(array, types.intp), emit
+
+
+@_intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c."""
+    return _lanewise(lambda builder, *values: _call(builder, "fmuladd", *values), a, b, c)
+
+
+@_intrinsic
+def add(_: Any, a: Any, b: Any) -> Any:
+    return _lanewise(ir.IRBuilder.fadd, a, b)
+
+
+@_intrinsic
+def subtract(_: Any, a: Any, b: Any) -> Any:
+    return _lanewise(ir.IRBuilder.fsub, a, b)
+
+
+@_intrinsic
+def multiply(_: Any, a: Any, b: Any) -> Any:
+    return _lanewise(ir.IRBuilder.fmul, a, b)
+
+
+@_intrinsic
+def divide(_: Any, a: Any, b: Any) -> Any:
+    return _lanewise(ir.IRBuilder.fdiv, a, b)
+
+
+def _if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+
+
+@_intrinsic
+def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where a < b, and `otherwise` in the rest."""
+    return _lanewise(_if_less, a, b, then, otherwise)
+
+
+@_intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    """The lesser, or b where either is NaN."""
+    return _lanewise(lambda builder, a, b: _if_less(builder, a, b, a, b), a, b)
+
+
+@_intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """The greater, or b where either is NaN."""
+    return _lanewise(lambda builder, a, b: _if_less(builder, b, a, a, b), a, b)
+
+
+@_intrinsic
+def exp2(_: Any, x: Any) -> Any:
+    """2**x for x < 127, to about 2e-7 relative in either type. Less than -125, and NaN, count as -125."""
+
+    def build(builder: Any, x: Any) -> Any:
+        least, mantissa = _all(x.type, -125.0), _mantissa_bits(x.type)
+        x = _if_less(builder, least, x, x, least)
+        # Adding this rounds x to a whole number, which is then the lowest bits of the sum.
+        rounder = _all(x.type, 1.5 * 2**mantissa)
+        rounded = builder.fadd(x, rounder)
+        power = _as_integers(builder, _polynomial(builder, builder.fsub(x, builder.fsub(rounded, rounder)), _EXP2))
+        exponent = builder.shl(_as_integers(builder, rounded), _all(power.type, mantissa))
+        return builder.bitcast(builder.add(power, exponent), x.type)
+
+    return _lanewise(build, x)
+
+
+@_intrinsic
+def log2(_: Any, x: Any) -> Any:
+    """The logarithm of a positive normal number, to about 1e-7 in either type."""
+
+    def build(builder: Any, x: Any) -> Any:
+        bits, one = _as_integers(builder, x), _all(x.type, 1.0)
+        mantissa = _all(bits.type, _mantissa_bits(x.type))
+        exponent = builder.ashr(builder.sub(bits, _as_integers(builder, _all(x.type, 0.70703125))), mantissa)
+        rest = builder.bitcast(builder.sub(bits, builder.shl(exponent, mantissa)), x.type)
+        # ln(rest) = 2 atanh(t), and t is small as rest lies between √½ and √2.
+        t = builder.fdiv(builder.fsub(rest, one), builder.fadd(rest, one))
+        series = _polynomial(builder, builder.fmul(t, t), tuple(2 / math.log(2) / n for n in (9, 7, 5, 3, 1)))
+        whole = builder.sitofp(builder.trunc(exponent, ir.VectorType(ir.IntType(32), x.type.count)), x.type)
+        return _call(builder, "fmuladd", series, t, whole)
+
+    return _lanewise(build, x)
