@@ -18,6 +18,7 @@ from framefold.parts.base import (
 )
 from framefold.parts.frames import Frames, Rows
 from framefold.parts.projection import Projection
+from framefold.parts.reader import LogFile, Reader
 from framefold.parts.registry import ByKind, hookimpl
 from framefold.parts.rule import Decisions, Rule
 from framefold.parts.scorer import Examples, Scorer
@@ -36,9 +37,11 @@ __all__ = [
     "Growth",
     "Label",
     "Layout",
+    "LogFile",
     "Part",
     "Projection",
     "Ragged",
+    "Reader",
     "Reducing",
     "Rows",
     "Rule",

@@ -1,0 +1,87 @@
+"""One file of a log, opened: on a disk, behind a URI or in a pipe, compressed or not."""
+
+import gzip
+import io
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from framefold.columns import Need
+from framefold.logs.finding import Location
+from framefold.logs.settings import Log
+from framefold.logs.tables import matched
+
+_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+_BUFFER_BYTES = 1 << 16
+
+
+class File(ExitStack):
+    """The `LogFile` that readers get. At the end of a growing file `wait` is called, and says whether to read on."""
+
+    def __init__(
+        self, location: Location, needs: Mapping[str, Need] | None, settings: Log, wait: Callable[[], bool] | None
+    ) -> None:
+        super().__init__()
+        self.location, self.name, self.needs, self.settings = location, location.name, needs, settings
+        self._raw = self._open()
+        self._stream: io.BufferedReader = io.BufferedReader(_Arriving(self._raw, wait), _BUFFER_BYTES)
+        self._plain = not self.begins().startswith((_GZIP, _ZSTD))
+        if self.begins().startswith(_GZIP):
+            self._stream = io.BufferedReader(_Arriving(gzip.GzipFile(fileobj=self._stream)), _BUFFER_BYTES)
+        elif self.begins().startswith(_ZSTD):
+            self._stream = io.BufferedReader(_Arriving(pa.CompressedInputStream(self._stream, "zstd")), _BUFFER_BYTES)
+
+    def _open(self) -> Any:
+        _, path, system = self.location
+        if path is None:
+            return sys.stdin.buffer
+        return self.enter_context(system.open_input_file(path) if system else Path(path).open("rb", buffering=0))
+
+    def begins(self) -> bytes:
+        """The first bytes, which are still there to read."""
+        return self._stream.peek(8)
+
+    def share_read(self) -> float:
+        """About how much of the file has been read, from 0 to 1."""
+        if self.location.path is None or self._raw.closed or not self._raw.seekable():
+            return 0.0
+        size = self._raw.size() if self.location.system else Path(self.location.path).stat().st_size
+        return min(float(self._raw.tell() / max(size, 1)), 1.0)
+
+    def stream(self) -> io.BufferedReader:
+        return self._stream
+
+    def seekable(self) -> Any:
+        if self._plain and self.location.path is not None and self._raw.seekable():
+            self._raw.seek(0)
+            return self._raw
+        copy = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(self._stream, copy)
+        copy.seek(0)
+        return copy
+
+    def pick(self, columns: Sequence[str]) -> list[str]:
+        return [columns[place] for place in matched(columns, self.needs).values()]
+
+
+class _Arriving(io.RawIOBase):
+    """Gives what has arrived, without waiting for a full buffer, so that a slow pipe's rows are not held back."""
+
+    def __init__(self, source: Any, wait: Callable[[], bool] | None = None) -> None:
+        self._read = getattr(source, "readinto1", source.readinto)
+        self._wait = wait
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not (count := self._read(buffer)) and self._wait is not None:
+            if not self._wait():
+                self._wait = None  # one last look, for what was written meanwhile
+        return int(count)

@@ -1,0 +1,109 @@
+"""Which files a path, glob, folder or URI stands for, and in what order."""
+
+import glob
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from framefold.errors import FileError, suggest
+
+STANDARD_INPUT = "standard input"
+COMPRESSED = (".gz", ".zst", ".zstd")
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+class Location(NamedTuple):
+    """A file. `system` is the pyarrow file system of a URI, and `path` is None for standard input."""
+
+    name: str
+    path: str | None
+    system: Any = None
+
+    @property
+    def suffix(self) -> str:
+        """How the name ends, apart from compression."""
+        path = PurePosixPath(self.name.lower())
+        return (path.with_suffix("") if path.suffix in COMPRESSED else path).suffix
+
+    @property
+    def partitions(self) -> dict[str, str | None]:
+        """The columns that folders such as `device=7` give to every row."""
+        pairs = (folder.partition("=") for folder in Path(self.path or "").parent.parts if "=" in folder[1:])
+        return {unquote(name): None if value == _HIVE_NULL else unquote(value) for name, _, value in pairs}
+
+
+def find(log: str | os.PathLike[str], suffixes: Collection[str], *, may_be_empty: bool = False) -> list[Location]:
+    """The files of a log, `part-2` before `part-10`. In a folder, only those with one of `suffixes` count."""
+    name = os.fspath(log)
+    if name == "-":
+        return [Location(STANDARD_INPUT, None)]
+    try:
+        found = _at_uri(name, suffixes) if re.match(r"[a-z][a-z0-9]+://", name) else _on_disk(name, suffixes)
+    except (OSError, pa.ArrowException) as error:
+        raise FileError(f"{name}: cannot read: {getattr(error, 'strerror', None) or error}. Check the path.") from None
+    if not found and not may_be_empty:
+        raise FileError(f"{name}: no log files are there. Their names end in {', '.join(sorted(suffixes))}.")
+    return sorted(found, key=lambda location: _natural(location.name))
+
+
+def _on_disk(name: str, suffixes: Collection[str]) -> list[Location]:
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's own fails on an unknown user)
+    if name and path.is_dir():
+        inside = (str(Path(folder, file)) for folder, _, files in os.walk(path, onerror=_raise) for file in files)
+        return _logs_among([Location(file, file) for file in inside], str(path), suffixes)
+    if name and path.exists():
+        return [Location(name, str(path))]
+    if re.search(r"[*?[]", name):
+        matches = [match for match in glob.glob(str(path), recursive=True) if not Path(match).name.startswith("_")]  # noqa: PTH207
+        return list({location: None for match in matches for location in _on_disk(match, suffixes)})
+    nearby = [file.name for file in path.parent.iterdir()] if path.parent.is_dir() else []
+    raise FileError(f"{name}: no such file or folder.{suggest(path.name, nearby) or ' Check the path.'}")
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _at_uri(uri: str, suffixes: Collection[str]) -> list[Location]:
+    from pyarrow import fs
+
+    address, _, options = uri.partition("?")
+    fixed, star, _ = address.partition("*")
+    base = fixed.rpartition("/")[0] if star else address
+    system, root = fs.FileSystem.from_uri(f"{base}?{options}" if options else base)
+    shown = re.sub(r"//[^/]*@", "//", base)  # a password stays out of messages
+    if system.get_file_info(root).is_file:
+        return [Location(shown, root, system)]
+    files = (info.path for info in system.get_file_info(fs.FileSelector(root, recursive=True)) if info.is_file)
+    found = [Location(f"{shown.rstrip('/')}/{os.path.relpath(path, root)}", path, system) for path in files]
+    if star:
+        wild = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*"}
+        pieces = re.split(r"(\*\*/?|\*)", root.rstrip("/") + address[len(base) :])
+        pattern = "".join(wild.get(piece) or re.escape(piece) for piece in pieces) + "(/.*)?"
+        found = [location for location in found if re.fullmatch(pattern, location.path or "")]
+    return _logs_among(found, root, suffixes)
+
+
+def _logs_among(files: list[Location], root: str, suffixes: Collection[str]) -> list[Location]:
+    """Leaves out what writers put beside their data: hidden files, `_SUCCESS`, `_temporary/`, a README."""
+
+    def is_log(file: Location) -> bool:
+        parts = Path(os.path.relpath(file.path or "", root)).parts
+        aside = any(part.startswith((".", "_")) and "=" not in part for part in parts)
+        rotated = re.fullmatch(r"\.\d+|", file.suffix)  # part-00000, sensors.log.1
+        return (
+            not aside
+            and not parts[-1].upper().startswith(("README", "LICENSE"))
+            and bool(rotated or file.suffix in suffixes)
+        )
+
+    return list(filter(is_log, files))
+
+
+def _natural(name: str) -> tuple[list[str | int], str]:
+    return [int(piece) if place % 2 else piece for place, piece in enumerate(re.split(r"([0-9]+)", name))], name

@@ -1,0 +1,33 @@
+"""Parquet files."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from framefold.logs.chunks import MOST_BYTES, MOST_ROWS
+from framefold.logs.tables import no_rows
+from framefold.parts import LogFile, Reader
+
+
+class Parquet(Reader):
+    """Parquet. Pages that have checksums are checked."""
+
+    kind = "parquet"
+    suffixes = (".parquet", ".pq", ".parq")
+    signatures = (b"PAR1",)
+
+    def read(self, file: LogFile) -> Iterator[pa.RecordBatch]:
+        from pyarrow.parquet import ParquetFile
+
+        parquet = ParquetFile(file.seekable(), buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True)
+        columns = file.pick(parquet.schema_arrow.names)
+        yield no_rows(parquet.schema_arrow)
+        rows = 0
+        for number in range(parquet.num_row_groups):
+            group = parquet.metadata.row_group(number)
+            size = max(1, min(MOST_ROWS, MOST_BYTES * group.num_rows // max(group.total_byte_size, 1)))
+            for batch in parquet.iter_batches(size, [number], columns, use_threads=False):
+                rows += batch.num_rows
+                yield batch
+        if rows != parquet.metadata.num_rows:
+            raise ValueError(f"it should hold {parquet.metadata.num_rows:,} rows, and holds {rows:,}")

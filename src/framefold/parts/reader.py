@@ -1,0 +1,53 @@
+"""The contract of readers, which turn a file of some format into rows."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from io import BufferedReader
+from typing import Any, ClassVar, Protocol
+
+from framefold.columns import Need
+from framefold.parts.base import Part
+
+
+class LogFile(Protocol):
+    """One file of a log, wherever it is kept. What it opens is decompressed, and is closed for the reader."""
+
+    @property
+    def name(self) -> str:
+        """Its path or URI."""
+
+    @property
+    def needs(self) -> Mapping[str, Need] | None:
+        """The columns that are wanted, or None for all."""
+
+    @property
+    def settings(self) -> Any:
+        """The recipe's `[log]` table."""
+
+    def stream(self) -> BufferedReader:
+        """Its bytes, to read once from start to end."""
+
+    def seekable(self) -> Any:
+        """Its bytes as a binary file that can seek, at the cost of a temporary copy if it is a pipe or compressed."""
+
+    def pick(self, columns: Sequence[str]) -> list[str]:
+        """The wanted ones among the file's `columns`. Raises the usual error if one is missing."""
+
+
+class Reader(Part):
+    """Write `read`, and set `suffixes`."""
+
+    role: ClassVar[str] = "reader"
+    suffixes: ClassVar[tuple[str, ...]] = ()
+    """How the names of such files end, in lower case: (".wav",)."""
+    signatures: ClassVar[tuple[bytes, ...]] = ()
+    """How such files begin, if that tells them from all others. It counts for more than the name."""
+    typed: ClassVar[bool] = True
+    """False if `read` gives columns of text, which are then converted to what the recipe needs."""
+
+    @abstractmethod
+    def read(self, file: LogFile) -> Iterable[Any]:
+        """The file's rows in order, in batches: Arrow data, or dicts of arrays. Extra columns are ignored.
+
+        Yield a `RowError` in the place of a row that cannot be read. Raise `ValueError` if the file is damaged.
+        """
