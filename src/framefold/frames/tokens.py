@@ -1,0 +1,27 @@
+"""Tokens that the log already has."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from framefold.parts import Array, Ragged, Rows
+from framefold.text.cutting import WHOLE, Cut, cut_whole
+from framefold.text.frames import TokenFrames
+from framefold.text.strings import Strings, read_strings
+from framefold.text.vocabulary import Vocabulary
+
+
+class Tokens(TokenFrames):
+    """A frame for the token, or each of the list of tokens, in a row. Tokens are taken exactly as they are."""
+
+    kind: ClassVar[str] = "tokens"
+
+    def cut(self, strings: Strings) -> list[Cut]:
+        return [cut_whole(strings)]
+
+    def kernels(self) -> tuple[Callable[..., Any], ...]:
+        return ()
+
+    def make(self, fitted: Vocabulary, rows: Rows) -> Array | Ragged:
+        strings, lists = read_strings(rows.text[0])
+        tokens = fitted.find(strings, WHOLE)
+        return tokens if lists is None else Ragged(tokens, lists)

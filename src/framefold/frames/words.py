@@ -1,0 +1,27 @@
+"""Words, their n-grams, and optionally character n-grams too."""
+
+from typing import ClassVar
+
+from framefold.text.cutting import Cut, cut_characters, cut_words
+from framefold.text.folding import fold
+from framefold.text.frames import Lengths, TokenFrames
+from framefold.text.strings import Strings
+
+
+class Words(TokenFrames):
+    """A frame for each word of a text, normalised and case-folded. An emoji or a currency sign is a word.
+
+    In scripts written without spaces, each character is a word, and so is each pair of neighbours.
+    """
+
+    kind: ClassVar[str] = "words"
+
+    ngrams: Lengths = (1, 1)
+    """The fewest and the most words in a token: `[1, 2]` adds pairs of words."""
+    characters: Lengths | None = None
+    """The shortest and longest character n-grams to make as well, such as `[2, 5]`."""
+
+    def cut(self, strings: Strings) -> list[Cut]:
+        text = fold(strings)
+        words = cut_words(text, *self.ngrams)
+        return [words, cut_characters(text, *self.characters)] if self.characters else [words]

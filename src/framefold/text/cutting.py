@@ -1,0 +1,130 @@
+"""Cutting strings into tokens: whole values, n-grams of words, or n-grams of characters."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from framefold.kernels import Bytes, Longs, Out, kernel
+from framefold.parts import Array
+from framefold.text.folding import SPACE, Folded
+from framefold.text.strings import SLACK, Strings
+from framefold.text.unicode import GAP, LETTER, TAIL, UNSPACED
+
+# The families of tokens. The word "the" and the three characters "the" are different tokens.
+WHOLE, CHARACTERS = range(2)
+
+
+class Cut(NamedTuple):
+    """Tokens of one family. Those of string i are the `tokens` from `offsets[i]` to `offsets[i + 1]`."""
+
+    tokens: Strings
+    offsets: Array
+    family: int = WHOLE
+
+
+def cut_whole(strings: Strings) -> Cut:
+    return Cut(strings, np.arange(len(strings.starts) + 1))
+
+
+def cut_words(text: Folded, shortest: int, longest: int) -> Cut:
+    size = text.offsets.item(-1)
+    words = Strings(np.empty(2 * size + SLACK, np.uint8), np.empty(size + 1, np.int64), np.empty(size + 1, np.int64))
+    firsts = np.empty_like(text.offsets)
+    count, has_unspaced = _split_words(*text, *words, firsts)
+    if longest == 1 and not has_unspaced:
+        return Cut(Strings(words.data, words.starts[:count], words.ends[:count]), firsts)
+    return _ngrams(words, firsts, shortest, longest, WHOLE)
+
+
+def cut_characters(text: Folded, shortest: int, longest: int) -> Cut:
+    edges, firsts = character_edges(text)
+    return _ngrams(Strings(text.data, edges, edges[1:]), firsts, shortest, longest, CHARACTERS)
+
+
+def character_edges(text: Folded) -> tuple[Array, Array]:
+    """The byte at which each character starts, and the character at which each text does. Both have an end."""
+    edges, firsts = np.empty(text.offsets.item(-1) + 1, np.int64), np.empty_like(text.offsets)
+    _split_characters(text.data, text.offsets, edges, firsts)
+    return edges, firsts
+
+
+def _ngrams(units: Strings, firsts: Array, shortest: int, longest: int, family: int) -> Cut:
+    room = firsts.item(-1) * (max(longest, 2) - shortest + 1)
+    starts, ends, offsets = np.empty(room, np.int64), np.empty(room, np.int64), np.empty_like(firsts)
+    count = _join(*units, firsts, shortest, longest, family == WHOLE, starts, ends, offsets)
+    return Cut(Strings(units.data, starts[:count], ends[:count]), offsets, family)
+
+
+@kernel
+def _split_words(
+    data: Bytes, roles: Bytes, offsets: Longs, out: Out[Bytes], starts: Out[Longs], ends: Out[Longs], firsts: Out[Longs]
+) -> tuple[int, bool]:
+    """Copy the words, with one space after each unless both it and the next are of an unspaced script.
+
+    Every store is made, and kept only if its counter then moves on: word lengths are too irregular to branch on.
+    """
+    begun, ended, to, has_unspaced = 0, 0, 0, False
+    for index in range(len(offsets) - 1):
+        firsts[index] = begun
+        within = GAP
+        for at in range(np.uint64(offsets[index]), np.uint64(offsets[index + 1])):
+            role = roles[at]
+            is_edge = (role != TAIL) & ((role != LETTER) | (within != LETTER))
+            closes = is_edge & (within != GAP)
+            adjoins = (role == UNSPACED) & (within == UNSPACED)
+            has_unspaced |= adjoins
+            ends[np.uint64(ended)] = to
+            ended += closes
+            out[np.uint64(to)] = SPACE
+            to += closes & (not adjoins)
+            starts[np.uint64(begun)] = to
+            begun += is_edge & (role != GAP)
+            within = within if role == TAIL else role
+            out[np.uint64(to)] = data[at]
+            to += within != GAP
+    firsts[len(offsets) - 1] = begun
+    return begun, has_unspaced
+
+
+@kernel
+def _split_characters(data: Bytes, offsets: Longs, edges: Out[Longs], firsts: Out[Longs]) -> None:
+    count = 0
+    for index in range(len(offsets) - 1):
+        firsts[index] = count
+        for at in range(offsets[index], offsets[index + 1]):
+            edges[np.uint64(count)] = at
+            count += data[np.uint64(at)] & 0xC0 != 0x80
+    firsts[len(offsets) - 1], edges[count] = count, offsets[len(offsets) - 1]
+
+
+@kernel
+def _join(
+    data: Bytes,
+    unit_starts: Longs,
+    unit_ends: Longs,
+    firsts: Longs,
+    shortest: int,
+    longest: int,
+    are_words: bool,
+    starts: Out[Longs],
+    ends: Out[Longs],
+    offsets: Out[Longs],
+) -> int:
+    """The n-grams of each text's units, by their first unit and then by length."""
+    count = 0
+    for index in range(len(firsts) - 1):
+        offsets[index] = count
+        stop = firsts[index + 1]
+        for unit in range(firsts[index], stop):
+            start = unit_starts[unit]
+            # A space alone is no evidence, and two characters of an unspaced script are as good as a word.
+            least = max(shortest, 1 + (data[start] == SPACE))
+            most = max(longest, 1 + (are_words and data[unit_ends[unit]] != SPACE))
+            for last in range(unit + least - 1, min(unit + most, stop)):
+                starts[np.uint64(count)], ends[np.uint64(count)] = start, unit_ends[np.uint64(last)]
+                count += 1
+    offsets[len(firsts) - 1] = count
+    return count
+
+
+KERNELS = (_split_words, _split_characters, _join)

@@ -1,0 +1,104 @@
+"""What `tokens`, `words` and `characters` have in common: all but how they cut a string."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import AfterValidator, Field
+
+from framefold.errors import DataError
+from framefold.kernels import Ints, Longs, Out, kernel, preload
+from framefold.kernels.memory import move_bytes
+from framefold.parts import Array, Arrays, FrameKind, Frames, Layout, Ragged, Rows
+from framefold.text import cutting, folding
+from framefold.text.cutting import Cut
+from framefold.text.strings import Strings, read_strings
+from framefold.text.vocabulary import Vocabulary
+
+
+def _in_order(lengths: tuple[int, int]) -> tuple[int, int]:
+    if lengths[0] > lengths[1]:
+        raise ValueError(f"expected the shortest length and then the longest: write {sorted(lengths)}")
+    return lengths
+
+
+_Length = Annotated[int, Field(ge=1, le=16)]
+Lengths = Annotated[tuple[_Length, _Length], AfterValidator(_in_order)]
+
+
+class TokenFrames(Frames):
+    """Write `cut`. Each token is a frame: its number in the vocabulary, or -1."""
+
+    reads: ClassVar[Literal["numbers", "text"]] = "text"
+    makes: ClassVar[FrameKind] = "tokens"
+
+    column: str
+    """The column to read."""
+    min_count: int = Field(1, ge=1)
+    """How often a token must occur in one `fit` or `update` to be learnt."""
+    max_vocabulary: int = Field(1_000_000, ge=1, le=100_000_000)
+    """The most tokens to learn. The commonest are kept."""
+
+    @abstractmethod
+    def cut(self, strings: Strings) -> list[Cut]:
+        """The tokens of each string, in one family or several."""
+
+    def fit(self, rows: Rows) -> Arrays:
+        arrays = self._learn(Vocabulary.empty(), rows)
+        if not len(arrays["lengths"]):
+            if self.min_count > 1:
+                raise DataError(f'column "{self.column}": no token occurs {self.min_count} times. Lower min_count.')
+            raise DataError(f'column "{self.column}": there are no {self.kind} to learn from. Is it the right column?')
+        return arrays
+
+    def update(self, arrays: Arrays, rows: Rows) -> Arrays:
+        return self._learn(Vocabulary(arrays), rows)
+
+    def _learn(self, known: Vocabulary, rows: Rows) -> Arrays:
+        strings, _ = read_strings(rows.text[0])
+        cuts = (cut for piece in strings.pieces() for cut in self.cut(piece))
+        return known.grown(cuts, self.min_count, self.max_vocabulary)
+
+    def prepare(self, arrays: Arrays, names: tuple[str, ...]) -> Vocabulary:
+        preload(*self.kernels())
+        return Vocabulary(arrays)
+
+    def kernels(self) -> tuple[Callable[..., Any], ...]:
+        return (*folding.KERNELS, *cutting.KERNELS, _interleave)
+
+    def layout(self, fitted: Vocabulary) -> Layout:
+        return Layout("tokens", len(fitted))
+
+    def vocabulary(self, fitted: Vocabulary) -> Sequence[str]:
+        return fitted
+
+    def make(self, fitted: Vocabulary, rows: Rows) -> Array | Ragged:
+        strings, lists = read_strings(rows.text[0])
+        tokens = _end_to_end([self._number(fitted, piece) for piece in strings.pieces()])
+        return tokens if lists is None else Ragged(tokens.values, tokens.offsets[lists])
+
+    def _number(self, vocabulary: Vocabulary, strings: Strings) -> Ragged:
+        families = [Ragged(vocabulary.find(cut.tokens, cut.family), cut.offsets) for cut in self.cut(strings)]
+        return reduce(_side_by_side, families)
+
+
+def _end_to_end(pieces: list[Ragged]) -> Ragged:
+    if len(pieces) == 1:
+        return pieces[0]
+    counts = np.concatenate([[0], *(np.diff(piece.offsets) for piece in pieces)])
+    return Ragged(np.concatenate([piece.values for piece in pieces]), np.cumsum(counts))
+
+
+def _side_by_side(left: Ragged, right: Ragged) -> Ragged:
+    values = np.empty(len(left.values) + len(right.values), np.int32)
+    _interleave(left.values, left.offsets, right.values, right.offsets, values)
+    return Ragged(values, left.offsets + right.offsets)
+
+
+@kernel
+def _interleave(left: Ints, lefts: Longs, right: Ints, rights: Longs, values: Out[Ints]) -> None:
+    for row in range(len(lefts) - 1):
+        move_bytes(values, lefts[row] + rights[row], left, lefts[row], 4 * (lefts[row + 1] - lefts[row]))
+        move_bytes(values, lefts[row + 1] + rights[row], right, rights[row], 4 * (rights[row + 1] - rights[row]))

@@ -1,0 +1,56 @@
+"""Arrow's strings as the plain arrays that kernels read."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from framefold.parts import Array
+
+SLACK = 8
+"""Spare bytes at the end of a buffer, as kernels read and write eight at a time."""
+PIECE_BYTES = 1 << 15
+"""How much text is worked on at once, so that what is made of it stays in the cache."""
+
+
+class Strings(NamedTuple):
+    """The i-th is the UTF-8 in `data[starts[i] : ends[i]]`. A null one has the end -1."""
+
+    data: Array
+    starts: Array
+    ends: Array
+
+    def pieces(self) -> Iterator["Strings"]:
+        """One or more groups of neighbours, each of about `PIECE_BYTES`. The strings must be in order."""
+        if len(self.data) <= PIECE_BYTES:
+            yield self
+            return
+        cuts = np.searchsorted(self.starts, np.arange(0, len(self.data), PIECE_BYTES))
+        for first, last in pairwise(np.union1d(cuts, [0, len(self.starts)]).tolist()):
+            yield Strings(self.data, self.starts[first:last], self.ends[first:last])
+
+
+def read_strings(column: Any) -> tuple[Strings, Array | None]:
+    """The strings of a large_string or a large_list of it, and for a list the offsets of each row among them."""
+    if not hasattr(column, "values"):
+        return _flat(column), None
+    offsets = np.zeros(len(column) + 1, np.int64)
+    lengths = column.value_lengths()
+    np.cumsum((lengths.fill_null(0) if column.null_count else lengths).to_numpy(), out=offsets[1:])
+    return _flat(column.flatten()), offsets
+
+
+def _flat(column: Any) -> Strings:
+    count = len(column)
+    if not count:
+        return Strings(np.zeros(SLACK, np.uint8), np.zeros(0, np.int64), np.zeros(0, np.int64))
+    _, offset_buffer, data_buffer = column.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64, count + 1, 8 * column.offset)
+    first, last = offsets.item(0), offsets.item(count)
+    data = np.frombuffer(b"".join((memoryview(data_buffer or b"")[first:last], bytes(SLACK))), np.uint8)
+    if first:
+        offsets = offsets - first
+    if column.null_count:
+        return Strings(data, offsets[:-1], np.where(column.is_null().to_numpy(zero_copy_only=False), -1, offsets[1:]))
+    return Strings(data, offsets[:-1], offsets[1:])
