@@ -1,8 +1,12 @@
 """The built-in frames, one to a file."""
 
+from framefold.frames.categorical import Categorical
+from framefold.frames.characters import Characters
+from framefold.frames.tokens import Tokens
+from framefold.frames.words import Words
 from framefold.parts import Part, hookimpl
 
 
 @hookimpl
 def framefold_parts() -> list[type[Part]]:
-    return []
+    return [Categorical, Characters, Tokens, Words]
