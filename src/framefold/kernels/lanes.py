@@ -189,6 +189,32 @@ def maximum(_: Any, a: Any, b: Any) -> Any:
 
 
 @_intrinsic
+def least(_: Any, x: Any) -> Any:
+    """The least of the lanes, in every lane."""
+
+    def build(builder: Any, x: Any) -> Any:
+        count = x.type.count
+        for level in range(count.bit_length() - 1):
+            partners = ir.Constant(ir.VectorType(ir.IntType(32), count), [lane ^ 2**level for lane in range(count)])
+            other = builder.shuffle_vector(x, x, partners)
+            x = _if_less(builder, x, other, x, other)
+        return x
+
+    return _lanewise(build, x)
+
+
+@_intrinsic
+def first_equal(_: Any, a: Any, b: Any) -> Any:
+    """The first lane in which a and b are equal, or the number of lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        mask = builder.bitcast(builder.fcmp_ordered("==", *values), ir.IntType(a.count))
+        return builder.zext(builder.cttz(mask, cgutils.false_bit), cgutils.intp_t)
+
+    return types.intp(a, a), emit
+
+
+@_intrinsic
 def exp2(_: Any, x: Any) -> Any:
     """2**x for x < 127, to about 2e-7 relative in either type. Less than -125, and NaN, count as -125."""
 

@@ -1,0 +1,57 @@
+"""The mean of a window's frames, into a classifier."""
+
+from typing import ClassVar, Literal, NamedTuple
+
+import numpy as np
+from pydantic import field_validator
+
+from framefold.accumulators.classifying import Classifier, Classifying
+from framefold.errors import RecipeError
+from framefold.parts import Array, Arrays, Scorer, Task, TrainingWindows
+
+
+class Fitted(NamedTuple):
+    classifier: Classifier
+
+
+class Mean(Classifying):
+    """scores = classifier(Σ frames / n).
+
+    An affine classifier gives the same from the mean of each frame's scores. So it scores the frames instead, and a
+    key's state is a number for each class, however many features there are.
+    """
+
+    kind: ClassVar[str] = "mean"
+    reads: ClassVar[Literal["features"]] = "features"
+
+    @field_validator("classifier")
+    @classmethod
+    def _takes_numbers(cls, classifier: Scorer) -> Scorer:
+        if "numbers" not in classifier.accepts:
+            raise ValueError(f'the scorer "{classifier.kind}" does not take numbers. Choose another, such as "linear"')
+        return classifier
+
+    def fit(self, windows: TrainingWindows) -> Arrays:
+        layout = windows.task.layout
+        if layout.kind != "numbers":
+            raise RecipeError(f'the accumulator "mean" needs numbers, and the frames make {layout.kind}. Use "bow".')
+        sample = self._sample(windows, layout.size)
+        return self._fit_classifier(_means(*sample.totals(lambda frames: frames)), layout, sample, windows.labels)
+
+    def prepare(self, arrays: Arrays, task: Task) -> Fitted:
+        return Fitted(self._prepare_classifier(arrays, task))
+
+    def lift(self, fitted: Fitted, values: Array) -> Array:
+        return self._classify(fitted.classifier, values) if fitted.classifier.affine else values
+
+    def finish(self, fitted: Fitted, totals: Array, frames: Array) -> Array:
+        if fitted.classifier.affine:
+            scores: Array = totals / frames[:, None]
+            return scores
+        return self._classify(fitted.classifier, _means(totals, frames))
+
+
+def _means(totals: Array, frames: Array) -> Array:
+    """Finite, even where absurd readings made a total overflow."""
+    means: Array = np.nan_to_num(totals / frames[:, None], copy=False)
+    return means
