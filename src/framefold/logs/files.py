@@ -18,7 +18,7 @@ from framefold.logs.settings import Log
 from framefold.logs.tables import matched
 
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
-_BUFFER_BYTES = 1 << 16
+_BUFFER_BYTES = 1 << 21
 
 
 class File(ExitStack):
@@ -33,9 +33,9 @@ class File(ExitStack):
         self._stream: io.BufferedReader = io.BufferedReader(_Arriving(self._raw, wait), _BUFFER_BYTES)
         self._plain = not self.begins().startswith((_GZIP, _ZSTD))
         if self.begins().startswith(_GZIP):
-            self._stream = io.BufferedReader(_Arriving(gzip.GzipFile(fileobj=self._stream)), _BUFFER_BYTES)
+            self._stream = io.BufferedReader(gzip.GzipFile(fileobj=self._stream), _BUFFER_BYTES)
         elif self.begins().startswith(_ZSTD):
-            self._stream = io.BufferedReader(_Arriving(pa.CompressedInputStream(self._stream, "zstd")), _BUFFER_BYTES)
+            self._stream = io.BufferedReader(pa.CompressedInputStream(self._stream, "zstd"), _BUFFER_BYTES)
 
     def _open(self) -> Any:
         _, path, system = self.location
@@ -67,7 +67,11 @@ class File(ExitStack):
         return copy
 
     def pick(self, columns: Sequence[str]) -> list[str]:
-        return [columns[place] for place in matched(columns, self.needs).values()]
+        if self.needs is None:
+            return [name for name in columns if name]
+        offered = [*columns, *(name for name in self.location.partitions if name not in columns)]
+        places = [place for place in matched(offered, self.needs).values() if place < len(columns)]
+        return [columns[place] for place in places] or list(columns[:1])  # some column must count the rows
 
 
 class _Arriving(io.RawIOBase):

@@ -59,7 +59,8 @@ def _on_disk(name: str, suffixes: Collection[str]) -> list[Location]:
     if name and path.exists():
         return [Location(name, str(path))]
     if re.search(r"[*?[]", name):
-        matches = [match for match in glob.glob(str(path), recursive=True) if not Path(match).name.startswith("_")]  # noqa: PTH207
+        root = os.path.dirname(re.split(r"[*?[]", str(path))[0])  # noqa: PTH120
+        matches = [match for match in glob.glob(str(path), recursive=True) if not _aside(match, root)]  # noqa: PTH207
         return list({location: None for match in matches for location in _on_disk(match, suffixes)})
     nearby = [file.name for file in path.parent.iterdir()] if path.parent.is_dir() else []
     raise FileError(f"{name}: no such file or folder.{suggest(path.name, nearby) or ' Check the path.'}")
@@ -90,19 +91,15 @@ def _at_uri(uri: str, suffixes: Collection[str]) -> list[Location]:
 
 
 def _logs_among(files: list[Location], root: str, suffixes: Collection[str]) -> list[Location]:
-    """Leaves out what writers put beside their data: hidden files, `_SUCCESS`, `_temporary/`, a README."""
+    """Those with one of `suffixes`, with none (part-00000) or with a number (sensors.log.1)."""
+    named = (file for file in files if file.suffix in suffixes or re.fullmatch(r"\.\d+|", file.suffix))
+    return [file for file in named if not _aside(file.path or "", root)]
 
-    def is_log(file: Location) -> bool:
-        parts = Path(os.path.relpath(file.path or "", root)).parts
-        aside = any(part.startswith((".", "_")) and "=" not in part for part in parts)
-        rotated = re.fullmatch(r"\.\d+|", file.suffix)  # part-00000, sensors.log.1
-        return (
-            not aside
-            and not parts[-1].upper().startswith(("README", "LICENSE"))
-            and bool(rotated or file.suffix in suffixes)
-        )
 
-    return list(filter(is_log, files))
+def _aside(path: str, root: str) -> bool:
+    """Whether this is what writers put beside their data: a hidden file, `_SUCCESS`, `_temporary/`, a README."""
+    parts = Path(os.path.relpath(path, root or ".")).parts
+    return any(part.upper().startswith((".", "_", "README", "LICENSE")) and "=" not in part for part in parts)
 
 
 def _natural(name: str) -> tuple[list[str | int], str]:

@@ -13,10 +13,11 @@ from framefold.catalog import installed
 from framefold.columns import Need
 from framefold.errors import DataError, FileError, RowError, suggest
 from framefold.logs.chunks import Chunk, cut, merged
+from framefold.logs.converting import Converter
 from framefold.logs.files import File
 from framefold.logs.finding import Location, find
 from framefold.logs.settings import Log
-from framefold.logs.tables import batches, is_table
+from framefold.logs.tables import batches, is_table, selected
 from framefold.parts import Reader
 
 __all__ = ["Chunk", "Reading", "read"]
@@ -49,6 +50,8 @@ class Reading:
     time_unit: str | None = None
     plugins: tuple[object, ...] = ()
     on_rejected: Callable[[RowError], object] | None = None
+    current: File | None = None
+    """The file that was opened last."""
 
     def chunks(self, data: Any) -> Iterator[Chunk]:
         rows_in_memory = 0
@@ -69,16 +72,22 @@ class Reading:
 
     def file(self, location: Location, wait: Callable[[], bool] | None = None) -> Iterator[Chunk]:
         """A file's rows as they come. At its end `wait` is called, if given, and says whether more may come."""
+        for part in self.parts(location, wait):
+            if isinstance(part, Chunk):
+                yield part
+            elif self.on_rejected is None:
+                raise part
+            else:
+                self.on_rejected(part)
+
+    def parts(self, location: Location, wait: Callable[[], bool] | None = None) -> Iterator[Chunk | RowError]:
+        """As `file`, with an error for each row that cannot be read, ahead of the rows that follow it."""
         try:
             with File(location, self.needs, self.settings, wait) as file:
-                row = 0
-                for part in self._reader(file).read(file):
-                    for batch in batches(part, self.needs):
-                        batch.validate(full=True)  # kernels trust offsets and indices
-                        yield from cut(Chunk(batch, file.name, row))
-                        row += batch.num_rows
-        except RowError:
-            raise
+                self.current = file
+                yield from self._rows(file)
+        except RowError as error:
+            raise RowError(error.row, error.cause, error.problem, location.name) from None
         except DataError as error:
             raise DataError(f"{location.name}: {error}") from None
         except (OSError, ValueError, EOFError, MemoryError, OverflowError, zlib.error, pa.ArrowException) as error:
@@ -86,6 +95,26 @@ class Reading:
                 raise FileError(f"{location.name}: cannot read: {error.strerror}. Check the file.") from None
             cause = " ".join(str(error).split())[:300].rstrip(".") or "a length in it is absurd"
             raise FileError(f"{location.name}: damaged or cut short: {cause}. Copy or export it again.") from None
+
+    def _rows(self, file: File) -> Iterator[Chunk | RowError]:
+        reader = self._reader(file)
+        converter = Converter(self.needs or {}, self.settings, self.time_unit)
+        partitions = file.location.partitions
+        row = 0
+        for part in reader.read(file):
+            if isinstance(part, RowError):
+                yield RowError(row, part.cause, part.problem, file.name)
+                row += 1
+                continue
+            for whole in batches(part, None):
+                added = {name: value for name, value in partitions.items() if name not in whole.schema.names}
+                for name, value in added.items():
+                    whole = whole.append_column(name, pa.repeat(pa.scalar(value, pa.string()), whole.num_rows))
+                batch = selected(whole, self.needs)
+                batch.validate(full=True)  # kernels trust offsets and indices
+                for chunk in cut(Chunk(batch, file.name, row)):
+                    yield from converter.convert(chunk, added if reader.typed else batch.schema.names)
+                row += batch.num_rows
 
     @cached_property
     def _readers(self) -> dict[str, type[Reader]]:
@@ -96,7 +125,10 @@ class Reading:
         readers = self._readers.values()
         signed = [reader.kind for reader in readers if file.begins().startswith(reader.signatures)]
         named = [reader.kind for reader in readers if file.location.suffix in reader.suffixes]
-        kind = next(filter(None, [*signed, self.settings.format, *named]), "csv")
+        if named in ([], ["lines"]):  # .txt, .log and a pipe's lack of a name say little
+            one_text = [need.holds for need in (self.needs or {}).values()] == ["text"]
+            named = ["jsonl" if file.begins().startswith(b'{"') else "lines" if one_text else "csv"]
+        kind = next(filter(None, [*signed, self.settings.format, *named]))
         if kind not in self._readers:
             known = sorted(self._readers)
             raise DataError(f'no reader "{kind}".{suggest(kind, known)} Set log.format to one of: {", ".join(known)}.')

@@ -66,9 +66,19 @@ def joined(parts: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
         return pa.concat_batches([part.cast(wide) for part in parts])
 
 
+def plain(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """With values in the place of dictionaries and views, which not every file format or function takes."""
+    schema = pa.schema([field.with_type(_plain(field.type)) for field in batch.schema], batch.schema.metadata)
+    return batch if schema.equals(batch.schema) else batch.cast(schema)
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    values = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return pa.string() if values == pa.string_view() else values
+
+
 def _widened(kind: pa.DataType) -> pa.DataType:
-    plain = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return pa.large_string() if plain == pa.string() else plain
+    return pa.large_string() if _plain(kind) == pa.string() else _plain(kind)
 
 
 def selected(batch: pa.RecordBatch, names: Collection[str] | None) -> pa.RecordBatch:

@@ -5,6 +5,7 @@ from io import BufferedReader
 
 import pyarrow as pa
 
+from framefold.logs.readers.joined import refuse_joined
 from framefold.logs.tables import no_rows
 from framefold.parts import LogFile, Reader
 
@@ -30,6 +31,8 @@ def _file(file: LogFile) -> Iterator[pa.RecordBatch]:
     yield no_rows(reader.schema)
     for number in range(reader.num_record_batches):
         yield reader.get_batch(number)
+    if reader.num_record_batches:
+        refuse_joined(source, _FILE * 2, source.tell())
 
 
 def _streams(stream: BufferedReader) -> Iterator[pa.RecordBatch]:

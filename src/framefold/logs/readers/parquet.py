@@ -1,10 +1,12 @@
 """Parquet files."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pyarrow as pa
 
 from framefold.logs.chunks import MOST_BYTES, MOST_ROWS
+from framefold.logs.readers.joined import refuse_joined
 from framefold.logs.tables import no_rows
 from framefold.parts import LogFile, Reader
 
@@ -19,7 +21,9 @@ class Parquet(Reader):
     def read(self, file: LogFile) -> Iterator[pa.RecordBatch]:
         from pyarrow.parquet import ParquetFile
 
-        parquet = ParquetFile(file.seekable(), buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True)
+        source = file.seekable()
+        parquet = ParquetFile(source, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True)
+        refuse_joined(source, b"PAR1PAR1", _end_of_data(parquet.metadata))
         columns = file.pick(parquet.schema_arrow.names)
         yield no_rows(parquet.schema_arrow)
         rows = 0
@@ -31,3 +35,9 @@ class Parquet(Reader):
                 yield batch
         if rows != parquet.metadata.num_rows:
             raise ValueError(f"it should hold {parquet.metadata.num_rows:,} rows, and holds {rows:,}")
+
+
+def _end_of_data(metadata: Any) -> int:
+    if not metadata.num_row_groups or not metadata.num_columns:
+        return 0
+    return int(metadata.row_group(metadata.num_row_groups - 1).column(metadata.num_columns - 1).data_page_offset)

@@ -1,0 +1,103 @@
+"""CSV and TSV files."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from framefold.errors import RowError
+from framefold.logs.header import Header, find_header
+from framefold.logs.tables import as_batch
+from framefold.logs.text import Text, whole_lines
+from framefold.parts import LogFile, Reader
+
+_QUOTED = rb'"(?:[^"]++|"")*+"'
+
+
+class Csv(Reader):
+    """Fields parted by commas, semicolons, tabs or bars, under a header."""
+
+    kind = "csv"
+    suffixes = (".csv", ".tsv", ".tab")
+    typed = False
+
+    def read(self, file: LogFile) -> Iterator[pa.RecordBatch | RowError]:
+        text = Text(file)
+        header = find_header(file, text)
+        parser = _Parser(header, file.pick(header.names))
+        yield pa.record_batch({name: pa.array([], pa.string()) for name in parser.columns})
+        for block in text.blocks(parser.whole):
+            yield from parser.rows(block)
+
+
+class _Parser:
+    def __init__(self, header: Header, columns: list[str]) -> None:
+        self.header, self.columns = header, columns
+        self._numbered = [str(place) for place in range(len(header.names))]
+        self._wanted = [str(header.names.index(name)) for name in columns]
+        # Only at the start of a field does a quote open one: 5" is five inches.
+        opening = rb"(?<![^%b\r\n])" % re.escape(header.delimiter.encode()) + (b" *" if header.spaced else b"")
+        plain = rb'[^"\r\n ]++| ' if header.spaced else rb'[^"\r\n]++'
+        record = rb'(?:%b%b|(?!%b")(?:%b|"))*+' % (opening, _QUOTED, opening, plain)
+        self._records = re.compile(rb"(?:%b[\r\n])*+" % record)
+        self._spaced_quotes = re.compile(rb"%b(%b)" % (opening, _QUOTED))
+
+    def whole(self, block: bytes) -> int:
+        return whole_lines(block) if b'"' not in block else self._records.match(block).end()  # type: ignore[union-attr]
+
+    def rows(self, block: bytes) -> Iterator[pa.RecordBatch | RowError]:
+        if not block.strip():
+            return
+        if self.header.spaced:
+            block = self._spaced_quotes.sub(rb"\1", block)
+        batch, ragged = self._parsed(block, self._wanted)
+        blank = _blank(batch)
+        if blank is not None:  # a row is empty only if the columns that are not needed are empty too
+            blank = _blank(self._parsed(block, self._numbered)[0])
+        batch = batch.rename_columns(self.columns)
+        start = 0
+        for earlier, row in enumerate([*ragged, None]):
+            stop = batch.num_rows if row is None else row.number - 1 - earlier
+            yield batch[start:stop] if blank is None else batch[start:stop].filter(~blank[start:stop])
+            start = stop
+            if row is not None and row.text.strip(f' \t"{self.header.delimiter}'):
+                yield self._complaint(row)
+
+    def _parsed(self, block: bytes, columns: list[str]) -> tuple[pa.RecordBatch, list[Any]]:
+        from pyarrow import csv
+
+        ragged: list[Any] = []
+        table = csv.read_csv(
+            pa.BufferReader(block),
+            csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=self._numbered),
+            csv.ParseOptions(
+                delimiter=self.header.delimiter,
+                newlines_in_values=True,
+                invalid_row_handler=lambda row: ragged.append(row) or "skip",  # type: ignore[func-returns-value]
+            ),
+            csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(columns, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                include_columns=columns,
+            ),
+        )
+        return as_batch(table, columns), ragged
+
+    def _complaint(self, row: Any) -> RowError:
+        return RowError(
+            0,
+            "bad_row",
+            f"expected {row.expected_columns} fields, as the header has, found {row.actual_columns}: {row.text[:80]!r}."
+            f" Mend the row; a field that holds {self.header.delimiter!r} needs quotes.",
+        )
+
+
+def _blank(batch: pa.RecordBatch) -> Any:
+    """Which rows have no value, or None if all have."""
+    if not all(column.null_count for column in batch.columns):
+        return None
+    return np.logical_and.reduce([column.is_null().to_numpy(zero_copy_only=False) for column in batch.columns])
