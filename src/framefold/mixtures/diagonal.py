@@ -1,0 +1,138 @@
+"""Kernels for Gaussians with diagonal covariances.
+
+A component's cost is `bias + Σ (x[d] * scale[d] + shift[d] + absent[d] * mend[d])²`, in which no large terms
+cancel. For a missing reading x is 0, and the square comes to just what its column had taken off the bias.
+Its terms are the bias, then the scale and shift of each column, then the mend of each.
+"""
+
+import numpy as np
+
+from framefold.kernels import Doubles2, Longs, Out, inline
+from framefold.kernels.lanes import add, broadcast, fill, fma, if_less, load, multiply, store, width
+from framefold.kernels.tiles import TILE, load_tile
+from framefold.mixtures.steps import (
+    FLUSH,
+    HALF_BIT,
+    LONE,
+    Reals,
+    add_into,
+    flush,
+    in_both_precisions,
+    in_data_units,
+    load_four,
+    mix,
+    store_four,
+    to_posteriors,
+    turn,
+)
+from framefold.parts import Array
+
+
+@inline
+def tile_costs(tile: Array, absent: Array, missing: bool, terms: Array, start: int, count: int, costs: Array) -> None:
+    """The costs of `count` components from `start`, with a frame to a lane."""
+    dims = len(tile) // TILE
+    for k in range(count):
+        own = (start + k) * (1 + 3 * dims)
+        for at in range(0, TILE, 4 * width(tile)):
+            c0 = c1 = c2 = c3 = broadcast(terms, own)
+            for d in range(dims):
+                scale, shift = broadcast(terms, own + 1 + 2 * d), broadcast(terms, own + 2 + 2 * d)
+                x0, x1, x2, x3 = load_four(tile, d * TILE + at)
+                z0, z1 = fma(x0, scale, shift), fma(x1, scale, shift)
+                z2, z3 = fma(x2, scale, shift), fma(x3, scale, shift)
+                if missing:
+                    mend = broadcast(terms, own + 1 + 2 * dims + d)
+                    x0, x1, x2, x3 = load_four(absent, d * TILE + at)
+                    z0, z1, z2, z3 = fma(x0, mend, z0), fma(x1, mend, z1), fma(x2, mend, z2), fma(x3, mend, z3)
+                c0, c1, c2, c3 = fma(z0, z0, c0), fma(z1, z1, c1), fma(z2, z2, c2), fma(z3, z3, c3)
+            store_four(costs, k * TILE + at, c0, c1, c2, c3)
+
+
+@inline
+def frame_costs(tile: Array, absent: Array, at: int, dims: int, across: Array, start: int, costs: Array) -> None:
+    """The costs of `len(costs)` components from `start`, with one to a lane, for the frame at `at` in a tile."""
+    step = width(tile)
+    for k in range(0, len(costs), 2 * step):
+        own = (start + k) * (1 + 3 * dims)
+        c0, c1 = load(across, own), load(across, own + step)
+        for d in range(dims):
+            x = broadcast(tile, d * TILE + at)
+            scale0, scale1, shift0, shift1 = load_four(across, own + (1 + 2 * d) * 2 * step)
+            z0, z1 = fma(x, scale0, shift0), fma(x, scale1, shift1)
+            if absent[d * TILE + at]:
+                mends = own + (1 + 2 * dims + d) * 2 * step
+                z0, z1 = add(load(across, mends), z0), add(load(across, mends + step), z1)
+            c0, c1 = fma(z0, z0, c0), fma(z1, z1, c1)
+        store(costs, k, c0)
+        store(costs, k + step, c1)
+
+
+@in_both_precisions
+def score(
+    frames: Doubles2, columns: Doubles2, offset: float, edges: Longs, terms: Reals, across: Reals, out: Out[Doubles2]
+) -> None:
+    dims, classes = frames.shape[1], len(edges) - 1
+    padded, most = len(across) // (1 + 3 * dims), 0
+    for c in range(classes):
+        most = max(most, edges[c + 1] - edges[c])
+    tile, absent, shrunk = np.empty(dims * TILE, terms.dtype), np.empty(dims * TILE, terms.dtype), np.empty(TILE)
+    costs, bits = np.empty(most * TILE, terms.dtype), np.empty(classes * TILE, terms.dtype)
+    lone = np.empty(LONE * padded, terms.dtype)
+    for first in range(0, len(frames), TILE):
+        rows = min(TILE, len(frames) - first)
+        missing = load_tile(frames, first, columns[0], columns[1], tile, absent, shrunk)
+        for row in range(rows if rows <= LONE else 0):
+            frame_costs(tile, absent, row, dims, across, np.intp(0), lone[row * padded : (row + 1) * padded])
+        for c in range(classes):
+            start, count = edges[c], edges[c + 1] - edges[c]
+            if rows <= LONE:
+                turn(lone, start, count, rows, costs)
+            else:
+                tile_costs(tile, absent, missing, terms, start, count, costs)
+            mix(costs, count, rows, bits, c)
+        in_data_units(bits, offset, columns[2], missing, absent, shrunk, out[first : first + rows])
+
+
+@inline
+def _gather(tile: Array, absent: Array, missing: bool, terms: Array, k: int, shares: Array, running: Array) -> None:
+    """Add to one component's sums of 1, z and z², each frame weighted by the component's share of it."""
+    dims, zero = len(tile) // TILE, fill(tile, 0)
+    own, slot = k * (1 + 3 * dims), k * (1 + 2 * dims)
+    for at in range(0, TILE, 4 * width(tile)):
+        weights = load_four(shares, k * TILE + at)
+        add_into(running, slot, add(add(weights[0], weights[1]), add(weights[2], weights[3])))
+        for d in range(dims):
+            scale, shift = broadcast(terms, own + 1 + 2 * d), broadcast(terms, own + 2 + 2 * d)
+            firsts = seconds = zero
+            for v in range(4):
+                place = d * TILE + at + v * width(tile)
+                z = fma(load(tile, place), scale, shift)
+                if missing:  # a missing reading is expected at the mean, with the present variance
+                    z = if_less(zero, load(absent, place), zero, z)
+                    seconds = fma(multiply(load(absent, place), weights[v]), fill(tile, HALF_BIT), seconds)
+                weighted = multiply(weights[v], z)
+                firsts, seconds = add(firsts, weighted), fma(weighted, z, seconds)
+            add_into(running, slot + 1 + d, firsts)
+            add_into(running, slot + 1 + dims + d, seconds)
+
+
+@in_both_precisions
+def expect(
+    frames: Doubles2, columns: Doubles2, offset: float, terms: Reals, sums: Out[Doubles2], out: Out[Doubles2]
+) -> None:
+    """The E step of one mixture. `sums` is (components, 1 + 2 dims), and `out` gets each frame's log density."""
+    dims, count = frames.shape[1], len(sums)
+    tile, absent, shrunk = np.empty(dims * TILE, terms.dtype), np.empty(dims * TILE, terms.dtype), np.empty(TILE)
+    costs, bits = np.empty(count * TILE, terms.dtype), np.empty(TILE, terms.dtype)
+    running = np.zeros(sums.size * width(terms), terms.dtype)
+    for first in range(0, len(frames), TILE):
+        rows = min(TILE, len(frames) - first)
+        missing = load_tile(frames, first, columns[0], columns[1], tile, absent, shrunk)
+        tile_costs(tile, absent, missing, terms, np.intp(0), count, costs)
+        to_posteriors(costs, count, rows, bits)
+        in_data_units(bits, offset, columns[2], missing, absent, shrunk, out[first : first + rows])
+        for k in range(count):
+            _gather(tile, absent, missing, terms, k, costs, running)
+        if (first + TILE) % FLUSH == 0 or first + rows == len(frames):
+            flush(running, sums)

@@ -1,0 +1,59 @@
+"""Expectation-maximisation for one mixture."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from framefold.mixtures import diagonal, full
+from framefold.mixtures.moments import LARGEST, Moments, products, share
+from framefold.mixtures.packing import Mixtures, pack
+from framefold.mixtures.steps import HALF_BIT
+from framefold.parts import Array
+
+_REACH = 4000.0  # a component's share of a frame needs fewer digits than a score does
+
+
+def expect(mixture: Mixtures, frames: Array) -> tuple[Moments, float]:
+    """The moments of the frames that each component accounts for, and the frames' mean log density."""
+    packed, live, dims = pack(mixture, _REACH), mixture.weights > 0, frames.shape[1]
+    sums = np.zeros((len(packed.terms), 1 + dims + (dims * (dims + 1) // 2 if mixture.full else dims)))
+    densities = np.empty((len(frames), 1))
+    kernel = (full if mixture.full else diagonal).expect[packed.terms.dtype]
+    kernel(frames, packed.columns, packed.offset, packed.terms.ravel(), *packed.precisions, sums, densities)
+
+    counts, firsts, seconds = sums[:, :1], sums[:, 1 : 1 + dims], sums[:, 1 + dims :]
+    if mixture.full:
+        column = np.arange(dims)
+        larger, smaller = np.maximum.outer(column, column), np.minimum.outer(column, column)
+        units, seconds = np.exp(packed.columns[2]) * mixture.used, seconds[:, larger * (larger + 1) // 2 + smaller]
+    else:
+        units = np.sqrt(mixture.covariances[live] / HALF_BIT) * mixture.used
+    shifts = share(firsts, counts)
+    moments = Moments.empty(*mixture.means.shape, full=mixture.full)
+    moments.counts[live] = counts
+    moments.means[live] = (mixture.means[live] + shifts * units).clip(-LARGEST, LARGEST)
+    moments.scatter[live] = (seconds - products(firsts, shifts, mixture.full)) * products(units, units, mixture.full)
+    return moments, float(densities.mean())
+
+
+def climb(
+    start: Mixtures,
+    frames: Array,
+    earlier: Moments,
+    maximise: Callable[[Moments], Mixtures],
+    iterations: int,
+    tolerance: float,
+) -> Moments:
+    """Run EM until the mean log density changes by less than `tolerance`, and give the moments that it ends on.
+
+    `earlier` has the moments of frames that are gone. Each of those stays with the components that it had.
+    """
+    frames, mixture, before = np.ascontiguousarray(frames), start, -math.inf
+    for remaining in reversed(range(iterations)):
+        moments, density = expect(mixture, frames)
+        moments = earlier.merged(moments)
+        if not remaining or abs(density - before) < tolerance:
+            break
+        mixture, before = maximise(moments), density
+    return moments

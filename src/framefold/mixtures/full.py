@@ -1,0 +1,213 @@
+"""Kernels for Gaussians with full covariances.
+
+A component's cost is `bias + |U (x - mean)|²`, where U is lower triangular. Its terms are the bias, the mean, and
+then U's rows in pairs, each pair interleaved. A column of zeros makes the number of columns even.
+"""
+
+import numpy as np
+
+from framefold.kernels import Doubles, Doubles2, Longs, Out, inline
+from framefold.kernels.lanes import add, broadcast, fill, fma, load, multiply, store, subtract, width
+from framefold.kernels.tiles import TILE, load_tile
+from framefold.mixtures.marginals import GROUP, Gaps, find_gaps, room_for_gaps, solve
+from framefold.mixtures.steps import (
+    FLUSH,
+    LONE,
+    Reals,
+    add_into,
+    flush,
+    in_both_precisions,
+    in_data_units,
+    load_four,
+    mix,
+    store_four,
+    to_posteriors,
+    turn,
+)
+from framefold.parts import Array
+
+
+@inline
+def _size(dims: int) -> tuple[int, int]:
+    """The even number of columns, and the number of terms of a component."""
+    even = dims + dims % 2
+    return even, 1 + even + even * (even // 2 + 1)
+
+
+@inline
+def _deviate(
+    tile: Array, rows: int, missing: bool, terms: Array, k: int, precisions: Doubles, gaps: Gaps, deviations: Array
+) -> None:
+    """Each frame less component k's mean, with its gaps filled. Components must come in order, from the first."""
+    dims = len(tile) // TILE
+    means = k * _size(dims)[1] + 1
+    for d in range(dims):
+        mean = broadcast(terms, means + d)
+        for v in range(TILE // width(tile)):
+            at = d * TILE + v * width(tile)
+            store(deviations, at, subtract(load(tile, at), mean))
+    if missing:
+        for row in range(rows if k % GROUP == 0 else 0):
+            solve(tile, row, precisions, k // GROUP, gaps)
+        for gap in range(gaps.edges[rows]):
+            deviations[gaps.places[gap]] += gaps.expected[gap * GROUP + k % GROUP]
+
+
+@inline
+def _tile_costs(
+    deviations: Array, rows: int, missing: bool, terms: Array, k: int, gaps: Gaps, costs: Array, slot: int
+) -> None:
+    """Component k's costs, with a frame to a lane."""
+    even, size = _size(len(deviations) // TILE)
+    for at in range(0, TILE, 4 * width(terms)):
+        c0 = c1 = c2 = c3 = broadcast(terms, k * size)
+        own = k * size + 1 + even
+        for pair in range(2, even + 2, 2):
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = fill(terms, 0)
+            for d in range(pair):
+                upper, lower = broadcast(terms, own + 2 * d), broadcast(terms, own + 2 * d + 1)
+                x0, x1, x2, x3 = load_four(deviations, d * TILE + at)
+                a0, a1, a2, a3 = fma(x0, upper, a0), fma(x1, upper, a1), fma(x2, upper, a2), fma(x3, upper, a3)
+                b0, b1, b2, b3 = fma(x0, lower, b0), fma(x1, lower, b1), fma(x2, lower, b2), fma(x3, lower, b3)
+            c0, c1, c2, c3 = fma(a0, a0, c0), fma(a1, a1, c1), fma(a2, a2, c2), fma(a3, a3, c3)
+            c0, c1, c2, c3 = fma(b0, b0, c0), fma(b1, b1, c1), fma(b2, b2, c2), fma(b3, b3, c3)
+            own += 2 * pair
+        store_four(costs, slot * TILE + at, c0, c1, c2, c3)
+    for row in range(rows if missing else 0):
+        costs[slot * TILE + row] += gaps.costs[row * GROUP + k % GROUP]
+
+
+@inline
+def _frame_costs(tile: Array, row: int, across: Array, deviations: Array, costs: Array) -> None:
+    """The costs of all the components, with one to a lane, for a frame that has all its readings."""
+    dims, step = len(tile) // TILE, width(tile)
+    even, size = _size(dims)
+    for k in range(0, len(costs), 2 * step):
+        c0, c1 = load(across, k * size), load(across, k * size + step)
+        for d in range(dims):
+            x, means = broadcast(tile, d * TILE + row), k * size + (1 + d) * 2 * step
+            store(deviations, d * TILE, subtract(x, load(across, means)))
+            store(deviations, d * TILE + step, subtract(x, load(across, means + step)))
+        own = k * size + (1 + even) * 2 * step
+        for pair in range(2, even + 2, 2):
+            a0 = a1 = b0 = b1 = fill(tile, 0)
+            for d in range(pair):
+                upper0, upper1, lower0, lower1 = load_four(across, own + d * 4 * step)
+                x0, x1 = load(deviations, d * TILE), load(deviations, d * TILE + step)
+                a0, a1, b0, b1 = fma(x0, upper0, a0), fma(x1, upper1, a1), fma(x0, lower0, b0), fma(x1, lower1, b1)
+            c0, c1 = fma(b0, b0, fma(a0, a0, c0)), fma(b1, b1, fma(a1, a1, c1))
+            own += pair * 4 * step
+        store(costs, k, c0)
+        store(costs, k + step, c1)
+
+
+@in_both_precisions
+def score(
+    frames: Doubles2,
+    columns: Doubles2,
+    offset: float,
+    edges: Longs,
+    terms: Reals,
+    across: Reals,
+    precisions: Doubles,
+    out: Out[Doubles2],
+) -> None:
+    dims, classes = frames.shape[1], len(edges) - 1
+    even, size = _size(dims)
+    padded, most = len(across) // size, 0
+    for c in range(classes):
+        most = max(most, edges[c + 1] - edges[c])
+    tile, absent, shrunk = np.empty(dims * TILE, terms.dtype), np.empty(dims * TILE, terms.dtype), np.empty(TILE)
+    costs, bits = np.empty(most * TILE, terms.dtype), np.empty(classes * TILE, terms.dtype)
+    lone, deviations, gaps = (
+        np.empty(LONE * padded, terms.dtype),
+        np.zeros(even * TILE, terms.dtype),
+        room_for_gaps(dims),
+    )
+    for first in range(0, len(frames), TILE):
+        rows = min(TILE, len(frames) - first)
+        missing = load_tile(frames, first, columns[0], columns[1], tile, absent, shrunk)
+        alone = rows <= LONE and not missing
+        if missing:
+            find_gaps(absent, rows, gaps)
+        for row in range(rows if alone else 0):
+            _frame_costs(tile, row, across, deviations, lone[row * padded : (row + 1) * padded])
+        for c in range(classes):
+            start, count = edges[c], edges[c + 1] - edges[c]
+            if alone:
+                turn(lone, start, count, rows, costs)
+            else:
+                for k in range(start, start + count):
+                    _deviate(tile, rows, missing, terms, k, precisions, gaps, deviations)
+                    _tile_costs(deviations, rows, missing, terms, k, gaps, costs, k - start)
+            mix(costs, count, rows, bits, c)
+        in_data_units(bits, offset, columns[2], missing, absent, shrunk, out[first : first + rows])
+
+
+@inline
+def _gather(deviations: Array, dims: int, k: int, shares: Array, running: Array) -> None:
+    """Add to one component's sums of 1, the deviations and the lower triangle of their products."""
+    slot = k * (1 + dims + dims * (dims + 1) // 2)
+    for at in range(0, TILE, 4 * width(shares)):
+        w0, w1, w2, w3 = load_four(shares, k * TILE + at)
+        add_into(running, slot, add(add(w0, w1), add(w2, w3)))
+        for i in range(dims):
+            x0, x1, x2, x3 = load_four(deviations, i * TILE + at)
+            a0, a1, a2, a3 = multiply(w0, x0), multiply(w1, x1), multiply(w2, x2), multiply(w3, x3)
+            add_into(running, slot + 1 + i, add(add(a0, a1), add(a2, a3)))
+            for j in range(i + 1):
+                x0, x1, x2, x3 = load_four(deviations, j * TILE + at)
+                place = (slot + 1 + dims + i * (i + 1) // 2 + j) * width(shares)
+                store(running, place, fma(a3, x3, fma(a2, x2, fma(a1, x1, fma(a0, x0, load(running, place))))))
+
+
+@inline
+def _gather_doubt(tile: Array, rows: int, precisions: Doubles, gaps: Gaps, shares: Array, sums: Doubles2) -> None:
+    """Add the covariance of missing readings about their expected values to the sums of products."""
+    dims = len(tile) // TILE
+    for row in range(rows):
+        first, count = gaps.edges[row], gaps.edges[row + 1] - gaps.edges[row]
+        for k in range(len(sums) if count else 0):
+            if k % GROUP == 0:
+                solve(tile, row, precisions, k // GROUP, gaps)
+            for i in range(count):
+                column = gaps.columns[first + i]
+                for j in range(i + 1):
+                    slot = 1 + dims + column * (column + 1) // 2 + gaps.columns[first + j]
+                    sums[k, slot] += shares[k * TILE + row] * gaps.block[(i * (count + 1) + j) * GROUP + k % GROUP]
+
+
+@in_both_precisions
+def expect(
+    frames: Doubles2,
+    columns: Doubles2,
+    offset: float,
+    terms: Reals,
+    precisions: Doubles,
+    sums: Out[Doubles2],
+    out: Out[Doubles2],
+) -> None:
+    """The E step of one mixture. `sums` has a row for each component, and `out` gets each frame's log density."""
+    dims, count = frames.shape[1], len(sums)
+    span = _size(dims)[0] * TILE
+    tile, absent, shrunk = np.empty(dims * TILE, terms.dtype), np.empty(dims * TILE, terms.dtype), np.empty(TILE)
+    costs, bits = np.empty(count * TILE, terms.dtype), np.empty(TILE, terms.dtype)
+    deviations, gaps = np.zeros(count * span, terms.dtype), room_for_gaps(dims)
+    running = np.zeros(sums.size * width(terms), terms.dtype)
+    for first in range(0, len(frames), TILE):
+        rows = min(TILE, len(frames) - first)
+        missing = load_tile(frames, first, columns[0], columns[1], tile, absent, shrunk)
+        if missing:
+            find_gaps(absent, rows, gaps)
+        for k in range(count):
+            own = deviations[k * span : (k + 1) * span]
+            _deviate(tile, rows, missing, terms, k, precisions, gaps, own)
+            _tile_costs(own, rows, missing, terms, k, gaps, costs, k)
+        to_posteriors(costs, count, rows, bits)
+        in_data_units(bits, offset, columns[2], missing, absent, shrunk, out[first : first + rows])
+        for k in range(count):
+            _gather(deviations[k * span : (k + 1) * span], dims, k, costs, running)
+        if missing:
+            _gather_doubt(tile, rows, precisions, gaps, costs, sums)
+        if (first + TILE) % FLUSH == 0 or first + rows == len(frames):
+            flush(running, sums)
