@@ -88,7 +88,13 @@ def test_units_offsets_and_constant_columns_change_no_decision(scorer):
 @every_scorer
 @pytest.mark.parametrize(
     "lacking",
-    [[[9, 9]] * 10, [[9, 9]], [[9, 9], [10, 8], [8, 9.5]], [[x, x] for x in np.linspace(8, 10, 30)], [[9, np.nan], [10, np.nan]]],
+    [
+        [[9, 9]] * 10,
+        [[9, 9]],
+        [[9, 9], [10, 8], [8, 9.5]],
+        [[x, x] for x in np.linspace(8, 10, 30)],
+        [[9, np.nan], [10, np.nan]],
+    ],
     ids=["equal frames", "one frame", "three frames", "one line", "no readings in a column"],
 )
 def test_a_degenerate_class_is_usable(scorer, lacking):

@@ -83,7 +83,7 @@ def score(
         rows = min(TILE, len(frames) - first)
         missing = load_tile(frames, first, columns[0], columns[1], tile, absent, shrunk)
         for row in range(rows if rows <= LONE else 0):
-            frame_costs(tile, absent, row, dims, across, np.intp(0), lone[row * padded : (row + 1) * padded])
+            frame_costs(tile, absent, row, dims, across, 0, lone[row * padded : (row + 1) * padded])
         for c in range(classes):
             start, count = edges[c], edges[c + 1] - edges[c]
             if rows <= LONE:
@@ -129,7 +129,7 @@ def expect(
     for first in range(0, len(frames), TILE):
         rows = min(TILE, len(frames) - first)
         missing = load_tile(frames, first, columns[0], columns[1], tile, absent, shrunk)
-        tile_costs(tile, absent, missing, terms, np.intp(0), count, costs)
+        tile_costs(tile, absent, missing, terms, 0, count, costs)
         to_posteriors(costs, count, rows, bits)
         in_data_units(bits, offset, columns[2], missing, absent, shrunk, out[first : first + rows])
         for k in range(count):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from framefold.mixtures import diagonal, full
-from framefold.mixtures.moments import LARGEST, Moments, products, share
+from framefold.mixtures.moments import LARGEST, Moments, clipped, products, share
 from framefold.mixtures.packing import Mixtures, pack
 from framefold.mixtures.steps import HALF_BIT
 from framefold.parts import Array
@@ -49,7 +49,7 @@ def climb(
 
     `earlier` has the moments of frames that are gone. Each of those stays with the components that it had.
     """
-    frames, mixture, before = np.ascontiguousarray(frames), start, -math.inf
+    frames, mixture, before = np.ascontiguousarray(clipped(frames)), start, -math.inf
     for remaining in reversed(range(iterations)):
         moments, density = expect(mixture, frames)
         moments = earlier.merged(moments)

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from framefold.mixtures.em import climb
-from framefold.mixtures.moments import Moments, share
+from framefold.mixtures.moments import Moments, clipped, share
 from framefold.mixtures.packing import Mixtures
 from framefold.mixtures.seeding import seeded
 from framefold.mixtures.spread import Spread, floored, frames_needed, shrinkage_for, shrunk
@@ -20,17 +20,17 @@ _FENCE = 100  # in widths of the range that holds most readings
 class Learning(Settings):
     """How EM fits a mixture."""
 
-    components: int = Field(16, ge=1, le=8192)
+    components: int = Field(default=16, ge=1, le=8192)
     """How many Gaussians a mixture has. One with too few different frames for that many gets fewer."""
     covariance: Literal["diagonal", "full"] = "diagonal"
     """Whether a component also learns how its columns vary together."""
-    iterations: int = Field(100, ge=1, le=100_000)
+    iterations: int = Field(default=100, ge=1, le=100_000)
     """The most rounds of EM."""
-    tolerance: float = Field(1e-3, ge=0)
+    tolerance: float = Field(default=1e-3, ge=0)
     """EM stops once a round changes the mean log-likelihood of a frame by less than this."""
-    variance_floor: float = Field(1e-6, ge=1e-12, le=1)
+    variance_floor: float = Field(default=1e-6, ge=1e-12, le=1)
     """The least variance of a component, as a share of that column's variance in the whole mixture."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """Picks the frames that components start from."""
 
     def estimate(self, moments: Moments, spread: Spread) -> Mixtures:
@@ -59,11 +59,11 @@ class Learning(Settings):
 
 def fenced_columns(frames: Array) -> Moments:
     """One mixture's moments by column, with wild readings pulled in, so that they do not raise its floors."""
-    sample = frames[:: 1 + len(frames) // 1024]
+    sample = clipped(frames[:: 1 + len(frames) // 1024])
     if len(sample):
         finite = np.isfinite(sample)
-        ordered, last = np.sort(np.where(finite, sample, np.nan), axis=0), np.maximum(finite.sum(0) - 1, 0)
+        ordered, last = np.sort(sample, axis=0), np.maximum(finite.sum(0) - 1, 0)
         low, high = np.take_along_axis(ordered, np.stack([-(-last // 10), last * 9 // 10]), 0)
         margin = np.where(high > low, _FENCE * (high - low), np.inf)
-        frames = np.where(np.isfinite(frames), np.fmin(np.fmax(frames, low - margin), high + margin), np.nan)
+        frames = clipped(frames, low - margin, high + margin)
     return Moments.of_columns(frames, np.zeros(len(frames), np.int32), 1).at(0)

@@ -9,7 +9,7 @@ from framefold.errors import FileError
 from framefold.kernels import Doubles2, Doubles3, Ints, Out, kernel
 from framefold.parts import Array, Arrays, Growth, nest, stored
 
-LARGEST = 1e100
+LARGEST = 1e50
 """Larger readings are learnt as this, so that sums of their squares stay finite."""
 
 
@@ -40,7 +40,7 @@ class Moments(NamedTuple):
         """For each group, the moments of frames that have all their readings."""
         counts, means, scatter = cls.of_columns(frames, labels, groups)
         if full:
-            deviations = (frames[labels == group].clip(-LARGEST, LARGEST) - means[group] for group in range(groups))
+            deviations = (clipped(frames[labels == group]) - means[group] for group in range(groups))
             scatter = np.stack([each.T @ each for each in deviations])
         return cls(counts[:, :1], means, scatter)
 
@@ -96,6 +96,11 @@ class Moments(NamedTuple):
         """Each earlier class's moments, as an update inherits them."""
         means = growth._replace(retain=1.0).carry(self.means)
         return Moments(growth.carry(self.counts), means, growth.carry(self.scatter))
+
+
+def clipped(frames: Array, low: Array | float = -LARGEST, high: Array | float = LARGEST) -> Array:
+    """A copy with the readings between these limits. Missing ones stay missing, and a limit of NaN is none."""
+    return np.where(np.isfinite(frames), np.fmin(np.fmax(frames, low), high), np.nan)
 
 
 def share(parts: Array, wholes: Array) -> Array:

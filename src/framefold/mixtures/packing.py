@@ -53,7 +53,7 @@ class Packed(NamedTuple):
 def side_by_side(rows: Array, group: int) -> Array:
     """Flat (groups, terms, group) from (components, ...), with the last component repeated to fill its group."""
     filled = rows[np.arange(-(-len(rows) // group) * group).clip(max=len(rows) - 1)]
-    return filled.reshape(-1, group, math.prod(rows.shape[1:])).mT.ravel()
+    return np.ravel(filled.reshape(-1, group, math.prod(rows.shape[1:])).mT)
 
 
 def pack(mixtures: Mixtures, reach: float) -> Packed:
@@ -66,11 +66,12 @@ def pack(mixtures: Mixtures, reach: float) -> Packed:
     units = np.where(used, deviations.max(0) * math.sqrt(math.tau), 1)
     scale = used / units
     means, deviations = (means - centre) * scale, np.where(used, deviations / units, math.tau**-0.5)
+    precisions: tuple[Array, ...] = ()
     if full:
         covariances = covariances * products(scale, scale, full) + np.diag(~used / math.tau)
         heights, terms, precisions = _full_terms(means, covariances, deviations, reach)
     else:
-        (heights, terms), precisions = _diagonal_terms(means, deviations, reach), ()
+        heights, terms = _diagonal_terms(means, deviations, reach)
     biases = -np.log2(weights) - heights
     typical = float(np.median(biases))  # taken out, so that it costs float32 none of its digits
     terms = np.column_stack([biases - typical, terms]).astype(terms.dtype)
@@ -96,7 +97,7 @@ def _diagonal_terms(means: Array, deviations: Array, reach: float) -> tuple[Arra
     dtype = _precision(scales, scales * np.abs(means), reach)
     heights = np.maximum(-np.log2(deviations * math.sqrt(math.tau)), 0)
     scales = scales.astype(dtype)
-    shifts = (-means * scales).astype(dtype)
+    shifts: Array = (-means * scales).astype(dtype)
     pairs = np.stack([scales, shifts], axis=2).reshape(len(means), -1)
     return heights.sum(1), np.hstack([pairs, np.sqrt(heights) - shifts]).astype(dtype)
 
@@ -109,7 +110,7 @@ def _full_terms(means: Array, covariances: Array, deviations: Array, reach: floa
     factors = np.pad(whitening * math.sqrt(HALF_BIT), [(0, 0), (0, dims % 2), (0, dims % 2)])
     distances = (np.abs(factors[:, :, :dims]) @ (np.abs(means) + 3 * deviations)[..., None])[..., 0]
     rows = [factors[:, i : i + 2, : i + 2].mT.reshape(count, -1) for i in range(0, dims, 2)]
-    terms = np.hstack([means, np.zeros((count, dims % 2)), *rows]).astype(_precision(factors, distances, reach))
+    terms: Array = np.hstack([means, np.zeros((count, dims % 2)), *rows]).astype(_precision(factors, distances, reach))
     precisions = whitening.mT @ whitening
     extended = np.concatenate([precisions, precisions @ means[..., None]], axis=2)
     return np.log2(diagonals(whitening) / math.sqrt(math.tau)).sum(1), terms, (side_by_side(extended, GROUP),)

@@ -38,7 +38,7 @@ class MeanPrior(Settings):
             pull: Array = (means - expected) / (doubt + covariances)
         else:
             pull = np.linalg.solve(covariances + doubt[..., None] * np.eye(dims), (means - expected)[..., None])[..., 0]
-        return expected + doubt * pull  # type: ignore[no-any-return]
+        return np.asarray(expected + doubt * pull)
 
 
 class Means(Settings):
@@ -56,4 +56,4 @@ class Means(Settings):
             used = np.ones_like(used)
         if self.mean_prior is not None:
             means = self.mean_prior.posterior(counts, means, covariances)
-        return Mixtures(counts.any(1, keepdims=True) * 1.0, means[:, None], covariances[:, None], used)
+        return Mixtures(np.sign(counts.max(1, keepdims=True)), means[:, None], covariances[:, None], used)

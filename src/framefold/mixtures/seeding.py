@@ -30,7 +30,7 @@ def seeded(frames: Array, spread: Spread, earlier: Moments, wanted: int, seed: i
 def _standard(frames: Array, spread: Spread) -> Array:
     deviations = np.sqrt(spread.variances[spread.used])
     points: Array = (frames - spread.means)[:, spread.used].clip(-_FARTHEST * deviations, _FARTHEST * deviations)
-    return points / deviations  # type: ignore[no-any-return]
+    return points / deviations
 
 
 def _spread_out(points: Array, held: Array, wanted: int, random: np.random.Generator) -> Array:

@@ -1,9 +1,12 @@
 """The built-in scorers, one to a file."""
 
 from framefold.parts import Part, hookimpl
+from framefold.scorers.gaussian import Gaussian
+from framefold.scorers.gmm import Gmm
 from framefold.scorers.linear import Linear
+from framefold.scorers.naive_bayes import NaiveBayes
 
 
 @hookimpl
 def framefold_parts() -> list[type[Part]]:
-    return [Linear]
+    return [Gaussian, Gmm, Linear, NaiveBayes]

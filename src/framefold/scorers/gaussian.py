@@ -50,7 +50,7 @@ class Gaussian(Means, Scorer):
             return Density(self.gaussians(columns.counts, spread.means, spread.variances, spread.used))
         if self.covariance == "identity":
             return Density(
-                self.gaussians(columns.counts, spread.means, np.ones_like(spread.means), columns.counts.any(0))
+                self.gaussians(columns.counts, spread.means, np.ones_like(spread.means), columns.counts.max(0) > 0)
             )
         own = Moments(*(array[:, 0] for array in components))
         covariances = np.broadcast_to(self._covariances(own, spread), own.scatter.shape)

@@ -21,7 +21,7 @@ class NaiveBayes(Means, Scorer):
     accepts = ("numbers", "tokens", "categories", "bags")
     missing = "marginalise"
 
-    smoothing: float = Field(0.1, ge=0, le=1e100)
+    smoothing: float = Field(default=0.1, ge=0, le=1e100)
     """ε, which is added to every count: the concentration of a Dirichlet prior. With 0, the unseen is impossible."""
     estimate: Literal["mean", "mode"] = "mean"
     """Which point of the posterior gives the probabilities. The mode adds ε - 1 to every count."""
