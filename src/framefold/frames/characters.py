@@ -2,13 +2,16 @@
 
 from typing import ClassVar
 
+from framefold.parts import Array, Ragged, Rows
 from framefold.text.cutting import Cut, cut_characters
-from framefold.text.folding import fold
-from framefold.text.frames import Lengths, TokenFrames
-from framefold.text.strings import Strings
+from framefold.text.folding import Folded, fold
+from framefold.text.frames import Lengths, TextFrames, by_row, joined_offsets
+from framefold.text.longest import find_longest
+from framefold.text.strings import Strings, read_strings
+from framefold.text.vocabulary import Vocabulary
 
 
-class Characters(TokenFrames):
+class Characters(TextFrames):
     """A frame for each short stretch of characters in a text, normalised and case-folded."""
 
     kind: ClassVar[str] = "characters"
@@ -18,3 +21,13 @@ class Characters(TokenFrames):
 
     def cut(self, strings: Strings) -> list[Cut]:
         return [cut_characters(fold(strings), *self.ngrams)]
+
+    def number(self, vocabulary: Vocabulary, text: Folded) -> Ragged:
+        return find_longest(vocabulary, text, *self.ngrams).all_tokens(vocabulary)
+
+    def longest(self, fitted: Vocabulary, rows: Rows) -> tuple[Ragged, Array]:
+        """Short for `make`: the longest known n-gram at each character of each row, and each row's number of frames."""
+        strings, lists = read_strings(rows.text[0])
+        pieces = [find_longest(fitted, fold(piece), *self.ngrams) for piece in strings.pieces()]
+        frames = joined_offsets([piece.offsets for piece in pieces], lists)
+        return by_row([Ragged(piece.tokens, piece.firsts) for piece in pieces], lists), frames[1:] - frames[:-1]

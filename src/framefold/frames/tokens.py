@@ -1,7 +1,6 @@
 """Tokens that the log already has."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from framefold.parts import Array, Ragged, Rows
 from framefold.text.cutting import WHOLE, Cut, cut_whole
@@ -17,9 +16,6 @@ class Tokens(TokenFrames):
 
     def cut(self, strings: Strings) -> list[Cut]:
         return [cut_whole(strings)]
-
-    def kernels(self) -> tuple[Callable[..., Any], ...]:
-        return ()
 
     def make(self, fitted: Vocabulary, rows: Rows) -> Array | Ragged:
         strings, lists = read_strings(rows.text[0])

@@ -2,13 +2,16 @@
 
 from typing import ClassVar
 
+from framefold.parts import Ragged
 from framefold.text.cutting import Cut, cut_characters, cut_words
-from framefold.text.folding import fold
-from framefold.text.frames import Lengths, TokenFrames
+from framefold.text.folding import Folded, fold
+from framefold.text.frames import Lengths, TextFrames, side_by_side
+from framefold.text.longest import find_longest
 from framefold.text.strings import Strings
+from framefold.text.vocabulary import Vocabulary
 
 
-class Words(TokenFrames):
+class Words(TextFrames):
     """A frame for each word of a text, normalised and case-folded. An emoji or a currency sign is a word.
 
     In scripts written without spaces, each character is a word, and so is each pair of neighbours.
@@ -25,3 +28,10 @@ class Words(TokenFrames):
         text = fold(strings)
         words = cut_words(text, *self.ngrams)
         return [words, cut_characters(text, *self.characters)] if self.characters else [words]
+
+    def number(self, vocabulary: Vocabulary, text: Folded) -> Ragged:
+        cut = cut_words(text, *self.ngrams)
+        words = Ragged(vocabulary.find(cut.tokens, cut.family), cut.offsets)
+        if self.characters is None:
+            return words
+        return side_by_side(words, find_longest(vocabulary, text, *self.characters).all_tokens(vocabulary))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from framefold.kernels import Bytes, Longs, Out, kernel
+from framefold.kernels import Bytes, Longs, Out, inline, kernel
 from framefold.parts import Array
 from framefold.text.folding import SPACE, Folded
 from framefold.text.strings import SLACK, Strings
@@ -53,6 +53,12 @@ def _ngrams(units: Strings, firsts: Array, shortest: int, longest: int, family: 
     starts, ends, offsets = np.empty(room, np.int64), np.empty(room, np.int64), np.empty_like(firsts)
     count = _join(*units, firsts, shortest, longest, family == WHOLE, starts, ends, offsets)
     return Cut(Strings(units.data, starts[:count], ends[:count]), offsets, family)
+
+
+@inline
+def fewest_characters(data: Bytes, start: int, shortest: int) -> int:
+    """Of an n-gram that starts at this byte. A space alone is no evidence."""
+    return max(shortest, 2 if data[np.uint64(start)] == SPACE else 1)
 
 
 @kernel
@@ -117,8 +123,8 @@ def _join(
         stop = firsts[index + 1]
         for unit in range(firsts[index], stop):
             start = unit_starts[unit]
-            # A space alone is no evidence, and two characters of an unspaced script are as good as a word.
-            least = max(shortest, 1 + (data[start] == SPACE))
+            least = fewest_characters(data, start, shortest)
+            # Two characters of an unspaced script are as good as a word.
             most = max(longest, 1 + (are_words and data[unit_ends[unit]] != SPACE))
             for last in range(unit + least - 1, min(unit + most, stop)):
                 starts[np.uint64(count)], ends[np.uint64(count)] = start, unit_ends[np.uint64(last)]

@@ -5,11 +5,12 @@ The rest (loose accents, marks out of order, long ligatures, bad UTF-8) is folde
 """
 
 import unicodedata
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from framefold.kernels import Bytes, Flags, Longs, Longs2, Out, inline, kernel
+from framefold.kernels import Bytes, Longs, Longs2, Out, inline, kernel
 from framefold.kernels.memory import move_bytes
 from framefold.parts import Array
 from framefold.text.strings import SLACK, Strings
@@ -20,10 +21,15 @@ _POINTS = 0x110000
 _MOST_BYTES = 6
 _GROWTH = 3  # the most bytes that the table makes of one
 _KNOWN, _AWKWARD = 1 << 56, 1 << 57
+_FOLDS_TO_SPACE = _KNOWN | 1 << 48 | SPACE
 
 # For each code point, two words. The first has its folded bytes, their number and the flags above. The second has
 # the role of each byte, and the first and last combining class. Pages that are never touched take no memory.
 _TABLE = np.zeros((_POINTS, 2), np.int64)
+# For each ASCII character, a byte each: what it folds to, its role, and whether that is a space.
+_ASCII = np.array(
+    [ord(c) | role_of(c) << 8 | (c == " ") << 16 for c in folded("".join(map(chr, range(128))))], np.int32
+)
 
 
 class Folded(NamedTuple):
@@ -36,36 +42,30 @@ class Folded(NamedTuple):
 
 def fold(strings: Strings) -> Folded:
     """The strings, folded. A null one is taken as empty."""
-    count = len(strings.starts)
-    awkward = np.zeros(count, np.bool_)
-    while True:
-        room = _GROWTH * _size(strings.starts, strings.ends) + 2 * count + SLACK
-        result = Folded(np.empty(room, np.uint8), np.empty(room, np.uint8), np.empty(count + 1, np.int64))
-        if not _fold(_TABLE, *strings, awkward, *result):
-            return result
-        strings = _mended(strings, np.flatnonzero(awkward))
-
-
-def _mended(strings: Strings, which: Array) -> Strings:
-    """A copy in which some strings have been folded by Python. Those lie at the end of the data."""
     data, starts, ends = strings
-    texts = [_fold_slowly(data[starts[index] : ends[index]].tobytes()) for index in which]
-    first, last = starts[0], ends.max()
-    offsets = np.cumsum([last - first, *map(len, texts)])
-    starts, ends = starts - first, ends - first
-    starts[which], ends[which] = offsets[:-1], offsets[1:]
-    return Strings(np.frombuffer(b"".join([data[first:last].tobytes(), *texts]), np.uint8), starts, ends)
+    count, done = len(starts), 0
+    room = _GROWTH * _size(starts, ends) + 2 * count + SLACK
+    out, roles, offsets = np.empty(room, np.uint8), np.empty(room, np.uint8), np.zeros(count + 1, np.int64)
+    while (done := _fold(_TABLE, data, starts, ends, done, False, out, roles, offsets)) < count:
+        utf8 = np.frombuffer(_fold_slowly(data[starts[done] : ends[done]].tobytes()), np.uint8)
+        room += _GROWTH * len(utf8)
+        if room > len(out):
+            out, roles = np.resize(out, 2 * room), np.resize(roles, 2 * room)
+        edges = np.array([0, len(utf8)], np.int64)
+        _fold(_TABLE, utf8, edges[:1], edges[1:], 0, True, out, roles, offsets[done:])
+        done += 1
+    return Folded(out, roles, offsets)
 
 
 def _fold_slowly(utf8: bytes) -> bytes:
     text = utf8.decode(errors="replace")
     result = folded(text)
     for character in {*text, *result}:
-        if not _TABLE[ord(character), 0]:
-            _learn(character)
+        _learn(character)
     return result.encode()
 
 
+@cache
 def _learn(character: str) -> None:
     result = folded(character)
     utf8 = result.encode()
@@ -114,41 +114,43 @@ def _fold(
     data: Bytes,
     starts: Longs,
     ends: Longs,
-    awkward: Out[Flags],
+    first: int,
+    is_folded: bool,
     out: Out[Bytes],
     roles: Out[Bytes],
     offsets: Out[Longs],
 ) -> int:
-    """Flag the strings that the table cannot fold, and count them. Those already flagged are Python's work."""
-    failures, to = 0, 0
-    for index in range(len(starts)):
-        offsets[index] = to
+    """Go on from string `first`, and return the index of the first that the table cannot fold, or their number."""
+    to = offsets[first]
+    for index in range(first, len(starts)):
         out[to], roles[to] = SPACE, GAP
         to += 1
-        at, end, combining, after_space = starts[index], ends[index], 0, True
+        at, end, combining, after_space = starts[index], ends[index], 0, 1
         while at < end:
-            point = int(np.int64(data[np.uint64(at)]))
-            if point < 0x80:
-                at += 1
-            else:
-                point, at = _decode(data, at, end)
-            entry = table[np.uint64(point), 0] if point >= 0 else 0
-            about = table[np.uint64(point), 1] if point >= 0 else 0
-            size = entry >> 48 & 0xFF
-            if (entry >> 56 != _KNOWN >> 56 or 0 < about >> 48 & 0xFF < combining) and not awkward[index]:
-                awkward[index] = True
-                failures += 1
-                break
+            byte = data[np.uint64(at)]
+            if byte < 0x80:
+                plain = np.int64(_ASCII[np.uint64(byte)])
+                out[np.uint64(to)], roles[np.uint64(to)], is_space = plain, plain >> 8, plain >> 16
+                at, to, combining, after_space = at + 1, to + 1 - (is_space & after_space), 0, is_space
+                continue
+            point, at = _decode(data, at, end)
+            if point < 0:
+                return index
+            entry, about = table[np.uint64(point), 0], table[np.uint64(point), 1]
+            is_in_order = (about >> 48 & 0xFF == 0) | (about >> 48 & 0xFF >= combining)
+            if not ((entry >> 56 == _KNOWN >> 56) & is_in_order) and not is_folded:
+                return index
             to -= after_space & (entry & 0xFF == SPACE)
-            move_bytes(out, to, table, 2 * max(point, 0), 8)
-            move_bytes(roles, to, table, 2 * max(point, 0) + 1, 8)
-            to += size
+            move_bytes(out, to, table, 2 * point, 8)
+            move_bytes(roles, to, table, 2 * point + 1, 8)
+            size = entry >> 48 & 0xFF
             if size:
-                combining, after_space = about >> 56 & 0xFF, entry & ((1 << 56) - 1) == SPACE | 1 << 48
+                to, combining = to + size, about >> 56 & 0xFF
+                after_space = 1 if entry == _FOLDS_TO_SPACE else 0
         out[to], roles[to] = SPACE, GAP
-        to += not after_space
-    offsets[len(starts)] = to
-    return failures
+        to += 1 - after_space
+        offsets[index + 1] = to
+    return len(starts)
 
 
 KERNELS = (_size, _fold)

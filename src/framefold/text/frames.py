@@ -1,9 +1,8 @@
 """What `tokens`, `words` and `characters` have in common: all but how they cut a string."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from functools import reduce
-from typing import Annotated, Any, ClassVar, Literal
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import AfterValidator, Field
@@ -12,8 +11,9 @@ from framefold.errors import DataError
 from framefold.kernels import Ints, Longs, Out, kernel, preload
 from framefold.kernels.memory import move_bytes
 from framefold.parts import Array, Arrays, FrameKind, Frames, Layout, Ragged, Rows
-from framefold.text import cutting, folding
+from framefold.text import cutting, folding, longest
 from framefold.text.cutting import Cut
+from framefold.text.folding import Folded, fold
 from framefold.text.strings import Strings, read_strings
 from framefold.text.vocabulary import Vocabulary
 
@@ -29,7 +29,7 @@ Lengths = Annotated[tuple[_Length, _Length], AfterValidator(_in_order)]
 
 
 class TokenFrames(Frames):
-    """Write `cut`. Each token is a frame: its number in the vocabulary, or -1."""
+    """Write `cut`, for learning, and `make`. Each token is a frame: its number in the vocabulary, or -1."""
 
     reads: ClassVar[Literal["numbers", "text"]] = "text"
     makes: ClassVar[FrameKind] = "tokens"
@@ -62,11 +62,7 @@ class TokenFrames(Frames):
         return known.grown(cuts, self.min_count, self.max_vocabulary)
 
     def prepare(self, arrays: Arrays, names: tuple[str, ...]) -> Vocabulary:
-        preload(*self.kernels())
         return Vocabulary(arrays)
-
-    def kernels(self) -> tuple[Callable[..., Any], ...]:
-        return (*folding.KERNELS, *cutting.KERNELS, _interleave)
 
     def layout(self, fitted: Vocabulary) -> Layout:
         return Layout("tokens", len(fitted))
@@ -74,24 +70,36 @@ class TokenFrames(Frames):
     def vocabulary(self, fitted: Vocabulary) -> Sequence[str]:
         return fitted
 
-    def make(self, fitted: Vocabulary, rows: Rows) -> Array | Ragged:
+
+class TextFrames(TokenFrames):
+    """Frames that fold their text. Write `number` too."""
+
+    @abstractmethod
+    def number(self, vocabulary: Vocabulary, text: Folded) -> Ragged:
+        """The numbers of the tokens that `cut` would give."""
+
+    def prepare(self, arrays: Arrays, names: tuple[str, ...]) -> Vocabulary:
+        preload(*folding.KERNELS, *cutting.KERNELS, *longest.KERNELS, _interleave)
+        return super().prepare(arrays, names)
+
+    def make(self, fitted: Vocabulary, rows: Rows) -> Ragged:
         strings, lists = read_strings(rows.text[0])
-        tokens = _end_to_end([self._number(fitted, piece) for piece in strings.pieces()])
-        return tokens if lists is None else Ragged(tokens.values, tokens.offsets[lists])
-
-    def _number(self, vocabulary: Vocabulary, strings: Strings) -> Ragged:
-        families = [Ragged(vocabulary.find(cut.tokens, cut.family), cut.offsets) for cut in self.cut(strings)]
-        return reduce(_side_by_side, families)
+        return by_row([self.number(fitted, fold(piece)) for piece in strings.pieces()], lists)
 
 
-def _end_to_end(pieces: list[Ragged]) -> Ragged:
-    if len(pieces) == 1:
-        return pieces[0]
-    counts = np.concatenate([[0], *(np.diff(piece.offsets) for piece in pieces)])
-    return Ragged(np.concatenate([piece.values for piece in pieces]), np.cumsum(counts))
+def by_row(pieces: list[Ragged], lists: Array | None) -> Ragged:
+    """The tokens of each string of some pieces, as those of each row."""
+    tokens = pieces[0].values if len(pieces) == 1 else np.concatenate([piece.values for piece in pieces])
+    return Ragged(tokens, joined_offsets([piece.offsets for piece in pieces], lists))
 
 
-def _side_by_side(left: Ragged, right: Ragged) -> Ragged:
+def joined_offsets(pieces: list[Array], lists: Array | None) -> Array:
+    offsets = pieces[0] if len(pieces) == 1 else np.cumsum(np.concatenate([[0], *map(np.diff, pieces)]))
+    return offsets if lists is None else offsets[lists]
+
+
+def side_by_side(left: Ragged, right: Ragged) -> Ragged:
+    """Each string's tokens from `left`, and then its tokens from `right`."""
     values = np.empty(len(left.values) + len(right.values), np.int32)
     _interleave(left.values, left.offsets, right.values, right.offsets, values)
     return Ragged(values, left.offsets + right.offsets)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from framefold.errors import FileError
-from framefold.kernels import Bytes, Flags, Ints, Longs, Out, kernel, preload
+from framefold.kernels import Bytes, Flags, Ints, Longs, Out, kernel
 from framefold.kernels.memory import move_bytes
 from framefold.parts import Array, Arrays, stored
 from framefold.text.cutting import CHARACTERS, Cut
@@ -31,7 +31,15 @@ class Vocabulary(Sequence[str]):
         self.table = new_table(len(self))
         if add_all(self.table, 0, self.hashes, np.empty(len(self), np.int32)) != len(self):
             raise FileError("the vocabulary holds a token twice")
-        preload(find_all)
+        self.shorter = np.append(self.find(self._beginnings(), CHARACTERS), np.int32(-1))
+        """For a character n-gram, the token that lacks its last character; otherwise, and at index -1, -1."""
+
+    def _beginnings(self) -> Strings:
+        data, starts, ends = self.tokens
+        last = ends - 1
+        for _ in range(3):
+            last -= data[last] & 0xC0 == 0x80
+        return Strings(data, starts, np.where(self.families & (last > starts), last, -1))
 
     @classmethod
     def empty(cls) -> "Vocabulary":
