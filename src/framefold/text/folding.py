@@ -129,7 +129,7 @@ def _fold(
         while at < end:
             byte = data[np.uint64(at)]
             if byte < 0x80:
-                plain = np.int64(_ASCII[np.uint64(byte)])
+                plain = int(np.int64(_ASCII[np.uint64(byte)]))
                 out[np.uint64(to)], roles[np.uint64(to)], is_space = plain, plain >> 8, plain >> 16
                 at, to, combining, after_space = at + 1, to + 1 - (is_space & after_space), 0, is_space
                 continue
