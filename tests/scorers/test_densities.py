@@ -10,6 +10,7 @@ from framefold.mixtures.packing import Mixtures
 from framefold.scorers.gaussian import Gaussian
 from framefold.scorers.gmm import Gmm
 from framefold.scorers.naive_bayes import NaiveBayes
+from framefold.scorers.ubm import Ubm
 
 DENSITIES = {
     "naive_bayes": NaiveBayes(),
@@ -18,7 +19,7 @@ DENSITIES = {
     "gmm-diagonal": Gmm(components=4),
     "gmm-full": Gmm(components=4, covariance="full"),
 }
-SCORERS = DENSITIES
+SCORERS = DENSITIES | {"ubm": Ubm(components=8), "ubm-shortlist": Ubm(components=8, shortlist=3)}
 
 every_density = pytest.mark.parametrize("scorer", DENSITIES.values(), ids=DENSITIES)
 every_scorer = pytest.mark.parametrize("scorer", SCORERS.values(), ids=SCORERS)
@@ -101,7 +102,8 @@ def test_a_degenerate_class_is_usable(scorer, lacking):
     frames = np.vstack([np.random.default_rng(0).normal(size=(50, 2)), lacking])
     trained = Trained(scorer, frames, [0] * 50 + [1] * len(lacking))
     assert np.isfinite(trained.score(frames)).all()
-    assert trained.best([[0, 0], [9, 9], [9.1, 9.1]]) == [0, 1, 1]
+    middle = np.nan_to_num(np.mean(lacking, axis=0))
+    assert trained.best([[0, 0], middle, middle + 0.1]) == [0, 1, 1]
 
 
 @every_scorer
@@ -174,7 +176,7 @@ def test_damaged_arrays_are_refused(scorer):
     for name, array in trained.arrays.items():
         damages = [array[..., :-1], np.full_like(array, np.inf)] + [-array - 1] * name.endswith("counts")
         for damaged in damages if array.size else ():
-            with pytest.raises(FileError, match=name):
+            with pytest.raises(FileError, match=name.removeprefix("background/")):
                 scorer.prepare(trained.arrays | {name: damaged}, trained.task)
     with pytest.raises(DataError, match="frames of 5 numbers"):
         scorer.score(trained.fitted, np.zeros((2, 4)))

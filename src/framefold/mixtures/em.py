@@ -49,6 +49,8 @@ def climb(
 
     `earlier` has the moments of frames that are gone. Each of those stays with the components that it had.
     """
+    if not len(frames):
+        return earlier
     frames, mixture, before = np.ascontiguousarray(clipped(frames)), start, -math.inf
     for remaining in reversed(range(iterations)):
         moments, density = expect(mixture, frames)

@@ -97,22 +97,22 @@ def turn(lone: Array, start: int, count: int, rows: int, costs: Array) -> None:
 
 
 @inline
-def _least(costs: Array, count: int, at: int) -> Any:
+def _least(costs: Array, count: int, stride: int, at: int) -> Any:
     least = fill(costs, np.inf)
     for k in range(count):
-        least = minimum(load(costs, k * TILE + at), least)
+        least = minimum(load(costs, k * stride + at), least)
     return least
 
 
 @inline
-def mixed(costs: Array, count: int, at: int) -> Any:
-    """log2 of the summed densities of `count` components, for the lanes from `at`."""
-    least = _least(costs, count, at)
+def mixed(costs: Array, count: int, stride: int, at: int) -> Any:
+    """log2 of the summed densities of `count` components that lie `stride` apart, for the lanes from `at`."""
+    least = _least(costs, count, stride, at)
     mass = fill(costs, 0)
     if count == 1:
         return subtract(mass, least)
     for k in range(count):
-        mass = add(mass, exp2(subtract(least, load(costs, k * TILE + at))))
+        mass = add(mass, exp2(subtract(least, load(costs, k * stride + at))))
     return subtract(log2(mass), least)
 
 
@@ -120,7 +120,7 @@ def mixed(costs: Array, count: int, at: int) -> Any:
 def mix(costs: Array, count: int, rows: int, bits: Array, index: int) -> None:
     """Put the log2 density of a mixture for each frame in `bits[index * TILE + row]`."""
     for at in range(0, rows, width(costs)):
-        store(bits, index * TILE + at, mixed(costs, count, at))
+        store(bits, index * TILE + at, mixed(costs, count, TILE, at))
 
 
 @inline
@@ -130,7 +130,7 @@ def to_posteriors(costs: Array, count: int, rows: int, bits: Array) -> None:
     for row in range(TILE):
         bits[row] = row < rows
     for at in range(0, TILE, width(costs)):
-        least, mass = _least(costs, count, at), zero
+        least, mass = _least(costs, count, TILE, at), zero
         for k in range(count):
             behind = subtract(least, load(costs, k * TILE + at))
             density = if_less(fill(costs, -40), behind, exp2(behind), zero)  # less would lead to slow denormals
