@@ -36,14 +36,19 @@ def test_shared_is_linear_discriminant_analysis(classes):
 
 def test_identity_picks_the_nearest_mean_in_raw_units():
     frames = FRAMES * [1, 10, 0.1, 1, 1]
-    peer, scores = NearestCentroid().fit(frames, LABELS), Trained(Gaussian(covariance="identity"), frames, LABELS).score(frames)
+    peer, scores = (
+        NearestCentroid().fit(frames, LABELS),
+        Trained(Gaussian(covariance="identity"), frames, LABELS).score(frames),
+    )
     assert scores.argmax(1).tolist() == peer.predict(frames).tolist()
     assert_close(scores[:, 0], stats.multivariate_normal(peer.centroids_[0]).logpdf(frames), 1e-12)
 
 
 def test_shrinkage_takes_a_share_off_each_correlation():
     covariance = np.cov(FRAMES[LABELS == 0].T, bias=True)
-    expected = stats.multivariate_normal(FRAMES[LABELS == 0].mean(0), 0.7 * covariance + 0.3 * np.diag(np.diag(covariance)))
+    expected = stats.multivariate_normal(
+        FRAMES[LABELS == 0].mean(0), 0.7 * covariance + 0.3 * np.diag(np.diag(covariance))
+    )
     assert_close(Trained(Gaussian(shrinkage=0.3), FRAMES, LABELS).score(FRAMES)[:, 0], expected.logpdf(FRAMES), 1e-9)
 
 
@@ -71,5 +76,7 @@ def test_a_prior_on_the_mean_combines_with_a_full_covariance():
 @pytest.mark.parametrize("covariance", ["full", "shared", "diagonal", "identity"])
 def test_updates_equal_learning_all_at_once(covariance):
     scorer, frames = Gaussian(covariance=covariance), FRAMES + 1e6
-    updated = Trained(scorer, frames[:2], LABELS[:2]).updated(frames[2:50], LABELS[2:50]).updated(frames[50:], LABELS[50:])
+    updated = (
+        Trained(scorer, frames[:2], LABELS[:2]).updated(frames[2:50], LABELS[2:50]).updated(frames[50:], LABELS[50:])
+    )
     assert_close(updated.score(frames), Trained(scorer, frames, LABELS).score(frames), 1e-7)

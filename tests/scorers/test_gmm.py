@@ -17,10 +17,11 @@ def one_class(frames, **settings):
 def test_a_round_of_em_agrees_with_scikit_learn(covariance):
     frames, _ = clusters(0, frames=3000, classes=1, per_class=5, apart=1)
     before, after = (
-        one_class(frames, components=3, covariance=covariance, iterations=n, tolerance=0).fitted.mixtures for n in (1, 2)
+        one_class(frames, components=3, covariance=covariance, iterations=n, tolerance=0).fitted.mixtures
+        for n in (1, 2)
     )
     full = covariance == "full"
-    peer = GaussianMixture(3, covariance_type="full" if full else "diag", reg_covar=0, max_iter=1, tol=np.inf)
+    peer = GaussianMixture(3, covariance_type="full" if full else "diag", reg_covar=0, max_iter=1)
     peer.weights_init, peer.means_init = before.weights[0], before.means[0]
     peer.precisions_init = np.linalg.inv(before.covariances[0]) if full else 1 / before.covariances[0]
     with pytest.warns(match="did not converge"):
@@ -54,7 +55,9 @@ def test_one_wild_reading_in_training_spoils_nothing(covariance):
     frames, labels = clusters(2, frames=1800)
     wild = frames.copy()
     wild[0, 2] = 1e30
-    clean, spoilt = (Trained(Gmm(components=5, covariance=covariance), each, labels).score(frames) for each in (frames, wild))
+    clean, spoilt = (
+        Trained(Gmm(components=5, covariance=covariance), each, labels).score(frames) for each in (frames, wild)
+    )
     assert np.median(spoilt[labels == 0, 0]) == pytest.approx(np.median(clean[labels == 0, 0]), abs=0.3)
 
 

@@ -21,7 +21,9 @@ def test_map_follows_the_formulas(adapt):
     own, (weights, means, variances) = FRAMES[LABELS == 1], (array[0] for array in BACKGROUND[:3])
     shares = softmax(joint(own, weights, means, variances), axis=1)
     counts = shares.sum(0)[:, None]
-    firsts, seconds = ((shares.T @ own**n + 4 * prior) / (counts + 4) for n, prior in ((1, means), (2, variances + means**2)))
+    firsts, seconds = (
+        (shares.T @ own**n + 4 * prior) / (counts + 4) for n, prior in ((1, means), (2, variances + means**2))
+    )
     weights = (counts[:, 0] + 4 * weights) / (len(own) + 4) if "weights" in adapt else weights
     means = firsts if "means" in adapt else means
     variances = seconds - 2 * means * firsts + means**2 if "variances" in adapt else variances

@@ -14,7 +14,7 @@ _FARTHEST = 1e5  # in standard deviations: enough to get a cell of its own
 
 
 def seeded(frames: Array, spread: Spread, earlier: Moments, wanted: int, seed: int) -> Moments:
-    """`earlier`, with up to `wanted` of its empty components started from `frames`, away from the others."""
+    """`earlier` with `frames` shared out, and up to `wanted` of its empty components started away from the others."""
     random, taken = np.random.default_rng(seed), earlier.counts[:, 0] > 0
     size = max(_LEAST_SAMPLE, _SAMPLE_PER_COMPONENT * wanted)
     if len(frames) > size:
@@ -23,8 +23,8 @@ def seeded(frames: Array, spread: Spread, earlier: Moments, wanted: int, seed: i
     points, held = _standard(frames, spread), _standard(earlier.means[taken], spread)
     centres = _spread_out(points, held, wanted, random)
     cells = _settle(points, centres, len(held))
-    slots, own = np.flatnonzero(~taken), cells >= len(held)
-    return earlier.merged(Moments.of(frames[own], slots[cells[own] - len(held)], len(taken), earlier.full))
+    slots = np.argsort(~taken, kind="stable")
+    return earlier.merged(Moments.of(frames, slots[cells], len(taken), earlier.full))
 
 
 def _standard(frames: Array, spread: Spread) -> Array:

@@ -5,8 +5,9 @@ from framefold.scorers.gaussian import Gaussian
 from framefold.scorers.gmm import Gmm
 from framefold.scorers.linear import Linear
 from framefold.scorers.naive_bayes import NaiveBayes
+from framefold.scorers.ubm import Ubm
 
 
 @hookimpl
 def framefold_parts() -> list[type[Part]]:
-    return [Gaussian, Gmm, Linear, NaiveBayes]
+    return [Gaussian, Gmm, Linear, NaiveBayes, Ubm]

@@ -10,7 +10,7 @@ from framefold.mixtures.density import NO_FRAMES, Density
 from framefold.mixtures.em import climb
 from framefold.mixtures.learning import Learning, fenced_columns
 from framefold.mixtures.memory import Memory
-from framefold.mixtures.moments import Moments, share
+from framefold.mixtures.moments import Moments
 from framefold.mixtures.packing import Mixtures
 from framefold.mixtures.shortlist import Ranking, Shortlisted
 from framefold.mixtures.spread import Spread
