@@ -100,7 +100,7 @@ def test_tokens_and_categories_are_one_hot(layout):
 @pytest.mark.parametrize("loss", LOSSES)
 def test_units_offsets_and_constant_columns_do_not_matter(loss):
     frames, labels = blobs()
-    moved = np.column_stack([frames * [1, 1e6, 1e-200, 1e200, 1] + [1e9, 0, 0, 0, -5], np.full(len(frames), 0.1)])
+    moved = np.column_stack([frames * [1, 1e6, 1e-30, 1e30, 1] + [1e9, 0, 0, 0, -5], np.full(len(frames), 0.1)])
     np.testing.assert_allclose(
         fitted(moved, labels, loss=loss)(moved), fitted(frames, labels, loss=loss)(frames), atol=1e-4
     )

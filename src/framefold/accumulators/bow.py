@@ -125,7 +125,7 @@ class Bow(Classifying):
         if fitted.product:
             return fitted.product(fitted.describer.weighting(counts_of(totals)))
         vectors = self._describe(fitted.describer, counts_of(totals))
-        scores = self._classify(fitted.classifier, vectors)
+        scores = self.classifier.score(fitted.classifier.fitted, vectors)
         if not self.emit_vector:
             return scores
         return Finished(scores, vectors.toarray() if self._keeps_bags else vectors)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import PositiveInt
 
+from framefold.errors import DataError
 from framefold.parts import (
     Array,
     Arrays,
@@ -25,7 +26,6 @@ _MOST_VALUES = 2**25
 
 class Classifier(NamedTuple):
     fitted: Any
-    """None for a model without classes."""
     affine: tuple[Array, Array] | None
     log_prior: Array
 
@@ -49,8 +49,11 @@ class Classifying(Summing):
         """`vectors` are those of the windows of `sample`; `labels` those of all the windows, for the prior."""
         classes = sample.task.classes
         arrays = {"windows": np.bincount(labels[labels >= 0], minlength=len(classes)).astype(np.float64)}
-        if not classes:
-            return arrays
+        if not arrays["windows"].any():
+            raise DataError(
+                f'the accumulator "{self.kind}" has no labelled window to learn from. '
+                "Check the labels, and that runs are at least as long as the window."
+            )
         used = np.flatnonzero((sample.labels >= 0) | self.classifier.learns_unlabelled)
         examples = Examples(vectors[used], sample.labels[used], Task(layout, classes), used, sample.groups[used])
         return arrays | nest("classifier", self.classifier.fit(examples))
@@ -59,12 +62,5 @@ class Classifying(Summing):
         windows = stored(arrays, "windows", np.float64, len(task.classes))
         with np.errstate(divide="ignore"):
             log_prior = np.log(windows / max(windows.sum(), 1))
-        if not task.classes:
-            return Classifier(None, None, log_prior)
         fitted = self.classifier.prepare(unnest("classifier", arrays), task)
         return Classifier(fitted, self.classifier.affine(fitted), log_prior)
-
-    def _classify(self, classifier: Classifier, vectors: Any) -> Array:
-        if not len(classifier.log_prior):
-            return np.empty((vectors.shape[0], 0))
-        return self.classifier.score(classifier.fitted, vectors)

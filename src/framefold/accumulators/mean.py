@@ -42,13 +42,16 @@ class Mean(Classifying):
         return Fitted(self._prepare_classifier(arrays, task))
 
     def lift(self, fitted: Fitted, values: Array) -> Array:
-        return self._classify(fitted.classifier, values) if fitted.classifier.affine else values
+        return self.classifier.score(fitted.classifier.fitted, values) if fitted.classifier.affine else values
+
+    def affine(self, fitted: Fitted) -> tuple[Array, Array] | None:
+        return fitted.classifier.affine
 
     def finish(self, fitted: Fitted, totals: Array, frames: Array) -> Array:
         if fitted.classifier.affine:
             scores: Array = totals / frames[:, None]
             return scores
-        return self._classify(fitted.classifier, _means(totals, frames))
+        return self.classifier.score(fitted.classifier.fitted, _means(totals, frames))
 
 
 def _means(totals: Array, frames: Array) -> Array:

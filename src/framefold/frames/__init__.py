@@ -2,6 +2,8 @@
 
 from framefold.frames.categorical import Categorical
 from framefold.frames.characters import Characters
+from framefold.frames.convolutions import Convolutions
+from framefold.frames.segments import Segments
 from framefold.frames.tokens import Tokens
 from framefold.frames.words import Words
 from framefold.parts import Part, hookimpl
@@ -9,4 +11,4 @@ from framefold.parts import Part, hookimpl
 
 @hookimpl
 def framefold_parts() -> list[type[Part]]:
-    return [Categorical, Characters, Tokens, Words]
+    return [Categorical, Characters, Convolutions, Segments, Tokens, Words]

@@ -110,6 +110,19 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 
 @_intrinsic
+def store_whole(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """Store lanes that hold whole numbers in an array of integers that can hold them."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        whole = builder.fptosi(values[2], _as_integers(builder, values[2]).type)
+        whole = builder.trunc(whole, ir.VectorType(context.get_data_type(array.dtype), lanes.count))
+        address = _address(context, builder, array, *values[:2])
+        builder.store(whole, builder.bitcast(address, whole.type.as_pointer()), align=1)
+
+    return types.void(array, types.intp, lanes), emit
+
+
+@_intrinsic
 def splat(_: Any, value: Any) -> Any:
     """A float32 or a float64 in every lane. A literal is a float64: write `np.float32(0)`, or use `fill`."""
 

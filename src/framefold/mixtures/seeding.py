@@ -1,9 +1,8 @@
 """Where EM starts: the cells of a k-means++ clustering of a sample of the frames."""
 
-import math
-
 import numpy as np
 
+from framefold.mixtures.kmeans import settle, spread_out
 from framefold.mixtures.moments import Moments
 from framefold.mixtures.spread import Spread
 from framefold.parts import Array
@@ -21,8 +20,8 @@ def seeded(frames: Array, spread: Spread, earlier: Moments, wanted: int, seed: i
         frames = frames[random.choice(len(frames), size, replace=False)]
     frames = np.where(np.isfinite(frames), frames, spread.means)
     points, held = _standard(frames, spread), _standard(earlier.means[taken], spread)
-    centres = _spread_out(points, held, wanted, random)
-    cells = _settle(points, centres, len(held))
+    centres = spread_out(points, held, wanted, random)
+    cells = settle(points, centres, len(held), _ROUNDS)
     slots = np.argsort(~taken, kind="stable")
     return earlier.merged(Moments.of(frames, slots[cells], len(taken), earlier.full))
 
@@ -31,37 +30,3 @@ def _standard(frames: Array, spread: Spread) -> Array:
     deviations = np.sqrt(spread.variances[spread.used])
     points: Array = (frames - spread.means)[:, spread.used].clip(-_FARTHEST * deviations, _FARTHEST * deviations)
     return points / deviations
-
-
-def _spread_out(points: Array, held: Array, wanted: int, random: np.random.Generator) -> Array:
-    """More centres after those `held`: each the best of a few points, drawn by squared distance from the rest."""
-    lengths = (points**2).sum(1)
-
-    def distances(centres: Array) -> Array:
-        squares: Array = (centres**2).sum(1)[:, None] - 2 * centres @ points.T + lengths
-        return np.where(squares > 1e-12 * lengths, squares, 0)
-
-    centres = list(held) or [points[random.integers(len(points))]]
-    nearest = distances(np.array(centres)).min(0)
-    while len(centres) < len(held) + wanted and nearest.any():
-        running = nearest.cumsum()
-        trials = points[running.searchsorted(random.random(2 + int(math.log(wanted))) * running[-1])]
-        outcomes = np.minimum(nearest, distances(trials))
-        best = outcomes.sum(1).argmin()
-        centres.append(trials[best])
-        nearest = outcomes[best]
-    return np.array(centres)
-
-
-def _settle(points: Array, centres: Array, held: int) -> Array:
-    """Each point's cell after a few rounds of k-means, in which the first `held` centres stay where they are."""
-    cells = np.full(len(points), -1)
-    for _ in range(_ROUNDS):
-        closeness = points @ centres.T
-        closeness -= 0.5 * (centres**2).sum(1)
-        before, cells = cells, closeness.argmax(1)
-        if np.array_equal(before, cells):
-            break
-        counts, means, _ = Moments.of_columns(points, cells, len(centres))
-        centres[held:] = np.where(counts > 0, means, centres)[held:]
-    return cells

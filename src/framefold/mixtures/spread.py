@@ -42,6 +42,12 @@ class Spread(NamedTuple):
         return np.where(self.borrowed, self.variances, least * self.variances)
 
 
+def standard_units(frames: Array) -> tuple[Array, Array]:
+    """The centre and scale that give each column's readings a mean of 0 and a variance of 1, or else make them 0."""
+    columns = Moments.of_columns(frames, np.zeros(len(frames), np.int32), 1).at(0)
+    return columns.means, share(np.ones(frames.shape[1]), np.sqrt(_variances(columns)))
+
+
 def _variances(columns: Moments) -> Array:
     variances = columns.covariances
     return np.where(variances > (_ROUNDING * columns.means) ** 2 + _LEAST_VARIANCE, variances, 0.0)

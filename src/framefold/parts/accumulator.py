@@ -81,6 +81,10 @@ class Summing(Accumulator):
         """What each frame adds: float64 (frames, width), or int32 (frames,) for a 1 at each frame's code."""
         return values
 
+    def affine(self, fitted: Any) -> tuple[Array, Array] | None:
+        """Weights (size, width) and offsets (width,), where `lift` is just `values @ weights + offsets`."""
+        return None
+
     def finish(self, fitted: Any, totals: Any, frames: Array) -> Array | Finished:
         """Scores from float64 `totals` (windows, width), each a sum over `frames` (windows,) frames.
 

@@ -1,7 +1,7 @@
 """The contract of frames, which turn rows into vectors or tokens."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -19,6 +19,8 @@ class Rows(NamedTuple):
     ends: Array | None = None
     """For frames that look back: int64, the last row of each frame to make. Frame i may read
     `numbers[ends[i] - lookback : ends[i] + 1]`, which is all of one run. None asks for a frame from each row."""
+    runs: Array | None = None
+    """In `fit` and `update`, for frames that look back: where each run starts, and the last one ends."""
 
     def spans(self, size: int) -> Array:
         """A copy of the last `size` rows of each frame, as (frames, size, columns)."""
@@ -77,3 +79,10 @@ class Frames(Part):
     @abstractmethod
     def make(self, fitted: Any, rows: Rows) -> Array | Ragged:
         """A block with a frame for each of `rows.ends`, or a `Ragged` with any number of frames for each row."""
+
+    def fuse(self, fitted: Any, weights: Array, offsets: Array) -> Callable[[Rows], Array] | None:
+        """A function that gives `make(rows) @ weights + offsets` without writing wide frames out, if there is one.
+
+        It gives NaN throughout for a missing frame. An offset may be -inf.
+        """
+        return None

@@ -7,6 +7,8 @@ from pydantic import PositiveFloat, PositiveInt
 
 from framefold.errors import DataError
 from framefold.kernels.products import DenseProduct, Sparse, SparseProduct
+from framefold.mixtures.moments import LARGEST
+from framefold.mixtures.spread import standard_units
 from framefold.parts import Array, Arrays, Examples, FrameKind, Layout, Scorer, Task, stored
 from framefold.scorers.linear_dense import choose_ridge, fit_ridge, fit_smooth, gain, narrowed
 from framefold.scorers.linear_sparse import fit_sparse
@@ -70,7 +72,10 @@ class Linear(Scorer):
 
     def _fit_numbers(self, examples: Examples, labels: Array, classes: int) -> tuple[Array, Array, Array]:
         loss = self._loss(examples.task.layout)
-        centre, scale, design = _standardised(examples.frames)
+        frames = examples.frames
+        centre, scale = standard_units(frames)
+        design = np.ones((len(frames), len(scale) + 1), np.float32 if frames.size >= _FLOAT32_FROM else np.float64)
+        np.multiply(frames.clip(-LARGEST, LARGEST) - centre, scale, out=design[:, :-1])
         design, widen = narrowed(design)
         targets = np.full((len(labels), classes), -1, design.dtype)
         targets[np.arange(len(labels)), labels] = 1
@@ -128,17 +133,3 @@ def _as_bags(frames: Array, layout: Layout) -> Sparse:
     if layout.kind == "categories":
         columns, frames = layout.size, frames + np.cumsum((0, *layout.levels[:-1]), dtype=np.int32)
     return Sparse(np.arange(0, frames.size + 1, columns), frames.ravel(), np.ones(frames.size))
-
-
-def _standardised(frames: Array) -> tuple[Array, Array, Array]:
-    """Each column's centre and scale, and the design. A constant column has a scale of 0."""
-    low, high = frames.min(axis=0) / 2, frames.max(axis=0) / 2
-    middle, scale = low + high, np.divide(1, high - low, out=np.zeros(len(low)), where=high - low > 1e-300)
-    design = np.ones((len(frames), len(low) + 1), np.float32 if frames.size >= _FLOAT32_FROM else np.float64)
-    columns = design[:, :-1]
-    np.multiply(frames - middle, scale, out=columns)
-    mean = columns.mean(axis=0, dtype=np.float64)
-    columns -= mean
-    spread = np.sqrt(np.square(columns).mean(axis=0, dtype=np.float64)) + (scale == 0)
-    columns /= spread
-    return middle + mean * (high - low), scale / spread, design
