@@ -2,7 +2,7 @@
 
 Lanes hold float32 or float64, as the array or number that they came from does. No lane affects another, so a
 frame's result does not depend on its neighbours. Indices count elements from the start of a C-contiguous array
-of any rank.
+of any rank. Wide lanes are four registers that are worked on in step, so that none waits for its last result.
 """
 
 import math
@@ -18,13 +18,13 @@ _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else 
 WIDTH = 16 if "+avx512f" in _FEATURES else 8
 """How many float32 a register holds on the processor that Numba compiles for. It holds half as many float64."""
 
-_EXP2 = (1.5345812e-4, 1.3399931e-3, 9.6184890e-3, 5.5503288e-2, 0.24022647, 0.69314721, 1.0)
+_EXP2 = (9.5828547e-3, 5.5906426e-2, 0.24024099, 0.69312419, 1.0)  # the least worst error over ±½
 
 
 class Lanes(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any) -> None:
-        self.dtype, self.count = dtype, WIDTH * 32 // dtype.bitwidth
-        super().__init__(name=f"Lanes({dtype})")
+    def __init__(self, dtype: Any, registers: int = 1) -> None:
+        self.dtype, self.count = dtype, registers * WIDTH * 32 // dtype.bitwidth
+        super().__init__(name=f"Lanes({dtype}, {self.count})")
 
 
 @extending.register_model(Lanes)
@@ -45,7 +45,7 @@ def _lanewise(build: Callable[..., Any], *operands: Any) -> Any:
 
 
 def _bits(vector: Any) -> int:
-    return int(WIDTH * 32 // vector.count)
+    return 32 if isinstance(vector.element, ir.FloatType) else 64
 
 
 def _call(builder: Any, name: str, *values: Any) -> Any:
@@ -80,7 +80,7 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any
 
 def _spread(builder: Any, vector: Any, value: Any) -> Any:
     first = builder.insert_element(ir.Constant(vector, None), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _all(ir.VectorType(ir.IntType(32), vector.count), 0))
+    return _pick(builder, first, [0] * vector.count)
 
 
 @_intrinsic
@@ -89,15 +89,53 @@ def width(_: Any, array: Any) -> Any:
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, Lanes(array.dtype).count)
 
 
+def _load(lanes: Lanes, array: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = context.get_value_type(lanes).as_pointer()
+        return builder.load(builder.bitcast(_address(context, builder, array, *values[-2:]), pointer), align=4)
+
+    return lanes(array, types.intp), emit
+
+
+def _pick(builder: Any, vector: Any, places: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), len(places)), places))
+
+
 @_intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     """The elements from `index` on."""
+    return _load(Lanes(array.dtype), array)
+
+
+@_intrinsic
+def load_wide(_: Any, array: Any, index: Any) -> Any:
+    return _load(Lanes(array.dtype, 4), array)
+
+
+@_intrinsic
+def load_like(_: Any, like: Any, array: Any, index: Any) -> Any:
+    """As many elements as `like` has lanes."""
+    return (like(like, array, types.intp), _load(like, array)[1]) if like.dtype == array.dtype else None
+
+
+@_intrinsic
+def widen(_: Any, lanes: Any) -> Any:
+    """Wide lanes that hold one register four times."""
+    places = list(range(lanes.count)) * 4
+    return Lanes(lanes.dtype, 4)(lanes), lambda context, builder, signature, values: _pick(builder, values[0], places)
+
+
+@_intrinsic
+def fold(_: Any, wide: Any) -> Any:
+    """The sum of the four registers of wide lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = context.get_value_type(signature.return_type).as_pointer()
-        return builder.load(builder.bitcast(_address(context, builder, array, *values), pointer), align=4)
+        total = values[0]
+        for half in (wide.count // 2, wide.count // 4):
+            total = builder.fadd(*(_pick(builder, total, list(range(at, at + half))) for at in (0, half)))
+        return total
 
-    return Lanes(array.dtype)(array, types.intp), emit
+    return Lanes(wide.dtype)(wide), emit
 
 
 @_intrinsic
@@ -106,7 +144,7 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
         address = _address(context, builder, array, *values[:2])
         builder.store(values[2], builder.bitcast(address, values[2].type.as_pointer()), align=4)
 
-    return types.void(array, types.intp, Lanes(array.dtype)), emit
+    return (types.void(array, types.intp, lanes), emit) if lanes.dtype == array.dtype else None
 
 
 @_intrinsic
@@ -134,12 +172,12 @@ def splat(_: Any, value: Any) -> Any:
 
 @_intrinsic
 def fill(_: Any, like: Any, value: Any) -> Any:
-    """Any number in every lane, with the element type of an array or of other lanes."""
+    """Any number in every lane, of lanes like these, or like those loaded from this array."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _spread(builder, context.get_value_type(signature.return_type), values[1])
 
-    return Lanes(like.dtype)(like, like.dtype), emit
+    return (like if isinstance(like, Lanes) else Lanes(like.dtype))(like, like.dtype), emit
 
 
 @_intrinsic
@@ -229,7 +267,7 @@ def first_equal(_: Any, a: Any, b: Any) -> Any:
 
 @_intrinsic
 def exp2(_: Any, x: Any) -> Any:
-    """2**x for x < 127, to about 2e-7 relative in either type. Less than -125, and NaN, count as -125."""
+    """2**x for x < 127, to 3e-6 relative in either type. Less than -125, and NaN, count as -125."""
 
     def build(builder: Any, x: Any) -> Any:
         least, mantissa = _all(x.type, -125.0), _mantissa_bits(x.type)

@@ -8,7 +8,7 @@ Its terms are the bias, then the scale and shift of each column, then the mend o
 import numpy as np
 
 from framefold.kernels import Doubles2, Longs, Out, inline
-from framefold.kernels.lanes import add, broadcast, fill, fma, if_less, load, multiply, store, width
+from framefold.kernels.lanes import add, broadcast, fill, fma, if_less, load, load_wide, multiply, store, widen, width
 from framefold.kernels.tiles import TILE, load_tile
 from framefold.mixtures.steps import (
     FLUSH,
@@ -19,9 +19,8 @@ from framefold.mixtures.steps import (
     flush,
     in_both_precisions,
     in_data_units,
-    load_four,
     mix,
-    store_four,
+    term,
     to_posteriors,
     turn,
 )
@@ -35,18 +34,13 @@ def tile_costs(tile: Array, absent: Array, missing: bool, terms: Array, start: i
     for k in range(count):
         own = (start + k) * (1 + 3 * dims)
         for at in range(0, TILE, 4 * width(tile)):
-            c0 = c1 = c2 = c3 = broadcast(terms, own)
+            cost = term(terms, own)
             for d in range(dims):
-                scale, shift = broadcast(terms, own + 1 + 2 * d), broadcast(terms, own + 2 + 2 * d)
-                x0, x1, x2, x3 = load_four(tile, d * TILE + at)
-                z0, z1 = fma(x0, scale, shift), fma(x1, scale, shift)
-                z2, z3 = fma(x2, scale, shift), fma(x3, scale, shift)
+                z = fma(load_wide(tile, d * TILE + at), term(terms, own + 1 + 2 * d), term(terms, own + 2 + 2 * d))
                 if missing:
-                    mend = broadcast(terms, own + 1 + 2 * dims + d)
-                    x0, x1, x2, x3 = load_four(absent, d * TILE + at)
-                    z0, z1, z2, z3 = fma(x0, mend, z0), fma(x1, mend, z1), fma(x2, mend, z2), fma(x3, mend, z3)
-                c0, c1, c2, c3 = fma(z0, z0, c0), fma(z1, z1, c1), fma(z2, z2, c2), fma(z3, z3, c3)
-            store_four(costs, k * TILE + at, c0, c1, c2, c3)
+                    z = fma(load_wide(absent, d * TILE + at), term(terms, own + 1 + 2 * dims + d), z)
+                cost = fma(z, z, cost)
+            store(costs, k * TILE + at, cost)
 
 
 @inline
@@ -57,9 +51,9 @@ def frame_costs(tile: Array, absent: Array, at: int, dims: int, across: Array, s
         own = (start + k) * (1 + 3 * dims)
         c0, c1 = load(across, own), load(across, own + step)
         for d in range(dims):
-            x = broadcast(tile, d * TILE + at)
-            scale0, scale1, shift0, shift1 = load_four(across, own + (1 + 2 * d) * 2 * step)
-            z0, z1 = fma(x, scale0, shift0), fma(x, scale1, shift1)
+            x, scales = broadcast(tile, d * TILE + at), own + (1 + 2 * d) * 2 * step
+            z0 = fma(x, load(across, scales), load(across, scales + 2 * step))
+            z1 = fma(x, load(across, scales + step), load(across, scales + 3 * step))
             if absent[d * TILE + at]:
                 mends = own + (1 + 2 * dims + d) * 2 * step
                 z0, z1 = add(load(across, mends), z0), add(load(across, mends + step), z1)
@@ -97,22 +91,19 @@ def score(
 @inline
 def _gather(tile: Array, absent: Array, missing: bool, terms: Array, k: int, shares: Array, running: Array) -> None:
     """Add to one component's sums of 1, z and z², each frame weighted by the component's share of it."""
-    dims, zero = len(tile) // TILE, fill(tile, 0)
+    dims, zero = len(tile) // TILE, widen(fill(tile, 0))
     own, slot = k * (1 + 3 * dims), k * (1 + 2 * dims)
     for at in range(0, TILE, 4 * width(tile)):
-        weights = load_four(shares, k * TILE + at)
-        add_into(running, slot, add(add(weights[0], weights[1]), add(weights[2], weights[3])))
+        weights = load_wide(shares, k * TILE + at)
+        add_into(running, slot, weights)
         for d in range(dims):
-            scale, shift = broadcast(terms, own + 1 + 2 * d), broadcast(terms, own + 2 + 2 * d)
-            firsts = seconds = zero
-            for v in range(4):
-                place = d * TILE + at + v * width(tile)
-                z = fma(load(tile, place), scale, shift)
-                if missing:  # a missing reading is expected at the mean, with the present variance
-                    z = if_less(zero, load(absent, place), zero, z)
-                    seconds = fma(multiply(load(absent, place), weights[v]), fill(tile, HALF_BIT), seconds)
-                weighted = multiply(weights[v], z)
-                firsts, seconds = add(firsts, weighted), fma(weighted, z, seconds)
+            z = fma(load_wide(tile, d * TILE + at), term(terms, own + 1 + 2 * d), term(terms, own + 2 + 2 * d))
+            firsts = multiply(weights, z)
+            seconds = multiply(firsts, z)
+            if missing:  # a missing reading is expected at the mean, with the present variance
+                gaps = load_wide(absent, d * TILE + at)
+                firsts = if_less(zero, gaps, zero, firsts)
+                seconds = if_less(zero, gaps, multiply(weights, fill(zero, HALF_BIT)), seconds)
             add_into(running, slot + 1 + d, firsts)
             add_into(running, slot + 1 + dims + d, seconds)
 

@@ -7,7 +7,7 @@ then U's rows in pairs, each pair interleaved. A column of zeros makes the numbe
 import numpy as np
 
 from framefold.kernels import Doubles, Doubles2, Longs, Out, inline
-from framefold.kernels.lanes import add, broadcast, fill, fma, load, multiply, store, subtract, width
+from framefold.kernels.lanes import broadcast, fill, fma, load, load_wide, multiply, store, subtract, width
 from framefold.kernels.tiles import TILE, load_tile
 from framefold.mixtures.marginals import GROUP, Gaps, find_gaps, room_for_gaps, solve
 from framefold.mixtures.steps import (
@@ -18,9 +18,8 @@ from framefold.mixtures.steps import (
     flush,
     in_both_precisions,
     in_data_units,
-    load_four,
     mix,
-    store_four,
+    term,
     to_posteriors,
     turn,
 )
@@ -42,10 +41,8 @@ def _deviate(
     dims = len(tile) // TILE
     means = k * _size(dims)[1] + 1
     for d in range(dims):
-        mean = broadcast(terms, means + d)
-        for v in range(TILE // width(tile)):
-            at = d * TILE + v * width(tile)
-            store(deviations, at, subtract(load(tile, at), mean))
+        for at in range(0, TILE, 4 * width(tile)):
+            store(deviations, d * TILE + at, subtract(load_wide(tile, d * TILE + at), term(terms, means + d)))
     if missing:
         for row in range(rows if k % GROUP == 0 else 0):
             solve(tile, row, precisions, k // GROUP, gaps)
@@ -60,19 +57,14 @@ def _tile_costs(
     """Component k's costs, with a frame to a lane."""
     even, size = _size(len(deviations) // TILE)
     for at in range(0, TILE, 4 * width(terms)):
-        c0 = c1 = c2 = c3 = broadcast(terms, k * size)
-        own = k * size + 1 + even
+        cost, own = term(terms, k * size), k * size + 1 + even
         for pair in range(2, even + 2, 2):
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = fill(terms, 0)
+            upper = lower = fill(cost, 0)
             for d in range(pair):
-                upper, lower = broadcast(terms, own + 2 * d), broadcast(terms, own + 2 * d + 1)
-                x0, x1, x2, x3 = load_four(deviations, d * TILE + at)
-                a0, a1, a2, a3 = fma(x0, upper, a0), fma(x1, upper, a1), fma(x2, upper, a2), fma(x3, upper, a3)
-                b0, b1, b2, b3 = fma(x0, lower, b0), fma(x1, lower, b1), fma(x2, lower, b2), fma(x3, lower, b3)
-            c0, c1, c2, c3 = fma(a0, a0, c0), fma(a1, a1, c1), fma(a2, a2, c2), fma(a3, a3, c3)
-            c0, c1, c2, c3 = fma(b0, b0, c0), fma(b1, b1, c1), fma(b2, b2, c2), fma(b3, b3, c3)
-            own += 2 * pair
-        store_four(costs, slot * TILE + at, c0, c1, c2, c3)
+                x = load_wide(deviations, d * TILE + at)
+                upper, lower = fma(x, term(terms, own + 2 * d), upper), fma(x, term(terms, own + 2 * d + 1), lower)
+            cost, own = fma(lower, lower, fma(upper, upper, cost)), own + 2 * pair
+        store(costs, slot * TILE + at, cost)
     for row in range(rows if missing else 0):
         costs[slot * TILE + row] += gaps.costs[row * GROUP + k % GROUP]
 
@@ -92,9 +84,9 @@ def _frame_costs(tile: Array, row: int, across: Array, deviations: Array, costs:
         for pair in range(2, even + 2, 2):
             a0 = a1 = b0 = b1 = fill(tile, 0)
             for d in range(pair):
-                upper0, upper1, lower0, lower1 = load_four(across, own + d * 4 * step)
-                x0, x1 = load(deviations, d * TILE), load(deviations, d * TILE + step)
-                a0, a1, b0, b1 = fma(x0, upper0, a0), fma(x1, upper1, a1), fma(x0, lower0, b0), fma(x1, lower1, b1)
+                x0, x1, at = load(deviations, d * TILE), load(deviations, d * TILE + step), own + d * 4 * step
+                a0, a1 = fma(x0, load(across, at), a0), fma(x1, load(across, at + step), a1)
+                b0, b1 = fma(x0, load(across, at + 2 * step), b0), fma(x1, load(across, at + 3 * step), b1)
             c0, c1 = fma(b0, b0, fma(a0, a0, c0)), fma(b1, b1, fma(a1, a1, c1))
             own += pair * 4 * step
         store(costs, k, c0)
@@ -149,16 +141,13 @@ def _gather(deviations: Array, dims: int, k: int, shares: Array, running: Array)
     """Add to one component's sums of 1, the deviations and the lower triangle of their products."""
     slot = k * (1 + dims + dims * (dims + 1) // 2)
     for at in range(0, TILE, 4 * width(shares)):
-        w0, w1, w2, w3 = load_four(shares, k * TILE + at)
-        add_into(running, slot, add(add(w0, w1), add(w2, w3)))
+        weights = load_wide(shares, k * TILE + at)
+        add_into(running, slot, weights)
         for i in range(dims):
-            x0, x1, x2, x3 = load_four(deviations, i * TILE + at)
-            a0, a1, a2, a3 = multiply(w0, x0), multiply(w1, x1), multiply(w2, x2), multiply(w3, x3)
-            add_into(running, slot + 1 + i, add(add(a0, a1), add(a2, a3)))
+            weighted, row = multiply(weights, load_wide(deviations, i * TILE + at)), slot + 1 + dims + i * (i + 1) // 2
+            add_into(running, slot + 1 + i, weighted)
             for j in range(i + 1):
-                x0, x1, x2, x3 = load_four(deviations, j * TILE + at)
-                place = (slot + 1 + dims + i * (i + 1) // 2 + j) * width(shares)
-                store(running, place, fma(a3, x3, fma(a2, x2, fma(a1, x1, fma(a0, x0, load(running, place))))))
+                add_into(running, row + j, multiply(weighted, load_wide(deviations, j * TILE + at)))
 
 
 @inline

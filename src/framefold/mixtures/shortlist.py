@@ -92,7 +92,7 @@ def _score(
                 own = costs[place * padded : (place + 1) * padded]
                 frame_costs(tile, absent, row, dims, across, best[first + row, place] * padded, own)
             for at in range(0, padded, width(across)):
-                store(costs, at, mixed(costs, count, padded, at))
+                store(costs, at, mixed(costs, count, padded, at, fill(costs, 0)))
             for c in range(out.shape[1]):
                 bits[c * TILE + row] = costs[c]
         in_data_units(bits, offset, columns[2], missing, absent, shrunk, out[first : first + rows])

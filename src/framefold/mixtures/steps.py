@@ -13,16 +13,21 @@ import numpy as np
 from framefold.kernels import Doubles, Doubles2, Of, inline, kernel
 from framefold.kernels.lanes import (
     add,
+    broadcast,
     divide,
     exp2,
     fill,
+    fold,
     if_less,
     load,
+    load_like,
+    load_wide,
     log2,
     minimum,
     multiply,
     store,
     subtract,
+    widen,
     width,
 )
 from framefold.kernels.tiles import TILE
@@ -53,24 +58,15 @@ def in_both_precisions(function: Callable[..., Any]) -> dict[Any, Callable[..., 
 
 
 @inline
-def load_four(array: Array, at: int) -> tuple[Any, Any, Any, Any]:
-    step = width(array)
-    return load(array, at), load(array, at + step), load(array, at + 2 * step), load(array, at + 3 * step)
+def term(terms: Array, index: int) -> Any:
+    """One term in wide lanes."""
+    return widen(broadcast(terms, index))
 
 
 @inline
-def store_four(array: Array, at: int, a: Any, b: Any, c: Any, d: Any) -> None:
-    step = width(array)
-    store(array, at, a)
-    store(array, at + step, b)
-    store(array, at + 2 * step, c)
-    store(array, at + 3 * step, d)
-
-
-@inline
-def add_into(sums: Array, slot: int, lanes: Any) -> None:
-    at = slot * width(sums)
-    store(sums, at, add(load(sums, at), lanes))
+def add_into(running: Array, slot: int, wide: Any) -> None:
+    at = slot * width(running)
+    store(running, at, add(load(running, at), fold(wide)))
 
 
 @inline
@@ -97,48 +93,50 @@ def turn(lone: Array, start: int, count: int, rows: int, costs: Array) -> None:
 
 
 @inline
-def _least(costs: Array, count: int, stride: int, at: int) -> Any:
-    least = fill(costs, np.inf)
+def _least(costs: Array, count: int, stride: int, at: int, like: Any) -> Any:
+    least = fill(like, np.inf)
     for k in range(count):
-        least = minimum(load(costs, k * stride + at), least)
+        least = minimum(load_like(like, costs, k * stride + at), least)
     return least
 
 
 @inline
-def mixed(costs: Array, count: int, stride: int, at: int) -> Any:
-    """log2 of the summed densities of `count` components that lie `stride` apart, for the lanes from `at`."""
-    least = _least(costs, count, stride, at)
-    mass = fill(costs, 0)
+def mixed(costs: Array, count: int, stride: int, at: int, like: Any) -> Any:
+    """log2 of the summed densities of `count` components that lie `stride` apart, in lanes `like` these from `at`."""
+    least, mass = _least(costs, count, stride, at, like), fill(like, 0)
     if count == 1:
         return subtract(mass, least)
     for k in range(count):
-        mass = add(mass, exp2(subtract(least, load(costs, k * stride + at))))
+        mass = add(mass, exp2(subtract(least, load_like(like, costs, k * stride + at))))
     return subtract(log2(mass), least)
 
 
 @inline
 def mix(costs: Array, count: int, rows: int, bits: Array, index: int) -> None:
     """Put the log2 density of a mixture for each frame in `bits[index * TILE + row]`."""
-    for at in range(0, rows, width(costs)):
-        store(bits, index * TILE + at, mixed(costs, count, TILE, at))
+    if rows <= LONE:
+        store(bits, index * TILE, mixed(costs, count, TILE, 0, fill(costs, 0)))
+    else:
+        for at in range(0, TILE, 4 * width(costs)):
+            store(bits, index * TILE + at, mixed(costs, count, TILE, at, widen(fill(costs, 0))))
 
 
 @inline
 def to_posteriors(costs: Array, count: int, rows: int, bits: Array) -> None:
     """Replace costs with each component's share of each frame, and put the frame's log2 density in `bits`."""
-    zero = fill(costs, 0)
+    zero = widen(fill(costs, 0))
     for row in range(TILE):
         bits[row] = row < rows
-    for at in range(0, TILE, width(costs)):
-        least, mass = _least(costs, count, TILE, at), zero
+    for at in range(0, TILE, 4 * width(costs)):
+        least, mass = _least(costs, count, TILE, at, zero), zero
         for k in range(count):
-            behind = subtract(least, load(costs, k * TILE + at))
-            density = if_less(fill(costs, -40), behind, exp2(behind), zero)  # less would lead to slow denormals
+            behind = subtract(least, load_wide(costs, k * TILE + at))
+            density = if_less(fill(zero, -40), behind, exp2(behind), zero)  # less would lead to slow denormals
             store(costs, k * TILE + at, density)
             mass = add(mass, density)
-        each = if_less(zero, mass, divide(load(bits, at), mass), zero)
+        each = if_less(zero, mass, divide(load_wide(bits, at), mass), zero)
         for k in range(count):
-            store(costs, k * TILE + at, multiply(load(costs, k * TILE + at), each))
+            store(costs, k * TILE + at, multiply(load_wide(costs, k * TILE + at), each))
         store(bits, at, subtract(log2(mass), least))
 
 
