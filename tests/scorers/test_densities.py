@@ -29,10 +29,10 @@ pytestmark = pytest.mark.filterwarnings("error")
 @every_density
 @pytest.mark.parametrize("dims", [1, 4, 11])
 def test_scores_agree_with_scipy_with_and_without_missing_readings(scorer, dims):
-    frames, labels = clusters(dims, dims=dims)
+    frames, labels = clusters(dims, dims=dims, classes=6, per_class=2)
     frames = frames * np.logspace(-3, 4, dims) + 1e4
     trained = Trained(scorer, frames, labels)
-    frames = np.vstack([frames[:70], with_gaps(frames[:20], 0.3)])
+    frames = np.vstack([frames[:70], with_gaps(frames[:8], 0.3)])
     assert_close(trained.score(frames), log_densities(trained.fitted.mixtures, frames))
 
 
@@ -115,14 +115,14 @@ def test_classes_that_are_all_degenerate_are_told_apart(scorer):
 @every_scorer
 def test_a_class_with_no_frames_is_impossible(scorer):
     frames, labels = clusters(2, classes=2)
-    scores = Trained(scorer, frames, labels * 2, classes=4).score(frames)
-    assert (scores[:, [1, 3]] == -np.inf).all()
-    assert_close(scores[:, [0, 2]], Trained(scorer, frames, labels).score(frames))
+    scores = Trained(scorer, frames, labels * 2 + 1, classes=6).score(frames)
+    assert (scores[:, [0, 2, 4, 5]] == -np.inf).all()
+    assert_close(scores[:, [1, 3]], Trained(scorer, frames, labels).score(frames))
 
 
 @every_density
 def test_a_reading_of_1e30_is_scored_truly(scorer):
-    frames, labels = clusters(3)
+    frames, labels = clusters(3, classes=6, per_class=2)
     trained = Trained(scorer, frames, labels)
     frames = frames[:8].copy()
     frames[2, 1], frames[4, :2], frames[6, 3:] = 1e30, (-1e30, 1e29), (1e30, np.nan)
@@ -132,7 +132,7 @@ def test_a_reading_of_1e30_is_scored_truly(scorer):
 @every_scorer
 @pytest.mark.parametrize("reading", [1e30, -1e200, np.finfo(float).max])
 def test_no_reading_gives_nan(scorer, reading):
-    frames, labels = clusters(3)
+    frames, labels = clusters(3, classes=6, per_class=2)
     wild = frames.copy()
     wild[0, 0], wild[1] = reading, reading
     for learnt in (frames, wild):

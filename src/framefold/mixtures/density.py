@@ -17,13 +17,13 @@ _SMALL = 256  # single Gaussians with no more terms than this in all are about a
 class Density:
     """Mixtures, ready to give the log density of the readings that each frame has."""
 
-    def __init__(self, mixtures: Mixtures) -> None:
+    def __init__(self, mixtures: Mixtures, reach: float = REACH) -> None:
         self.mixtures = mixtures
         self.classes, components, self.dims = mixtures.means.shape
         edges = np.concatenate([[0], (mixtures.weights > 0).sum(1).cumsum()])
         if not edges[-1]:
             raise DataError(NO_FRAMES)
-        packed = pack(mixtures, 0 if components == 1 and mixtures.covariances.size <= _SMALL else REACH)
+        packed = pack(mixtures, 0 if components == 1 and mixtures.covariances.size <= _SMALL else reach)
         self._kernel = (full if mixtures.full else diagonal).score[packed.terms.dtype]
         self._arguments = (
             packed.columns,

@@ -10,6 +10,7 @@ from framefold.mixtures.learning import Learning
 from framefold.mixtures.memory import Memory
 from framefold.mixtures.moments import Moments, share
 from framefold.mixtures.priors import Means
+from framefold.mixtures.shared import SharedDensity
 from framefold.mixtures.spread import Spread, floored, shrinkage_for, shrunk
 from framefold.parts import Array, Arrays, Examples, Growth, Scorer, Task
 from framefold.parts.base import refusal
@@ -54,7 +55,8 @@ class Gaussian(Means, Scorer):
             )
         own = Moments(*(array[:, 0] for array in components))
         covariances = np.broadcast_to(self._covariances(own, spread), own.scatter.shape)
-        return Density(self.gaussians(own.counts, own.means, covariances, spread.used))
+        density = SharedDensity if self.covariance == "shared" else Density
+        return density(self.gaussians(own.counts, own.means, covariances, spread.used))
 
     def score(self, fitted: Density, frames: Array) -> Array:
         return fitted.score(frames)
