@@ -1,1 +1,75 @@
-"""Decisions over sliding windows of sensor or token streams."""
+"""Decisions over sliding windows of sensor or token streams.
+
+model = framefold.fit("recipe.toml", "train.parquet")
+decisions = model.stream().push(batch)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from framefold.errors import (
+    DataError,
+    FileError,
+    FramefoldError,
+    FramefoldWarning,
+    PluginError,
+    RecipeError,
+    RowError,
+    StreamError,
+)
+
+if TYPE_CHECKING:
+    from framefold.evaluation.metrics import Evaluation
+    from framefold.fitting import fit, fit_sequences
+    from framefold.model import Model, load
+    from framefold.output import Decision
+    from framefold.recipe import Recipe
+    from framefold.stream import Stats, Stream
+    from framefold.windows.causes import Rejection
+
+# These are imported when first used, so that `framefold --help` does not wait for Numba and Arrow.
+_HOMES = {
+    "Decision": "output",
+    "Evaluation": "evaluation.metrics",
+    "Model": "model",
+    "Recipe": "recipe",
+    "Rejection": "windows.causes",
+    "Stats": "stream",
+    "Stream": "stream",
+    "fit": "fitting",
+    "fit_sequences": "fitting",
+    "load": "model",
+}
+
+__all__ = [
+    "DataError",
+    "Decision",
+    "Evaluation",
+    "FileError",
+    "FramefoldError",
+    "FramefoldWarning",
+    "Model",
+    "PluginError",
+    "Recipe",
+    "RecipeError",
+    "Rejection",
+    "RowError",
+    "Stats",
+    "Stream",
+    "StreamError",
+    "fit",
+    "fit_sequences",
+    "load",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("framefold")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'framefold' has no attribute {name!r}")
+    return globals().setdefault(name, getattr(import_module(f"framefold.{_HOMES[name]}"), name))
+
+
+def __dir__() -> list[str]:
+    return __all__

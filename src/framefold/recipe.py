@@ -180,6 +180,10 @@ class Recipe(Settings):
         return self.input.burst or ()
 
     @property
+    def text_columns(self) -> tuple[str, ...]:
+        return tuple({name: 0 for each in self.branches if each.frames.reads == "text" for name in each.frames.inputs})
+
+    @property
     def kept_columns(self) -> tuple[str, ...]:
         """The columns whose value in a window's last row is needed."""
         return self.input.keep
@@ -210,6 +214,17 @@ class Recipe(Settings):
         if any(name in tables for name in _BRANCH_TABLES) and len(self.branches) == 1:
             tables["branches"] = [dict(self.branches[0]) | {n: tables.pop(n) for n in _BRANCH_TABLES if n in tables}]
         return Recipe(**{**dict(self), **tables})
+
+    def adjusted(self, **tables: Any) -> "Recipe":
+        """With some tables replaced or, where they name no `kind`, with just those settings changed."""
+        changes = {
+            name: dict(getattr(self, name)) | dict(table)
+            if isinstance(table, Mapping) and "kind" not in table
+            else table
+            for name, table in tables.items()
+            if table is not None
+        }
+        return self.replace(**changes) if changes else self
 
     def to_toml(self) -> str:
         tables = self.tables()

@@ -3,6 +3,7 @@
 from framefold.frames.categorical import Categorical
 from framefold.frames.characters import Characters
 from framefold.frames.convolutions import Convolutions
+from framefold.frames.numeric import Numeric
 from framefold.frames.segments import Segments
 from framefold.frames.tokens import Tokens
 from framefold.frames.words import Words
@@ -11,4 +12,4 @@ from framefold.parts import Part, hookimpl
 
 @hookimpl
 def framefold_parts() -> list[type[Part]]:
-    return [Categorical, Characters, Convolutions, Segments, Tokens, Words]
+    return [Categorical, Characters, Convolutions, Numeric, Segments, Tokens, Words]

@@ -1,12 +1,13 @@
 """Batches of a handy size that know where their rows came from."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from framefold.errors import RowError
+from framefold.errors import DataError, RowError
 from framefold.logs.tables import joined
 from framefold.parts import Array
 
@@ -35,6 +36,16 @@ class Chunk(NamedTuple):
     def placed(self, error: RowError) -> RowError:
         """An error about a row of the batch, moved to its place in the source."""
         return RowError(self.place(error.row), error.cause, error.problem, self.source)
+
+    @contextmanager
+    def placing(self) -> Iterator[None]:
+        """Within this, an error about the batch gets its place in the source."""
+        try:
+            yield
+        except RowError as error:
+            raise self.placed(error) from None
+        except DataError as error:
+            raise DataError(f"{self.source}: {error}" if self.source else str(error)) from None
 
     def slice(self, start: int, stop: int) -> "Chunk":
         rows = None if self.rows is None else self.rows[start:stop]

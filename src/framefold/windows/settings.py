@@ -156,3 +156,5 @@ class Limits(Settings):
     """Rows waiting for `lateness` to pass, over all keys."""
     row_bytes: PositiveInt = 16 * 2**20
     """Bytes of text, or of a burst, in one row."""
+    training_bytes: PositiveInt = 2**30
+    """Bytes of rows that fit and evaluate hold. From a larger log they take a seeded sample of stretches."""

@@ -1,0 +1,72 @@
+"""A fitted branch: a track into the engine, and the accumulator that finishes what comes out."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from framefold import checks
+from framefold.admit.forms import Forms
+from framefold.parts import Array, Arrays, Finished, Label, Ragged, Reducing, Summing, unnest
+from framefold.recipe import Branch
+from framefold.tracks import Framer, Lifter, Reader
+from framefold.windows.slots import offsets_of
+from framefold.windows.totals import Sums
+
+
+class FittedBranch:
+    def __init__(self, settings: Branch, arrays: Arrays, reader: Reader) -> None:
+        self.settings, self.arrays, self.reader = settings, arrays, reader
+        self.accumulator = accumulator = settings.accumulator
+        self.weight = settings.weight or 1.0
+        self.fitted = accumulator.prepare(unnest("accumulator", arrays), reader.task(accumulator.reads))
+        lift = partial(accumulator.lift, self.fitted) if isinstance(accumulator, Summing) else None
+        self.track = track = Lifter(reader, accumulator, lift)
+        self._classes = len(reader.classes)
+        self.log_prior = accumulator.log_prior(self.fitted)
+        if self.log_prior is not None:
+            self.log_prior = checks.scores(accumulator, "log_prior", self.log_prior[None], 1, self._classes)[0]
+
+        self._vector_size: int | None = None
+        example = track.example
+        if not track.retains and example.ndim == 1:
+            example = (np.arange(track.width) == example[:, None]).astype(np.float64)
+        self.example = self._finish(Ragged(example, np.arange(2)) if track.retains else example, np.ones(1, np.int64))
+        """How one window is finished."""
+        self._vector_size = None if self.example.vector is None else self.example.vector.shape[1]
+
+    @classmethod
+    def load(cls, settings: Branch, arrays: Arrays, forms: Forms, classes: tuple[Label, ...]) -> "FittedBranch":
+        framer = Framer(settings.frames, unnest("frames", arrays), forms)
+        return cls(settings, arrays, Reader(framer, settings.scorer, unnest("scorer", arrays), classes))
+
+    def finish(self, sums: Sums) -> Finished:
+        """A window without evidence gets zeros."""
+        if sums.frames.all():
+            return self._finish(sums.totals, sums.frames)
+        some = np.flatnonzero(sums.frames)
+        whole = [None if part is None else np.zeros((len(sums.frames), part.shape[1])) for part in self.example]
+        if len(some):
+            frames = sums.frames[some]
+            totals = Ragged(sums.totals.values, offsets_of(frames)) if self.track.retains else sums.totals[some]
+            for target, part in zip(whole, self._finish(totals, frames), strict=True):
+                if target is not None:
+                    target[some] = part
+        return Finished(*whole)  # type: ignore[arg-type]
+
+    def _finish(self, added: Any, frames: Array) -> Finished:
+        part, count = self.accumulator, len(frames)
+        if isinstance(part, Reducing):
+            method, result = "reduce", part.reduce(self.fitted, added)
+        elif isinstance(part, Summing):
+            method, result = "finish", part.finish(self.fitted, self.track.totals(added), frames)
+        else:
+            raise checks.blame(part, "class", "should derive from Summing or Reducing")
+        if not isinstance(result, Finished):
+            return Finished(checks.scores(part, method, result, count, self._classes))
+        scores, vector, tiebreak = result
+        return Finished(
+            checks.scores(part, method, scores, count, self._classes),
+            None if vector is None else checks.scores(part, method, vector, count, self._vector_size),
+            None if tiebreak is None else checks.scores(part, method, tiebreak, count, self._classes),
+        )

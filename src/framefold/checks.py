@@ -1,0 +1,104 @@
+"""Checking what a part returns, before a kernel or a user sees it."""
+
+from typing import Any
+
+import numpy as np
+
+from framefold.errors import PluginError
+from framefold.kernels import Doubles2, Flags, Ints, Out, kernel
+from framefold.parts import Array, Layout, Part, Ragged
+
+
+def blame(part: Part, method: str, problem: str) -> PluginError:
+    return PluginError(f'the {part.role} "{part.kind}": `{method}` {problem}. Mend it, or tell its author.')
+
+
+def matrix(part: Part, method: str, values: Any, rows: int, width: int | None) -> Array:
+    """Real numbers of this shape, as contiguous float64. A width of None is any."""
+    if type(values) is not np.ndarray or values.dtype.kind not in "fiub":
+        raise blame(part, method, f"should return a NumPy array of numbers, and returned {_described(values)}")
+    if values.ndim != 2 or len(values) != rows or width not in (None, values.shape[1]):
+        raise blame(part, method, f"should return the shape ({rows}, {width or 'any'}), and returned {values.shape}")
+    return np.ascontiguousarray(values, np.float64)
+
+
+def scores(part: Part, method: str, values: Any, rows: int, width: int | None) -> Array:
+    checked = matrix(part, method, values, rows, width)
+    if not all_below_infinity(checked):
+        raise blame(part, method, "returned NaN or +inf")
+    return checked
+
+
+def codes(part: Part, method: str, values: Any, shape: tuple[int, ...], least: int, count: int) -> Array:
+    """Whole numbers from `least` to below `count`, as contiguous int32."""
+    if type(values) is not np.ndarray or values.dtype.kind not in "iu" or values.shape != shape:
+        raise blame(
+            part, method, f"should return whole numbers of the shape {shape}, and returned {_described(values)}"
+        )
+    if values.dtype != np.int32:
+        values = values.clip(None, count).astype(np.int64).clip(least - 1).astype(np.int32)
+    checked = np.ascontiguousarray(values)
+    if not all_within(checked.reshape(-1), least, count):
+        raise blame(part, method, f"returned a code outside {least} to {count - 1}")
+    return checked
+
+
+def frames(part: Part, made: Any, count: int, layout: Layout) -> tuple[Array, Array | None]:
+    """The frames made of `count` rows, and each row's offset if they are ragged."""
+    offsets = None
+    if isinstance(made, Ragged):
+        made, offsets = made.values, np.ascontiguousarray(made.offsets, np.int64)
+        if (
+            offsets.shape != (count + 1,)
+            or offsets[0]
+            or offsets[-1] != len(made)
+            or (offsets[1:] < offsets[:-1]).any()
+        ):
+            raise blame(part, "make", f"should return {count + 1} offsets that rise from 0 to the number of frames")
+        count = len(made)
+    if layout.kind == "numbers":
+        return matrix(part, "make", made, count, layout.size), offsets
+    if layout.kind == "tokens":
+        return codes(part, "make", made, (count,), -1, layout.size), offsets
+    checked = codes(part, "make", made, (count, layout.size), -1, max(layout.levels))
+    if (checked >= np.array(layout.levels)).any():
+        raise blame(part, "make", "returned a level that its layout does not have")
+    return checked, offsets
+
+
+def _described(value: Any) -> str:
+    return f"{value.dtype} {value.shape}" if isinstance(value, np.ndarray) else type(value).__name__
+
+
+@kernel
+def all_below_infinity(values: Doubles2) -> bool:
+    below = True
+    for value in values.flat:
+        below &= value < np.inf
+    return below
+
+
+@kernel
+def all_within(values: Ints, least: int, count: int) -> bool:
+    within = True
+    for i in range(len(values)):
+        within &= (values[i] >= np.int32(least)) & (values[i] < np.int32(count))
+    return within
+
+
+@kernel
+def count_missing(values: Doubles2) -> int:
+    missing = 0
+    for value in values.flat:
+        missing += not abs(value) < np.inf
+    return missing
+
+
+@kernel
+def mark_usable(values: Doubles2, least: int, lowest: float, usable: Out[Flags]) -> None:
+    """Which frames have at least `least` values that are from `lowest` to below infinity."""
+    for i in range(len(values)):
+        present = 0
+        for j in range(values.shape[1]):
+            present += (values[i, j] >= lowest) & (values[i, j] < np.inf)
+        usable[i] = present >= least

@@ -1,0 +1,77 @@
+"""Making a model from a recipe and labelled data."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from framefold import sequences as plain
+from framefold.errors import DataError, FramefoldWarning
+from framefold.manifest import Training
+from framefold.model import Model
+from framefold.recipe import Recipe, RecipeSource
+from framefold.training.collecting import Progress, collect
+from framefold.training.finishing import finish
+from framefold.training.learning import learn, with_classes
+
+
+def fit(
+    recipe: RecipeSource,
+    data: Any,
+    *,
+    labels: Any = None,
+    plugins: Iterable[object] = (),
+    progress: Progress | None = None,
+) -> Model:
+    """Fit a recipe (a TOML file, a dict or a `Recipe`) to a log (paths, or any table that Arrow can take).
+
+    `labels` is a table of (key, from, to, label) intervals, for a log that has no label column.
+    """
+    plugins = tuple(plugins)
+    recipe = Recipe.read(recipe, plugins)
+    corpus = collect(recipe, data, None, labels, plugins, progress)
+    if len(corpus) < corpus.rows_read:
+        sample = f"a seeded sample of {len(corpus):,} of the log's {corpus.rows_read:,} rows"
+        warnings.warn(f"fitting on {sample}. To use more, raise limits.training_bytes.", FramefoldWarning, stacklevel=2)
+    corpus = with_classes(recipe, corpus, labels is not None or bool(recipe.input.label))
+    if progress:
+        progress("Fitting", 0, None)
+    return Model(finish(recipe, corpus, learn(recipe, corpus), progress), Training.on(corpus), plugins)
+
+
+def fit_sequences(
+    sequences: Iterable[Any],
+    labels: Sequence[Any] | Any,
+    *,
+    groups: Sequence[Any] | Any = None,
+    plugins: Iterable[object] = (),
+    **tables: Any,
+) -> Model:
+    """Fit to a list of (steps, columns) arrays, of texts or of token lists, with a label for each.
+
+    Arrays get a mixture of Gaussians, and text naive Bayes over its words. Any table of a recipe can be given
+    instead, as `scorer={"kind": "vq"}`; `frames` needs no columns.
+    """
+    sequences = plain.listed(sequences)
+    frames, widths = plain.frames_for(sequences)
+    log = plain.as_log(sequences, widths, [] if widths else ["text"])
+    given = {"key": plain.KEY}
+    for name, each in ((plain.LABEL, labels), ("group", groups)):
+        if each is not None:
+            if len(each := plain.listed(each)) != len(sequences):
+                raise DataError(f"there are {len(sequences):,} sequences and {len(each):,} {name}s. Give each one.")
+            log, given[name] = log.append_column(name, _column(each, name).take(log[plain.KEY])), name
+    chosen = tables.pop("frames", {})
+    defaults = {"input": given, "window": {"kind": "sequence" if widths else "row"}}
+    if "branches" not in tables:
+        defaults["frames"] = frames | ({"kind": chosen} if isinstance(chosen, str) else chosen)
+        defaults |= {"scorer": {"kind": "gmm"}} if widths and "accumulator" not in tables else {}
+    return fit(defaults | tables, log, plugins=plugins)
+
+
+def _column(values: list[Any], name: str) -> Any:
+    try:
+        return pa.array(values, from_pandas=True)
+    except pa.ArrowException as error:
+        raise DataError(f"the {name}s should all be of one type: {error}.") from None

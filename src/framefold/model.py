@@ -1,0 +1,217 @@
+"""A fitted model, and all that can be done with one."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from framefold import sequences as plain
+from framefold.admit.forms import Forms
+from framefold.admit.refusals import OnRejected
+from framefold.archive import MODEL, SNAPSHOT
+from framefold.atomic import written_whole
+from framefold.errors import FileError, RecipeError, RowError
+from framefold.evaluation.metrics import Evaluation, evaluate
+from framefold.logs.reading import Chunk, read
+from framefold.manifest import Manifest, Training
+from framefold.parts import Array, Label
+from framefold.pipeline import Pipeline
+from framefold.recipe import Recipe
+from framefold.scoring import frame_scores
+from framefold.stream import Stream
+from framefold.training.collecting import Progress, collect
+from framefold.training.corpus import Corpus
+from framefold.training.finishing import refinish
+from framefold.training.learning import bare_pipeline, joined_classes, relearn, with_classes
+from framefold.windows.causes import Rejection
+
+Table = Mapping[str, Any] | None
+
+
+class Model:
+    """Made by `fit` or `load`. It never changes, so any number of threads and streams can share one."""
+
+    def __init__(self, pipeline: Pipeline, training: Training, plugins: Iterable[object] = ()) -> None:
+        self.pipeline, self.plugins = pipeline, tuple(plugins)
+        self.training = training
+        """What it was fitted on."""
+
+    @property
+    def classes(self) -> list[Label]:
+        """The labels, sorted."""
+        return list(self.pipeline.classes)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.pipeline.recipe
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The checksum of its file."""
+        return bytes(self._packed()[-1]).hex()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, whole or not at all."""
+        with written_whole(path) as file:
+            file.writelines(self._packed())
+
+    def to_bytes(self) -> bytes:
+        """What `save` writes, which `load` also takes."""
+        return b"".join(self._packed())
+
+    def stream(
+        self,
+        window: Table = None,
+        columns: Mapping[str, str] | None = None,
+        on_rejected: OnRejected | None = None,
+        snapshot: bytes | None = None,
+        limits: Table = None,
+    ) -> Stream:
+        """A new stream, or one restored from a snapshot.
+
+        `window` and `limits` replace those tables of the recipe, or without a `kind`, just the settings given.
+        `columns` maps the recipe's names to the data's. With `on_rejected`, a row that cannot be used is passed
+        to it as a `Rejection`, and the rest are taken; without, it raises `RowError` and nothing is taken.
+        """
+        recipe = self.recipe.adjusted(window=window, limits=limits)
+        if snapshot is None:
+            return Stream(self.pipeline, self.fingerprint, recipe, columns, on_rejected)
+        if not isinstance(snapshot, bytes | bytearray | memoryview):
+            raise FileError(f"snapshot: expected the bytes that `snapshot()` gave, found {type(snapshot).__name__}.")
+        with SNAPSHOT.opened(snapshot, "snapshot") as (header, arrays):
+            saved = recipe.adjusted(window=header["window"])
+            if header["model"] == self.fingerprint and (window is None or saved.window == recipe.window):
+                return Stream(self.pipeline, self.fingerprint, saved, columns, on_rejected, (header, arrays))
+        other = "window" if header["model"] == self.fingerprint else "model"
+        raise FileError(
+            f"snapshot: it was taken with another {other}. Restore it with that one, or start a new stream."
+        )
+
+    def replay(
+        self,
+        data: Any,
+        window: Table = None,
+        columns: Mapping[str, str] | None = None,
+        on_rejected: OnRejected | None = None,
+        limits: Table = None,
+    ) -> Any:
+        """The decisions over a log, flushed at its end, as a `pyarrow.RecordBatchReader`."""
+        batches = self._replayed(data, on_rejected, window=window, columns=columns, limits=limits)
+        first = next(batches)
+        return pa.RecordBatchReader.from_batches(first.schema, filter(len, chain([first], batches)))
+
+    def predict(self, sequences: Any) -> list[Label | None]:
+        """A label for each array or text, taken whole; None where it is undecided."""
+        sequences = plain.listed(sequences)
+        if not sequences:
+            return []
+        log = plain.as_log(sequences, self._whole.forms.widths, self._whole.recipe.text_columns)
+        stream = Stream(self._whole, "", self._whole.recipe)
+        stream.push(log)
+        decisions = stream.flush()
+        labels = dict(zip(decisions["key"].to_pylist(), decisions["label"].to_pylist(), strict=True))
+        return [labels.get(place) for place in range(len(sequences))]
+
+    def score_frames(self, data: Any, branch: int = 0) -> Array:
+        """(frames, classes) log-likelihoods in the data's own units, in order of row. A missing frame has zeros."""
+        return frame_scores(self.pipeline, branch, data, self.plugins)
+
+    def evaluate(
+        self, data: Any, labels: Any = None, window: Table = None, progress: Progress | None = None
+    ) -> Evaluation:
+        """Judge the decisions over a labelled log. `labels` is a table of intervals, if the log has no column."""
+        if labels is None and not self.recipe.input.label:
+            raise RecipeError("evaluate needs the truth. Set input.label in the recipe, or give a table of labels.")
+        recipe = self.recipe.adjusted(window=window)
+        return evaluate(self.pipeline, self._corpus(recipe, data, labels, progress), recipe.window)
+
+    def update(self, data: Any, labels: Any = None, forget: float = 0.0) -> "Model":
+        """A new model that has also learnt from `data`, which may have new classes. The old data is not needed.
+
+        `forget`, from 0 to below 1, is the share of its weight that all earlier data loses.
+        """
+        if not 0 <= forget < 1:
+            raise RecipeError(f"forget: expected a share from 0 to below 1, found {forget!r}.")
+        corpus = self._corpus(self.recipe, data, labels, None)
+        branches, precedence = relearn(self.pipeline, corpus, 1 - forget)
+        forms = replace(self.pipeline.forms, types={**self.pipeline.forms.types, "label": corpus.forms.types["label"]})
+        bare = bare_pipeline(self.recipe, replace(corpus, forms=forms), branches, precedence)
+        return Model(refinish(self.pipeline, corpus, bare), self.training.after(corpus), self.plugins)
+
+    def __repr__(self) -> str:
+        parts = (" → ".join(p.kind for p in (b.frames, b.scorer, b.accumulator) if p) for b in self.recipe.branches)
+        return f"<framefold.Model {' + '.join(parts)}, {len(self.classes)} classes>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load, (self.to_bytes(), self.plugins)
+
+    def _packed(self) -> list[Any]:
+        pipeline = self.pipeline
+        manifest = Manifest(
+            recipe=self.recipe.tables(), classes=pipeline.classes, training=self.training, **pipeline.forms.save()
+        )
+        return MODEL.pack(manifest.model_dump(mode="json"), pipeline.save())
+
+    @cached_property
+    def _whole(self) -> Pipeline:
+        """The same parts, over plain sequences."""
+        pipeline = self.pipeline
+        recipe = self.recipe.replace(input={"key": plain.KEY}, window={"kind": "sequence"})
+        forms = replace(pipeline.forms, types={**pipeline.forms.types, f"key/{plain.KEY}": pa.int64()})
+        return Pipeline(recipe, forms, pipeline.classes, pipeline.branches, pipeline.arrays)
+
+    def _corpus(self, recipe: Recipe, data: Any, labels: Any, progress: Progress | None) -> Corpus:
+        corpus = collect(recipe, data, self.pipeline.forms, labels, self.plugins, progress)
+        corpus = with_classes(recipe, corpus, labels is not None or bool(recipe.input.label))
+        return joined_classes(corpus, self.pipeline.classes, self.pipeline.forms.types["label"])
+
+    def _replayed(self, data: Any, on_rejected: OnRejected | None, **options: Any) -> Iterator[Any]:
+        chunk: Chunk
+
+        def reject(rejection: Rejection) -> None:
+            placed = rejection._replace(row=chunk.place(rejection.row), source=chunk.source)
+            on_rejected(placed)  # type: ignore[misc]
+
+        def reject_unread(error: RowError) -> None:
+            on_rejected(Rejection(error.row, error.cause, error.problem, {}, error.source))  # type: ignore[misc]
+
+        stream = self.stream(on_rejected=on_rejected and reject, **options)
+        recipe, unread = stream.recipe, on_rejected and reject_unread
+        how = {"settings": recipe.log, "time_unit": recipe.input.time_unit, "plugins": self.plugins}
+        for chunk in read(data, stream.needs, on_rejected=unread, **how):  # type: ignore[arg-type]
+            with chunk.placing():
+                decisions = stream.push(chunk.batch)
+            yield decisions
+        yield stream.flush()
+
+
+def load(source: str | os.PathLike[str] | bytes, plugins: Iterable[object] = ()) -> Model:
+    """A model from its file, or from that file's bytes. Loading runs no code from it."""
+    plugins = tuple(plugins)
+    place, data = ("model", source) if isinstance(source, bytes) else (str(source), _contents(Path(source)))
+    with MODEL.opened(data, place) as (header, arrays):
+        manifest = Manifest.model_validate(header)
+        try:
+            recipe = Recipe.read(manifest.recipe, plugins)
+        except RecipeError as error:
+            raise RecipeError(f"{place}: {error}") from None
+        forms = Forms.load(header, recipe)
+        pipeline = Pipeline.load(recipe, forms, manifest.classes, {name: np.array(a) for name, a in arrays.items()})
+    model = Model(pipeline, manifest.training, plugins)
+    model.fingerprint = data[-16:].hex()
+    return model
+
+
+def _contents(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            start = file.read(len(MODEL.magic))  # so that a huge log given by mistake is refused unread
+            return start + file.read() if start == MODEL.magic else start
+    except OSError as error:
+        raise FileError(f"{path}: cannot read the model: {error.strerror}. Check the path.") from None

@@ -1,0 +1,185 @@
+"""Decisions as users get them: an Arrow batch, or Python objects with the same values."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, timedelta
+from operator import attrgetter
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from framefold.admit.times import EPOCH
+from framefold.admit.values import key_array
+from framefold.parts import Array, Decisions, Label, Ragged
+from framefold.pipeline import Pipeline
+from framefold.windows.settings import Window
+from framefold.windows.slots import Cells
+
+
+class Decision(SimpleNamespace):
+    """One decision. Its attributes are the columns that `push` would give it, the kept ones too."""
+
+    key: Any
+    start_row: int
+    end_row: int
+    start_time: datetime
+    end_time: datetime
+    frames: int
+    complete: bool
+    label: Label | None
+    reason: str | None
+    confidence: float | None
+    probabilities: list[float]
+    scores: list[float]
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+
+def _wrapped(values: Array, kind: Any, valid: Array | None = None) -> Any:
+    """Arrow over NumPy's memory, which is several times quicker than `pa.array` for a few values."""
+    validity = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return pa.Array.from_buffers(kind, len(values), [validity, pa.py_buffer(np.ascontiguousarray(values))])
+
+
+class _Column:
+    """A column of numbers. Subclasses change how its values are written."""
+
+    def __init__(self, name: str, kind: Any, values: Callable[[Decisions], Any]) -> None:
+        self.name, self.kind, self.values = name, kind, values
+
+    def arrow(self, decisions: Decisions) -> Any:
+        return _wrapped(self.values(decisions), self.kind)
+
+    def python(self, decisions: Decisions) -> Any:
+        return self.values(decisions).tolist()
+
+
+class _Kept(_Column):
+    def arrow(self, decisions: Decisions) -> Any:
+        return self.values(decisions)
+
+    def python(self, decisions: Decisions) -> Any:
+        return self.arrow(decisions).to_pylist()
+
+
+class _Key(_Column):
+    def __init__(self, fields: Sequence[Any], names: Cells) -> None:
+        kind = fields[0].type if len(fields) == 1 else pa.struct(fields)
+        super().__init__("key", kind, lambda decisions: names.get(decisions.windows["slot"].astype(np.int32)))
+        self._fields = fields
+        self._parse = {pa.string(): bytes.decode, pa.int64(): int}.get(kind)
+
+    def arrow(self, decisions: Decisions) -> Any:
+        return key_array(self.values(decisions), self._fields)
+
+    def python(self, decisions: Decisions) -> Any:
+        names: Ragged = self.values(decisions)
+        if self._parse and len(names) == 1:
+            return [self._parse(names.values.tobytes())]  # type: ignore[operator]
+        return key_array(names, self._fields).to_pylist()
+
+
+class _Time(_Column):
+    def arrow(self, decisions: Decisions) -> Any:
+        return _wrapped(self.values(decisions) // (1 if self.kind.unit == "ns" else 1000), self.kind)
+
+    def python(self, decisions: Decisions) -> Any:
+        if self.kind.tz or self.kind.unit == "ns":
+            return self.arrow(decisions).to_pylist()
+        return [EPOCH + timedelta(0, 0, time // 1000) for time in self.values(decisions).tolist()]
+
+
+class _Flag(_Column):
+    def arrow(self, decisions: Decisions) -> Any:
+        bits = pa.py_buffer(np.packbits(self.values(decisions), bitorder="little"))
+        return pa.Array.from_buffers(self.kind, len(decisions), [None, bits])
+
+    def python(self, decisions: Decisions) -> Any:
+        return list(map(bool, self.values(decisions).tolist()))
+
+
+class _Choice(_Column):
+    """Indices among some choices, where -1 is null."""
+
+    def __init__(self, name: str, choices: Sequence[Any], kind: Any, values: Callable[[Decisions], Any]) -> None:
+        super().__init__(name, kind, values)
+        self._choices = [*choices, None]
+        self._array = pa.array(self._choices, kind)
+
+    def arrow(self, decisions: Decisions) -> Any:
+        return self._array.take(_wrapped(self.values(decisions).astype(np.int32) % len(self._choices), pa.int32()))
+
+    def python(self, decisions: Decisions) -> Any:
+        return [self._choices[index] for index in self.values(decisions).tolist()]
+
+
+class _Confidence(_Column):
+    def arrow(self, decisions: Decisions) -> Any:
+        return _wrapped(self.values(decisions), self.kind, decisions.label >= 0)
+
+    def python(self, decisions: Decisions) -> Any:
+        pairs = zip(self.values(decisions).tolist(), decisions.label.tolist(), strict=True)
+        return [confidence if label >= 0 else None for confidence, label in pairs]
+
+
+class _Vector(_Column):
+    def __init__(self, name: str, size: int) -> None:
+        super().__init__(name, pa.list_(pa.float64(), size), attrgetter(name))
+
+    def arrow(self, decisions: Decisions) -> Any:
+        items = _wrapped(self.values(decisions).reshape(-1), pa.float64())
+        return pa.Array.from_buffers(self.kind, len(decisions), [None], children=[items])
+
+
+def _of_window(name: str) -> Callable[[Decisions], Array]:
+    return lambda decisions: decisions.windows[name]
+
+
+class Output:
+    """The columns of a stream's decisions."""
+
+    def __init__(
+        self, pipeline: Pipeline, fingerprint: str, window: Window, types: Mapping[str, Any], keys: Cells
+    ) -> None:
+        given, classes = pipeline.recipe.input, pipeline.classes
+        columns: list[_Column] = []
+        if given.key:
+            columns.append(_Key([pa.field(name, types[f"key/{name}"]) for name in given.key], keys))
+        counted = ("row", "frame") if getattr(window, "unit", None) == "frames" else ("row",)
+        for name in (f"{edge}_{unit}" for unit in counted for edge in ("start", "end")):
+            columns.append(_Column(name, pa.int64(), _of_window(name)))
+        if given.time:
+            columns += [_Time(name, types["time"], _of_window(name)) for name in ("start_time", "end_time")]
+        columns += [
+            _Column("frames", pa.int64(), attrgetter("frames")),
+            _Flag("complete", pa.bool_(), _of_window("complete")),
+            _Choice("label", classes, pipeline.forms.types["label"], attrgetter("label")),
+            _Choice("reason", pipeline.reasons, pa.string(), attrgetter("reason")),
+            _Confidence("confidence", pa.float64(), attrgetter("confidence")),
+            _Vector("probabilities", len(classes)),
+            _Vector("scores", len(classes)),
+        ]
+        if pipeline.vector_size:
+            columns.append(_Vector("vector", pipeline.vector_size))
+        for name in given.keep:
+            columns.append(_Kept(name, types[f"keep/{name}"], lambda each, name=name: each.kept[name]))  # type: ignore[misc]
+        self._columns, self._names = columns, [column.name for column in columns]
+        metadata = {"classes": json.dumps(classes), "fingerprint": fingerprint}
+        self.schema = pa.schema([(column.name, column.kind) for column in columns], metadata)
+        self.empty = pa.RecordBatch.from_pylist([], self.schema)
+
+    def batch(self, blocks: list[Decisions]) -> Any:
+        if not blocks:
+            return self.empty
+        decisions = Decisions.join(blocks)
+        return pa.RecordBatch.from_arrays([column.arrow(decisions) for column in self._columns], schema=self.schema)
+
+    def objects(self, blocks: list[Decisions]) -> list[Decision]:
+        return [
+            Decision(**dict(zip(self._names, values, strict=True)))
+            for decisions in blocks
+            for values in zip(*[column.python(decisions) for column in self._columns], strict=True)
+        ]

@@ -1,0 +1,44 @@
+"""Scores that another system has worked out."""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from framefold.errors import RecipeError
+from framefold.parts import Array, Arrays, Examples, Label, Layout, Scorer, Task
+
+_LARGEST = 1e290  # so that no sum over a window overflows
+
+
+class Precomputed(Scorer):
+    """The frames' columns already hold a log score for each class; -inf rules a class out.
+
+    Columns are matched to classes by `labels`, or else by name, or else in sorted order.
+    """
+
+    kind: ClassVar[str] = "precomputed"
+    missing: ClassVar[Literal["skip", "marginalise", "impossible"]] = "impossible"
+
+    labels: tuple[Label, ...] | None = None
+    """The class of each column. By default, with no label column, its name."""
+
+    def classes(self, layout: Layout) -> tuple[Label, ...]:
+        return self.labels or layout.names or tuple(range(layout.size))
+
+    def fit(self, examples: Examples) -> Arrays:
+        return {}
+
+    def prepare(self, arrays: Arrays, task: Task) -> Array:
+        """The column of each class."""
+        given, classes = list(map(str, self.classes(task.layout))), list(map(str, task.classes))
+        if len(classes) != task.layout.size or (self.labels and sorted(given) != sorted(classes)):
+            raise RecipeError(
+                f'the scorer "precomputed" needs a column for each class, and has {task.layout.size} for '
+                f"{', '.join(classes)}. Set scorer.labels to the class of each column."
+            )
+        by_name = sorted(given) == sorted(classes)
+        return np.array([given.index(name) for name in classes]) if by_name else np.arange(len(classes))
+
+    def score(self, fitted: Array, frames: Array) -> Array:
+        scores: Array = np.minimum(frames.take(fitted, axis=1), _LARGEST)
+        return scores

@@ -1,0 +1,232 @@
+"""A stream: rows in, decisions out, and all the state between them."""
+
+import json
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from framefold.admit.entrance import Entrance
+from framefold.admit.forms import load_types, save_types
+from framefold.admit.refusals import OnRejected, row_of
+from framefold.admit.rows import RowDoor
+from framefold.admit.times import instant
+from framefold.archive import SNAPSHOT
+from framefold.checks import count_missing
+from framefold.columns import Need
+from framefold.errors import DataError, StreamError
+from framefold.folding import Folder
+from framefold.logs.tables import as_batch
+from framefold.output import Decision, Output
+from framefold.parts import Arrays, Decisions
+from framefold.pipeline import Pipeline
+from framefold.recipe import Recipe
+from framefold.windows.causes import Rejection
+from framefold.windows.intake import Arrivals
+from framefold.windows.order import Ordered
+from framefold.windows.pieces import NO_TIMES, PEEK, Block, Piece
+from framefold.windows.slots import Slots
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Stats:
+    """What a stream has seen. `rows` = `used` + `waiting` + `repeated` + `rejected`; a burst is one row."""
+
+    rows: int
+    used: int
+    waiting: int
+    repeated: int
+    rejected: int
+    rejections: dict[str, int]
+    """The rejected rows by cause."""
+    missing_readings: int
+    keys: int
+    state_bytes: int
+    decisions: int
+
+
+class Stream:
+    """Made by `Model.stream`. Calls from several threads take turns."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        fingerprint: str,
+        recipe: Recipe,
+        columns: Mapping[str, str] | None = None,
+        on_rejected: OnRejected | None = None,
+        saved: tuple[dict[str, Any], Arrays] | None = None,
+    ) -> None:
+        self.recipe = recipe
+        """The model's recipe, with this stream's window and limits."""
+        self.position: Any = None
+        """The place in the source that the snapshot was given, if this stream was restored from one."""
+        self._pipeline, self._fingerprint = pipeline, fingerprint
+        self._slots = Slots()
+        self._folder = Folder(self._slots, pipeline, recipe.window)
+        grows = any(track.retains for track in pipeline.tracks)
+        self._entrance = Entrance(self._slots, recipe, pipeline.forms, columns, on_rejected, grows=grows)
+        self._door, self._intake = self._entrance.door, self._entrance.intake
+        self._row_door = RowDoor(self._door)
+        self._names = list(dict.fromkeys(self._door.names.values()))
+        self._types: dict[str, Any] = {}
+        self._output: Output
+        self._follow_types()
+        self._missing = self._decisions = 0
+        self._lock = threading.RLock()
+        self._busy, self._changing, self._failure = False, False, ""
+        if saved:
+            self._restore(*saved)
+
+    @property
+    def schema(self) -> Any:
+        """The Arrow schema of decisions. The types of key, times and kept columns follow the first rows."""
+        return self._output.schema
+
+    @property
+    def needs(self) -> dict[str, Need]:
+        """The columns that rows must have, as the data calls them."""
+        return {self._door.names[name]: need for name, need in self.recipe.needs().items()}
+
+    def push(self, batch: Any) -> Any:
+        """Take rows of any keys, and give the decisions that they completed as a `pyarrow.RecordBatch`."""
+        return self._alone(self._push, as_batch(batch, self._names))
+
+    def push_row(self, row: Mapping[str, Any]) -> list[Decision]:
+        """Take one row, and give the decisions that it completed."""
+        return self._alone(self._push_row, row)
+
+    def advance(self, time: Any, keys: Iterable[Any] | None = None) -> Any:
+        """Declare that no row before `time` will come, for these live keys or for all. Gives what is then due."""
+        if not self.recipe.input.time:
+            raise StreamError("advance needs a time column. Set input.time, or use close or flush.")
+        moment = instant(time, self.recipe.input.time_unit)
+        chosen = None if keys is None else self._door.keys_of([keys] if isinstance(keys, str | int) else list(keys))
+        return self._alone(self._control, partial(self._intake.advance, moment, chosen))
+
+    def close(self, key: Any = None, *more: Any) -> Any:
+        """End the run of a key, or of several, and forget it. Gives its last decisions."""
+        return self._alone(self._control, partial(self._intake.close, self._door.keys_of([key, *more])))
+
+    def flush(self) -> Any:
+        """Close every key. The stream can be used again."""
+        return self._alone(self._control, partial(self._intake.close, None))
+
+    def peek(self, key: Any = None) -> Decision | None:
+        """The decision so far of a key's next window, or None if that has no rows. Nothing changes."""
+        return self._alone(self._peek, key)
+
+    @property
+    def stats(self) -> Stats:
+        with self._lock:
+            intake, rejections = self._intake, dict(self._entrance.refusals.counts)
+            counts = intake.waiting.count, intake.repeated, sum(rejections.values())
+            state = self._slots.count, intake.nbytes(), self._decisions
+            return Stats(intake.arrived, intake.arrived - sum(counts), *counts, rejections, self._missing, *state)
+
+    def snapshot(self, position: Any = None) -> bytes:
+        """All the state, for `Model.stream(snapshot=...)`. `position` is any JSON value: your place in the source."""
+        try:
+            json.dumps(position, allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise StreamError(f"position: {error}. Give numbers, text, lists and dicts.") from None
+        return self._alone(self._snapshot, position)
+
+    def _alone(self, action: Callable[[Any], Result], argument: Any) -> Result:
+        with self._lock:
+            if self._failure:
+                raise StreamError(
+                    f"this stream failed in mid-push ({self._failure}), so its state is not whole. "
+                    "Make a new one, from the last snapshot if there is one."
+                )
+            if self._busy:
+                raise StreamError("a stream cannot be used from inside its own on_rejected. Collect the rows there.")
+            try:
+                self._busy = True
+                return action(argument)
+            except BaseException as error:
+                if self._changing or not isinstance(error, Exception):
+                    self._failure = f"{type(error).__name__}: {error}".removesuffix(": ")
+                raise
+            finally:
+                self._busy = self._changing = False
+
+    def _push(self, batch: Any) -> Any:
+        arrivals, faults = self._door.admit(batch)
+        return self._fold(self._entrance.take(arrivals, faults, partial(row_of, batch)), arrivals, Output.batch)
+
+    def _push_row(self, row: Mapping[str, Any]) -> list[Decision]:
+        try:
+            arrivals, faults = self._row_door.admit(row)
+        except DataError as error:
+            self._entrance.refusals.report([Rejection(0, "bad_value", str(error), {})], lambda _: row)
+            self._intake.arrived += 1
+            return []
+        return self._fold(self._entrance.take(arrivals, faults, lambda _: row), arrivals, Output.objects)
+
+    def _control(self, order: Callable[[], Ordered]) -> Any:
+        self._changing = True
+        return self._fold(order(), None, Output.batch)
+
+    def _fold(
+        self, ordered: Ordered, arrivals: Arrivals | None, give: Callable[[Output, list[Decisions]], Result]
+    ) -> Result:
+        self._changing = True
+        if self._door.types is not self._types:
+            self._follow_types()
+        blocks: list[Decisions] = []
+        for piece in self._intake.pieces(ordered, arrivals, self._types, self._folder.engine.piece_rows):
+            self._missing += count_missing(piece.rows.numbers[0])
+            blocks += self._folder.fold(piece)
+        self._decisions += sum(map(len, blocks))
+        result = give(self._output, blocks)
+        self._intake.tidy(ordered)
+        return result
+
+    def _follow_types(self) -> None:
+        if self._door.types != self._types:
+            names = self._intake.keys.names
+            self._output = Output(self._pipeline, self._fingerprint, self.recipe.window, self._door.types, names)
+        self._types = self._door.types
+
+    def _peek(self, key: Any) -> Decision | None:
+        found = self._intake.slots_of(self._door.keys_of([key]))
+        if not len(found):
+            return None
+        no_rows = self._intake.waiting.take(NO_TIMES, Block(0, (), {}), self._types)
+        piece = Piece(found, np.full(1, PEEK, np.uint8), np.zeros(1, np.int64), no_rows)
+        return next(iter(self._output.objects(self._folder.peek(piece))), None)
+
+    def _snapshot(self, position: Any) -> bytes:
+        counts, arrays = self._intake.save()
+        header = {
+            "model": self._fingerprint,
+            "window": self.recipe.window.model_dump(mode="json", exclude_none=True),
+            "position": position,
+            "types": save_types(self._door.types) if self._door.settled else None,
+            "counts": {
+                **counts,
+                "missing": self._missing,
+                "decisions": self._decisions,
+                "seen": self._folder.engine.schedule.seen,
+            },
+            "rejections": self._entrance.refusals.counts,
+        }
+        return b"".join(SNAPSHOT.pack(header, arrays))
+
+    def _restore(self, header: dict[str, Any], arrays: Arrays) -> None:
+        counts = header["counts"]
+        self._intake.restore(counts, arrays)
+        self._folder.engine.check_restored()
+        self._missing, self._decisions = int(counts["missing"]), int(counts["decisions"])
+        self._folder.engine.schedule.seen = int(counts["seen"])
+        self._entrance.refusals.counts.update(header["rejections"])
+        self.position = header["position"]
+        if header["types"]:
+            self._door.types, self._door.settled = load_types(header["types"]), True
+            self._follow_types()

@@ -1,0 +1,176 @@
+"""The first half of a fitted branch: from rows to the evidence that the engine adds up or retains."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from framefold import checks
+from framefold.admit.forms import Forms
+from framefold.errors import DataError
+from framefold.kernels import preload
+from framefold.lookup import Lookup
+from framefold.parts import DENSE_CODES, Accumulator, Array, Arrays, Frames, Label, Layout, Ragged, Rows, Scorer, Task
+from framefold.windows.engine import Source
+from framefold.windows.slots import offsets_of
+from framefold.windows.totals import ONE_EACH, Evidence
+
+_LOWEST = float(np.finfo(np.float64).min)
+
+
+class Framer:
+    """Fitted frames."""
+
+    def __init__(self, part: Frames, arrays: Arrays, forms: Forms) -> None:
+        preload(checks.all_below_infinity, checks.all_within, checks.count_missing, checks.mark_usable)
+        names = forms.names(part)
+        self.part, self.fitted = part, part.prepare(arrays, names)
+        self.source = Source(part, forms.places(part), len(names))
+        if part.reads == "text":
+            probe = Rows(np.empty((1, 0)), (pa.array(["a"], pa.large_string()),) * len(names))
+        else:
+            looks_back = part.lookback or part.stride > 1
+            probe = Rows(
+                np.zeros((part.lookback + 1, len(names))), (), np.array([part.lookback]) if looks_back else None
+            )
+        layout = part.layout(self.fitted)
+        if layout is None:
+            if part.makes != "numbers":
+                raise checks.blame(part, "layout", f"must be written for frames that make {part.makes}")
+            made = part.make(self.fitted, probe)
+            made = made.values if isinstance(made, Ragged) else made
+            layout = Layout("numbers", checks.matrix(part, "make", made, len(np.atleast_1d(made)), None).shape[1])
+        if not layout.size or not all(layout.levels):
+            raise DataError(f'the frames "{part.kind}" found nothing in {", ".join(names)}. Check the columns.')
+        self.layout = layout
+        self.make(probe, None)
+
+    def example(self) -> Array:
+        """One frame."""
+        shape = (1,) if self.layout.kind == "tokens" else (1, self.layout.size)
+        return np.zeros(shape, np.float64 if self.layout.kind == "numbers" else np.int32)
+
+    def make(self, rows: Rows, offsets: Array | None) -> tuple[Array, Array | None]:
+        """The frames, and each row's offset among them unless each has one."""
+        count = len(rows.numbers if rows.ends is None else rows.ends)
+        if not count:
+            return self.example()[:0], np.zeros(1, np.int64) if offsets is None else offsets
+        frames, ragged = checks.frames(self.part, self.part.make(self.fitted, rows), count, self.layout)
+        if ragged is None or offsets is None:
+            return frames, offsets if ragged is None else ragged
+        return frames, ragged[offsets]
+
+    def usable(self, frames: Array, missing: str) -> Array | None:
+        """Which frames give evidence to a scorer that treats missing values so; None if all do."""
+        if self.layout.kind == "numbers":
+            if not checks.count_missing(frames):
+                return None
+            usable = np.empty(len(frames), np.bool_)
+            least = 1 if missing == "marginalise" else frames.shape[1]
+            checks.mark_usable(frames, least, -np.inf if missing == "impossible" else _LOWEST, usable)
+        elif self.layout.kind == "tokens":
+            usable = frames >= 0
+        else:
+            usable = (frames >= 0).any(axis=1) if missing == "marginalise" else (frames >= 0).all(axis=1)
+        return None if usable.all() else usable
+
+
+class Reader:
+    """Fitted frames and scorer, giving what an accumulator reads: scores, codes or the frames themselves."""
+
+    def __init__(self, framer: Framer, scorer: Scorer | None, arrays: Arrays, classes: tuple[Label, ...]) -> None:
+        self.framer, self.scorer, self.classes = framer, scorer, classes
+        self.missing = scorer.missing if scorer else "skip"
+        self.fitted = scorer and scorer.prepare(arrays, Task(framer.layout, classes))
+        self._codes = scorer.code_count(self.fitted, Task(framer.layout, classes)) if scorer else 0
+
+    def task(self, reads: str) -> Task:
+        if self.scorer is None:
+            return Task(self.framer.layout, self.classes)
+        layout = Layout("tokens", self._codes) if reads == "codes" else Layout("numbers", len(self.classes))
+        return Task(layout, self.classes)
+
+    def read(self, frames: Array, reads: str) -> Array:
+        """The frames are all usable, and there is at least one."""
+        scorer, count = self.scorer, len(frames)
+        if scorer is None:
+            return frames
+        if reads == "codes":
+            return checks.codes(scorer, "code", scorer.code(self.fitted, frames), (count,), 0, self._codes)
+        return checks.scores(scorer, "score", scorer.score(self.fitted, frames), count, len(self.classes))
+
+
+class Counter:
+    """The simplest of the engine's tracks: it only counts the frames that give evidence."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader, self.source = reader, reader.framer.source
+        self.example: Array = np.empty((1, 0))
+        self.width, self.retains = 0, False
+        self.breadth = max(reader.framer.example().size, self.source.width)
+
+    def lifted(self, frames: Array) -> Array:
+        return np.empty((len(frames), 0))
+
+    def evidence(self, rows: Rows, offsets: Array | None, by_frames: bool) -> tuple[Evidence, Array]:
+        frames, offsets = self.reader.framer.make(rows, offsets)
+        if by_frames:
+            return self._of_frames(frames, None), np.arange(len(frames) + 1) if offsets is None else offsets
+        return self._of_frames(frames, offsets), ONE_EACH
+
+    def _of_frames(self, frames: Array, offsets: Array | None) -> Evidence:
+        usable = self.reader.framer.usable(frames, self.reader.missing)
+        used = frames if usable is None else frames[usable]
+        values = self.lifted(used) if len(used) else self.example[:0]
+        if usable is None:
+            return Evidence(values, ONE_EACH if offsets is None else offsets)
+        offered = np.arange(len(frames) + 1) if offsets is None else offsets
+        offsets = offsets_of(usable)[offered]
+        return Evidence(values, offsets, np.stack([np.diff(offsets), np.diff(offered)], 1).astype(np.int32))
+
+
+class Lifter(Counter):
+    """A track that adds up what a lift makes of each frame or, with no lift, retains what is read."""
+
+    def __init__(self, reader: Reader, accumulator: Accumulator, lift: Callable[[Array], Array] | None) -> None:
+        super().__init__(reader)
+        self._accumulator, self._lift = accumulator, lift
+        layout, task = reader.framer.layout, reader.task(accumulator.reads)
+        read = reader.read(reader.framer.example(), accumulator.reads)
+        example = read if lift is None else lift(read)
+        self._coded = getattr(example, "ndim", 2) == 1 and example.dtype.kind in "iu"
+        if self._coded:
+            self.width = task.layout.size if task.layout.kind == "tokens" else max(task.layout.size, len(task.classes))
+        else:
+            self.width = checks.matrix(accumulator, "lift", example, 1, None).shape[1]
+        self.example = self.lifted(reader.framer.example())
+        self.retains = lift is None or (self._coded and self.width > DENSE_CODES)
+        self.breadth = max(self.breadth, self.example.size, len(task.classes) * (accumulator.reads == "scores"))
+        tabulates = layout.kind == "tokens" and lift and not self._coded
+        self._lookup = Lookup(self.lifted, layout.size, self.width) if tabulates else None
+
+    def lifted(self, frames: Array) -> Array:
+        values = self.reader.read(frames, self._accumulator.reads)
+        if self._lift is None:
+            return values
+        lifted = self._lift(values)
+        if self._coded:
+            return checks.codes(self._accumulator, "lift", lifted, (len(frames),), 0, self.width)
+        if lifted is values:
+            return checks.matrix(self._accumulator, "lift", lifted, len(frames), self.width)
+        return checks.scores(self._accumulator, "lift", lifted, len(frames), self.width)
+
+    def _of_frames(self, frames: Array, offsets: Array | None) -> Evidence:
+        return self._lookup.evidence(frames, offsets) if self._lookup else super()._of_frames(frames, offsets)
+
+    def totals(self, added: Any) -> Any:
+        """What `finish` takes, from what the engine gives: codes that were too many to total are counted here."""
+        if not self.retains or self._lift is None:
+            return added
+        from scipy.sparse import csr_array
+
+        ones = np.ones(len(added.values))
+        counts = csr_array((ones, added.values.copy(), added.offsets.copy()), shape=(len(added), self.width))
+        counts.sum_duplicates()
+        return counts

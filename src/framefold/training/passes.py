@@ -1,0 +1,43 @@
+"""Passes over a corpus, through the same engine that streams use."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from framefold.folding import Folder
+from framefold.parts import Array, Decisions
+from framefold.pipeline import Pipeline
+from framefold.tracks import Framer
+from framefold.training.corpus import Corpus
+from framefold.windows.engine import Due, Engine, Feed, Track
+from framefold.windows.settings import Window
+from framefold.windows.slots import Slots
+
+
+def _one_slot() -> Slots:
+    slots = Slots()
+    slots.extend(1)
+    return slots
+
+
+def frames_of(corpus: Corpus, framer: Framer) -> Iterator[tuple[Array, Array]]:
+    """Blocks of frames, with the row that each belongs to."""
+    feed, first = Feed(_one_slot(), "frames", framer.source), 0
+    for piece in corpus.pieces(max(256, 2**19 // framer.example().size)):
+        frames, offsets = framer.make(*feed(piece))
+        rows = np.arange(first, first + piece.rows.count)
+        yield frames, rows if offsets is None else np.repeat(rows, np.diff(offsets))
+        first += piece.rows.count
+
+
+def windows_of(corpus: Corpus, window: Window, tracks: Sequence[Track]) -> Iterator[Due]:
+    engine = Engine(_one_slot(), window, tracks)
+    for piece in corpus.pieces(engine.piece_rows):
+        yield from (due for due in engine.fold(piece) if len(due.tape.windows))
+
+
+def decisions_of(corpus: Corpus, pipeline: Pipeline, window: Window) -> Decisions | None:
+    """What a replay would decide, or None if no window ends."""
+    folder = Folder(_one_slot(), pipeline, window)
+    blocks = [block for piece in corpus.pieces(folder.engine.piece_rows) for block in folder.fold(piece)]
+    return Decisions.join(blocks) if blocks else None

@@ -1,0 +1,55 @@
+"""Where the windows of a corpus lie, and what the truth of each is."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from framefold.kernels import Ints, Longs, Out, kernel
+from framefold.parts import Array
+from framefold.training.corpus import Corpus
+
+
+class Spans(NamedTuple):
+    """For each window."""
+
+    start: Array
+    end: Array
+    """Its rows in the corpus, the end excluded."""
+    run: Array
+    group: Array
+    truth: Array
+    """Its commonest label, or -1 if most of its rows have none."""
+    whole: Array
+    """Whether it is complete, or is the last of a run too short for any to be. Only these count."""
+
+    @classmethod
+    def of(cls, corpus: Corpus, windows: Array) -> "Spans":
+        end = windows["last"] + 1
+        start, run = end - (windows["end_row"] - windows["start_row"]), corpus.runs[end - 1]
+        complete = windows["complete"] > 0
+        lacks_complete = np.bincount(run[complete], minlength=len(corpus.keys))[run] == 0
+        truth = np.empty(len(end), np.int32)
+        _commonest(corpus.labels, start, end, np.zeros(len(corpus.classes) + 1, np.int64), truth)
+        whole = complete | (lacks_complete & (np.diff(run, append=-1) != 0))
+        return cls(start, end, run, corpus.groups[end - 1], truth, whole)
+
+
+@kernel
+def _commonest(labels: Ints, start: Longs, end: Longs, counts: Out[Longs], truth: Out[Ints]) -> None:
+    """The counts slide from window to window; the last is of nulls. The last row's label wins a tie."""
+    low = high = 0
+    for i in range(len(start)):
+        for row in range(high, end[i]):
+            counts[labels[row]] += 1
+        for row in range(end[i], high):
+            counts[labels[row]] -= 1
+        for row in range(low, start[i]):
+            counts[labels[row]] -= 1
+        for row in range(start[i], low):
+            counts[labels[row]] += 1
+        low, high, best = start[i], end[i], labels[end[i] - 1]
+        if 2 * counts[best] < high - low or best < 0:
+            for label in range(len(counts) - 1):
+                if counts[label] > (counts[best] if best >= 0 else 0):
+                    best = label
+        truth[i] = -1 if 2 * counts[-1] > high - low else best

@@ -1,0 +1,219 @@
+"""The kernel that drops repeats, reorders, and cuts each key into runs.
+
+It changes only the clocks, and keeps a copy of each, so that a batch that is refused can be undone.
+"""
+
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from framefold.kernels import Bytes, Ints, Longs, Longs2, Of, Out, inline, kernel
+from framefold.kernels.memory import move_bytes, prefetch
+from framefold.parts import Array
+from framefold.windows.causes import BUFFER_LIMIT, LATE, REPEAT, TAKEN
+from framefold.windows.clocks import CLOCK, LATEST, RESTART, Timing, judge, note, watermark
+from framefold.windows.pieces import CUT, ENDS, ROW, SILENT
+from framefold.windows.slots import AHEAD, LENGTH, START, record
+
+ROWS, ADVANCE, CLOSE = range(3)
+"""What the kernel is given: rows, keys whose time has come to `timing.floor`, or keys to close."""
+
+ENTRY = record("time serial span ends source")
+"""A waiting row. Its `source` is its index in the batch, or the complement of its place among the stored rows."""
+_NODE = record("time serial span ends source left right")  # in a skew heap; 0 is no node
+_ENTRY_BYTES = ENTRY.itemsize
+_CLOCK_BYTES = CLOCK.itemsize
+TALLY = record("steps rows touched nodes waiting entries repeated refused idle")
+
+Clocks = Annotated[Array, Of(CLOCK)]
+
+
+class Steps(NamedTuple):
+    """Room for what is passed on. `sources` has an item for each step that is a row."""
+
+    slots: Ints
+    marks: Bytes
+    times: Longs
+    sources: Longs
+
+
+class Ordered(NamedTuple):
+    slots: Array
+    marks: Array
+    times: Array
+    sources: Array
+    touched: Array
+    """The slots whose clocks changed."""
+    undo: Array
+    """Their clocks as they were."""
+    entries: Array
+    """The rows of those slots that still wait, in order."""
+    offsets: Array
+    """Where each slot's entries start, in bytes."""
+    behind: Array
+    """For a late row, by how many nanoseconds."""
+    repeated: int
+    refused: int
+    waiting: int
+    idle: int
+    """How many of the touched keys have nothing left to remember."""
+
+
+@inline
+def _merge(nodes: Any, a: int, b: int) -> int:
+    root = tail = 0
+    while a or b:
+        if not a or (b and (nodes[b].time, nodes[b].serial) < (nodes[a].time, nodes[a].serial)):
+            a, b = b, a
+        if tail:
+            nodes[tail].left = a
+        else:
+            root = a
+        if not b:
+            break
+        tail, a = a, nodes[a].right
+        nodes[tail].right = nodes[tail].left
+    return root
+
+
+@inline
+def _step(out: Steps, tally: Any, slot: int, mark: int, time: int) -> None:
+    out.slots[tally.steps], out.marks[tally.steps], out.times[tally.steps] = slot, mark, time
+    tally.steps += 1
+
+
+@inline
+def _pass_on(out: Steps, tally: Any, slot: int, clock: Any, row: Any, timing: Timing) -> None:
+    mark = ROW | (ENDS if row.ends else 0)
+    if not clock.running:
+        mark |= CUT
+    elif timing.gap and row.time > clock.last + timing.gap:
+        mark |= CUT | SILENT
+    clock.last = row.time + row.span if mark & CUT else max(clock.last, row.time + row.span)
+    clock.running, clock.released = 1 - row.ends, row.serial
+    _step(out, tally, slot, mark, row.time)
+    out.sources[tally.rows] = row.source
+    tally.rows += 1
+
+
+@inline
+def _release(out: Steps, tally: Any, slot: int, clock: Any, nodes: Any, until: int, timing: Timing) -> None:
+    """Pass on the waiting rows before a time, and end the run if the silence up to then is too long."""
+    while clock.heap and nodes[clock.heap].time < until:
+        row = nodes[clock.heap]
+        clock.heap = _merge(nodes, row.left, row.right)
+        tally.waiting -= 1
+        if timing.serials and row.serial == clock.released:
+            tally.repeated += 1
+        else:
+            _pass_on(out, tally, slot, clock, row, timing)
+    closing = until > LATEST
+    if clock.running and (closing or (timing.gap and until > clock.last + timing.gap)):
+        _step(out, tally, slot, CUT if closing else CUT | SILENT, 0)
+        clock.running = 0
+    if closing:
+        clock.known = 0
+
+
+@inline
+def _load_waiting(tally: Any, clock: Any, nodes: Any, heap: Bytes, start: int, length: int) -> None:
+    """Rows that are in order make a heap as they are, each the left child of the one before."""
+    clock.heap = tally.nodes + 1 if length else 0
+    for at in range(0, length, _ENTRY_BYTES):
+        tally.nodes += 1
+        move_bytes(nodes, tally.nodes, heap, start + at, _ENTRY_BYTES)
+        nodes[tally.nodes].left = tally.nodes + 1 if at + _ENTRY_BYTES < length else 0
+        nodes[tally.nodes].right = 0
+
+
+@kernel(allocates=True)
+def order(
+    given: int,
+    slots: Ints,
+    times: Longs,
+    serials: Longs,
+    spans: Longs,
+    ends: Bytes,
+    verdicts: Out[Bytes],
+    clocks: Out[Clocks],
+    queues: Longs2,
+    queued: Bytes,
+    waiting: int,
+    arrived: int,
+    timing: Timing,
+) -> Any:
+    """The fields of `Ordered`. `times`, `serials`, `spans` and `ends` are empty where the recipe has none."""
+    count = len(slots)
+    loaded = 0
+    for i in range(count if waiting else 0):
+        loaded = min(waiting, loaded + queues[max(slots[i], 0), LENGTH] // _ENTRY_BYTES)
+    room = loaded + (3 if timing.lateness or timing.reset or timing.serials else 1) * count
+    out = Steps(np.empty(room, np.int32), np.empty(room, np.uint8), np.empty(room, np.int64), np.empty(room, np.int64))
+    nodes = np.empty(loaded + (count if timing.lateness else 0) + 2, _NODE)
+    touched, undo = np.empty(min(count, len(clocks)), np.int32), np.empty(min(count, len(clocks)), CLOCK)
+    behind = np.empty(count, np.int64)
+    tallies = np.zeros(1, TALLY)
+    tally = tallies[0]
+    tally.waiting = waiting
+
+    for i in range(count):
+        prefetch(clocks, slots[min(i + AHEAD, count - 1)])
+        slot = slots[i]
+        if slot < 0:
+            tally.refused += 1
+            continue
+        clock = clocks[slot]
+        if given != ROWS or clock.arrival <= arrived:
+            touched[tally.touched] = slot
+            move_bytes(undo, tally.touched, clocks, slot, _CLOCK_BYTES)
+            tally.touched += 1
+            _load_waiting(tally, clock, nodes, queued, queues[slot, START], queues[slot, LENGTH] if waiting else 0)
+        before = watermark(clock, timing)
+        if given == ROWS:
+            clock.arrival = arrived + i + 1
+            row = nodes[tally.nodes + 1]
+            row.time, row.serial = times[i] if len(times) else 0, serials[i] if len(serials) else clock.arrival
+            row.span, row.ends, row.source = spans[i] if len(spans) else 0, ends[i] if len(ends) else 0, i
+            verdict = judge(clock, row.time, row.serial, timing)
+            if verdict == TAKEN and timing.lateness and tally.waiting >= timing.most_waiting:
+                frees = clock.heap and nodes[clock.heap].time < row.time - timing.lateness
+                verdict = TAKEN if frees else BUFFER_LIMIT
+            if verdict != TAKEN and verdict != RESTART:
+                verdicts[i] = verdict
+                if verdict == LATE:
+                    behind[i] = (max(clock.newest, clock.floor) if clock.known else timing.floor) - row.time
+                tally.repeated += verdict == REPEAT
+                tally.refused += verdict != REPEAT
+                continue
+            if verdict == RESTART:
+                _release(out, tally, slot, clock, nodes, LATEST + 1, timing)
+            note(clock, row.time, row.serial, timing)
+            if not timing.lateness:
+                _pass_on(out, tally, slot, clock, row, timing)
+                clock.known = 1 if clock.running or timing.serials else 0  # a closed key's last row may come again
+                continue
+            tally.nodes, tally.waiting, row.left, row.right = tally.nodes + 1, tally.waiting + 1, 0, 0
+            clock.heap = _merge(nodes, clock.heap, tally.nodes)
+        elif given == ADVANCE:
+            clock.floor = max(clock.floor, timing.floor)
+        until = LATEST + 1 if given == CLOSE else watermark(clock, timing)
+        _release(out, tally, slot, clock, nodes, until, timing)
+        if clock.running and timing.grain and (given == ADVANCE or until // timing.grain != before // timing.grain):
+            _step(out, tally, slot, 0, until)
+        elif given == ADVANCE and not clock.running and not clock.heap and until > clock.newest:
+            clock.known = 0
+
+    entries = np.empty(tally.nodes, ENTRY)
+    offsets = np.zeros(tally.touched + 1, np.int64)
+    for i in range(tally.touched):
+        clock = clocks[touched[i]]
+        tally.idle += 1 - clock.known
+        while clock.heap:
+            move_bytes(entries, tally.entries, nodes, clock.heap, _ENTRY_BYTES)
+            clock.heap = _merge(nodes, nodes[clock.heap].left, nodes[clock.heap].right)
+            tally.entries += 1
+        offsets[i + 1] = tally.entries * _ENTRY_BYTES
+    steps = out.slots[: tally.steps], out.marks[: tally.steps], out.times[: tally.steps], out.sources[: tally.rows]
+    changes = touched[: tally.touched], undo, entries[: tally.entries], offsets
+    counts = behind, tally.repeated, tally.refused, tally.waiting, tally.idle
+    return steps + changes + counts
