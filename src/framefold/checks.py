@@ -74,7 +74,7 @@ def _described(value: Any) -> str:
 def all_below_infinity(values: Doubles2) -> bool:
     below = True
     for value in values.flat:
-        below &= value < np.inf
+        below &= bool(value < np.inf)
     return below
 
 

@@ -66,7 +66,7 @@ class Framer:
         if self.layout.kind == "numbers":
             if not checks.count_missing(frames):
                 return None
-            usable = np.empty(len(frames), np.bool_)
+            usable: Any = np.empty(len(frames), np.bool_)
             least = 1 if missing == "marginalise" else frames.shape[1]
             checks.mark_usable(frames, least, -np.inf if missing == "impossible" else _LOWEST, usable)
         elif self.layout.kind == "tokens":

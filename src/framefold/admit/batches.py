@@ -59,8 +59,10 @@ class Door:
         numbers = [self._vectors(columns[n], n, faults) for n in self.widths if n not in self.burst]
         cells = {f"text/{name}": values.text(columns[name], self.names[name]) for name in self.texts}
         sizes = sum(map(values.text_bytes, cells.values())) if cells else None
-        for name in self.texts if self._waits else ():
-            cells[f"text/{name}"] = self._typed(cells[f"text/{name}"], "text", name, types)
+        for name, cell in zip(self.texts, cells, strict=True):
+            if self._waits:  # waiting rows are stored without their type
+                cells[cell] = self._typed(cells[cell], "text", name, types)
+            types[cell] = cells[cell].type
         cells |= {f"keep/{name}": self._typed(values.plain(columns[name]), "keep", name, types) for name in self.kept}
         if self.burst:
             cells[BURST], samples = self._bursts(columns, faults)
@@ -83,10 +85,8 @@ class Door:
         if not names:
             return KeyColumn(NO_NAME)
         try:
-            if len(names) == 1:
-                rows = [(key,) for key in keys]
-            else:
-                rows = [[key[name] for name in names] if isinstance(key, Mapping) else key for key in keys]
+            rows = [[key[name] for name in names] if isinstance(key, Mapping) else key for key in keys]
+            rows = [[key] for key in keys] if len(names) == 1 else rows
             if all(len(row) == len(names) and not isinstance(row, str) and None not in row for row in rows):
                 columns = [values.plain(pa.array([row[i] for row in rows])) for i in range(len(names))]
                 kinds = [self.types[f"key/{name}"] for name in names]

@@ -115,7 +115,7 @@ def text_bytes(column: Any) -> Array:
     if column.type == TEXT:
         return np.diff(buffers_of(column).offsets)
     edges = column.offsets.to_numpy()
-    return np.diff(buffers_of(column.values).offsets[edges]) + np.diff(edges)
+    return np.diff(buffers_of(column.values).offsets[edges] + edges)
 
 
 def flags(column: Any, name: str) -> Array:
@@ -123,9 +123,8 @@ def flags(column: Any, name: str) -> Array:
     if not pa.types.is_boolean(column.type):
         if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or column.type == pa.null()):
             raise wrong_type(name, "true or false", column.type)
-        return (np.nan_to_num(numbers(column, name)) != 0).view(np.uint8)
-    values: Array = column.fill_null(False).to_numpy(zero_copy_only=False).view(np.uint8)
-    return values
+        return np.asarray(np.nan_to_num(numbers(column, name)) != 0, np.uint8)
+    return np.asarray(column.fill_null(False).to_numpy(zero_copy_only=False), np.uint8)
 
 
 def wholes(column: Any, name: str) -> Array:

@@ -29,7 +29,7 @@ BURST = "burst"
 class Block(NamedTuple):
     """The values of some rows."""
 
-    count: int
+    count: int  # type: ignore[assignment]
     numbers: Sequence[Array]
     """Columns of any numeric type, each (count, width), left as they came until a piece needs them."""
     cells: dict[str, Any]

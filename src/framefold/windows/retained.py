@@ -27,12 +27,10 @@ class Retained:
         edges = offsets_of(sums.frames if sums else np.empty(0, np.int64))
         windows = np.empty((edges[-1], *self._shape), self._dtype)
         queues, place = self._queues, np.array([tape.start, 0, 0])
+        added = slots, evidence.values.reshape(-1).view(np.uint8), evidence.offsets, self._size, tape.end, tape.events
         while True:
-            wanted, queues.top = _retain(
-                *(slots, evidence.values.reshape(-1).view(np.uint8), evidence.offsets, self._size),
-                *(tape.end, tape.events, place, queues.spans.rows, queues.data, queues.top),
-                *(edges, windows.reshape(-1).view(np.uint8)),
-            )
+            heap = queues.spans.rows, queues.data, queues.top
+            wanted, queues.top = _retain(*added, place, *heap, edges, windows.reshape(-1).view(np.uint8))
             if wanted == _SHORT:
                 raise StreamError("a window has lost some of its frames: the snapshot was not sound.")
             if not wanted:

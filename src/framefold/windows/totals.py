@@ -52,10 +52,8 @@ class Totals:
             values, codes = (evidence.values, codes) if evidence.values.ndim == 2 else (values, evidence.values)
         count = len(tape.windows)
         totals, counts = (np.empty((count, self._width)), np.empty((2, count), np.int64)) if count else _NO_SUMS
-        _follow(
-            *(slots, values, codes, evidence.offsets, evidence.counts),
-            *(tape.start, tape.end, tape.events, self._state.rows, totals, counts),
-        )
+        added = slots, values, codes, evidence.offsets, evidence.counts
+        _follow(*added, tape.start, tape.end, tape.events, self._state.rows, totals, counts)
         return Sums(totals, counts[0], counts[1]) if count else None
 
 
