@@ -72,22 +72,24 @@ class Model:
         on_rejected: OnRejected | None = None,
         snapshot: bytes | None = None,
         limits: Table = None,
+        workers: int = 1,
     ) -> Stream:
         """A new stream, or one restored from a snapshot.
 
         `window` and `limits` replace those tables of the recipe, or without a `kind`, just the settings given.
         `columns` maps the recipe's names to the data's. With `on_rejected`, a row that cannot be used is passed
         to it as a `Rejection`, and the rest are taken; without, it raises `RowError` and nothing is taken.
+        With more `workers`, large batches are scored on that many threads, to the same decisions.
         """
         recipe = self.recipe.adjusted(window=window, limits=limits)
         if snapshot is None:
-            return Stream(self.pipeline, self.fingerprint, recipe, columns, on_rejected)
+            return Stream(self.pipeline, self.fingerprint, recipe, columns, on_rejected, None, workers)
         if not isinstance(snapshot, bytes | bytearray | memoryview):
             raise FileError(f"snapshot: expected the bytes that `snapshot()` gave, found {type(snapshot).__name__}.")
         with SNAPSHOT.opened(snapshot, "snapshot") as (header, arrays):
             saved = recipe.adjusted(window=header["window"])
             if header["model"] == self.fingerprint and (window is None or saved.window == recipe.window):
-                return Stream(self.pipeline, self.fingerprint, saved, columns, on_rejected, (header, arrays))
+                return Stream(self.pipeline, self.fingerprint, saved, columns, on_rejected, (header, arrays), workers)
         other = "window" if header["model"] == self.fingerprint else "model"
         raise FileError(
             f"snapshot: it was taken with another {other}. Restore it with that one, or start a new stream."

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -31,6 +32,7 @@ from framefold.windows.pieces import NO_TIMES, PEEK, Block, Piece
 from framefold.windows.slots import Slots
 
 Result = TypeVar("Result")
+_UNWEIGHED = repeat(None)
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,13 @@ class Stream:
         columns: Mapping[str, str] | None = None,
         on_rejected: OnRejected | None = None,
         saved: tuple[dict[str, Any], Arrays] | None = None,
+        workers: int = 1,
     ) -> None:
         self.recipe = recipe
         """The model's recipe, with this stream's window and limits."""
         self.position: Any = None
         """The place in the source that the snapshot was given, if this stream was restored from one."""
-        self._pipeline, self._fingerprint = pipeline, fingerprint
+        self._pipeline, self._fingerprint, self._workers = pipeline, fingerprint, workers
         self._slots = Slots()
         self._folder = Folder(self._slots, pipeline, recipe.window)
         grows = any(track.retains for track in pipeline.tracks)
@@ -180,9 +183,12 @@ class Stream:
         if self._door.types is not self._types:
             self._follow_types()
         blocks: list[Decisions] = []
-        for piece in self._intake.pieces(ordered, arrivals, self._types, self._folder.engine.piece_rows):
+        most = self._folder.engine.piece_rows
+        pieces = self._intake.pieces(ordered, arrivals, self._types, most)
+        spread = self._workers > 1 and len(ordered.marks) > most
+        for piece, weighed in self._folder.weighed(pieces, self._workers) if spread else zip(pieces, _UNWEIGHED):  # noqa: B905
             self._missing += count_missing(piece.rows.numbers[0])
-            blocks += self._folder.fold(piece)
+            blocks += self._folder.fold(piece, weighed)
         self._decisions += sum(map(len, blocks))
         result = give(self._output, blocks)
         self._intake.tidy(ordered)

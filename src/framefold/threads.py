@@ -1,8 +1,9 @@
-"""Spreading independent work over the cores. Only training and replay do; a stream starts no thread."""
+"""Spreading independent work over the cores. A stream starts no thread unless it is given workers."""
 
 import os
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
@@ -30,3 +31,25 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[R
         return list(pool.map(lambda item: context.copy().run(work, item), items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_turn(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[tuple[Item, Result]]:
+    """Each item with its result, in order, while threads work on the next few. Items are drawn on this thread."""
+    pending: deque[tuple[Item, Future[Result]]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for item in items:
+            pending.append((item, pool.submit(work, item)))
+            if len(pending) > 2 * workers:
+                item, future = pending.popleft()
+                yield item, future.result()
+        for item, future in pending:
+            yield item, future.result()
+
+
+def ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
+    """The items, none of which is None, with the next being drawn on another thread."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item

@@ -1,6 +1,6 @@
 """Columns of text, given the types that the recipe needs. Nothing is inferred from the first rows."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -33,12 +33,11 @@ class Converter:
         self._numbers = Numbers(settings.decimal)
         self._times = Times(settings.time_format, settings.timezone)
 
-    def convert(self, chunk: Chunk, names: Collection[str]) -> Iterator[Chunk | RowError]:
-        """An error for each row with a value that does not fit, then the other rows with these columns converted."""
+    def convert(self, chunk: Chunk, names: Collection[str]) -> tuple[Chunk, list[RowError]]:
+        """The rows with these columns converted, less those with a value that does not fit, and an error for each."""
         given = {name: chunk.batch[name] for name in names if name in self._needs}
         if not given:
-            yield chunk
-            return
+            return chunk, []
         given = {name: _listed(column) if self._holds(name, "numbers") else column for name, column in given.items()}
         items = {name: column.flatten() if _is_list(column) else column for name, column in given.items()}
         numeric = [name for name in items if self._holds(name, "numbers") and _is_text(items[name])]
@@ -50,12 +49,11 @@ class Converter:
                 faults = self._faults(name, column, items[name], values[name]) | faults
             if _is_list(column):
                 values[name] = _in_lists(values[name], column)
-        for row in sorted(faults):
-            yield chunk.placed(RowError(row, "bad_value", faults[row]))
+        errors = [chunk.placed(RowError(row, "bad_value", faults[row])) for row in sorted(faults)]
         batch = pa.record_batch({name: values.get(name, chunk.batch[name]) for name in chunk.batch.schema.names})
         wanted = np.ones(batch.num_rows, bool)
         wanted[list(faults)] = False
-        yield chunk._replace(batch=batch).filter(wanted)
+        return chunk._replace(batch=batch).filter(wanted), errors
 
     def _holds(self, name: str, what: str) -> bool:
         return self._needs[name].holds == what

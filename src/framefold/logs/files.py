@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ class File(ExitStack):
     ) -> None:
         super().__init__()
         self.location, self.name, self.needs, self.settings = location, location.name, needs, settings
-        self._raw = self._open()
+        self._raw, self._wait = self._open(), wait
         self._stream: io.BufferedReader = io.BufferedReader(_Arriving(self._raw, wait), _BUFFER_BYTES)
         self._plain = not self.begins().startswith((_GZIP, _ZSTD))
         if self.begins().startswith(_GZIP):
@@ -47,18 +47,20 @@ class File(ExitStack):
         """The first bytes, which are still there to read."""
         return self._stream.peek(8)
 
-    def share_read(self) -> float:
-        """About how much of the file has been read, from 0 to 1."""
-        if self.location.path is None or self._raw.closed or not self._raw.seekable():
-            return 0.0
-        size = self._raw.size() if self.location.system else Path(self.location.path).stat().st_size
-        return min(float(self._raw.tell() / max(size, 1)), 1.0)
+    def bytes_read(self) -> int:
+        """About how far reading has got, where that is known."""
+        with suppress(OSError, ValueError):  # a pipe, or closed since
+            return int(self._raw.tell())
+        return 0
 
     def stream(self) -> io.BufferedReader:
         return self._stream
 
     def seekable(self) -> Any:
         if self._plain and self.location.path is not None and self._raw.seekable():
+            size = None
+            while self._wait and size != (size := self._raw.seek(0, io.SEEK_END)) and self._wait():
+                pass  # its footer is written last
             self._raw.seek(0)
             return self._raw
         copy = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115

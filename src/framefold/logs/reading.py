@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -20,7 +20,7 @@ from framefold.logs.settings import Log
 from framefold.logs.tables import batches, is_table, selected
 from framefold.parts import Reader
 
-__all__ = ["Chunk", "Reading", "read"]
+__all__ = ["Chunk", "Reading", "Stretch", "read"]
 
 
 def read(
@@ -39,6 +39,14 @@ def read(
     gives an empty chunk.
     """
     return merged(Reading(needs, settings, time_unit, tuple(plugins), on_rejected).chunks(data))
+
+
+class Stretch(NamedTuple):
+    """The rows of a file up to `stop`, since the last stretch: those that were read, and those that could not be."""
+
+    chunk: Chunk | None
+    errors: list[RowError]
+    stop: int
 
 
 @dataclass
@@ -64,24 +72,23 @@ class Reading:
                     rows_in_memory += batch.num_rows
             else:
                 for location in self.find(source):
-                    yield from self.file(location)
+                    yield from self._usable(location)
 
     def find(self, log: str | os.PathLike[str], *, may_be_empty: bool = False) -> list[Location]:
         suffixes = {suffix for reader in self._readers.values() for suffix in reader.suffixes}
         return find(log, suffixes, may_be_empty=may_be_empty)
 
-    def file(self, location: Location, wait: Callable[[], bool] | None = None) -> Iterator[Chunk]:
-        """A file's rows as they come. At its end `wait` is called, if given, and says whether more may come."""
-        for part in self.parts(location, wait):
-            if isinstance(part, Chunk):
-                yield part
-            elif self.on_rejected is None:
-                raise part
-            else:
-                self.on_rejected(part)
+    def _usable(self, location: Location) -> Iterator[Chunk]:
+        for chunk, errors, _ in self.stretches(location):
+            for error in errors:
+                if self.on_rejected is None:
+                    raise error
+                self.on_rejected(error)
+            if chunk is not None:
+                yield chunk
 
-    def parts(self, location: Location, wait: Callable[[], bool] | None = None) -> Iterator[Chunk | RowError]:
-        """As `file`, with an error for each row that cannot be read, ahead of the rows that follow it."""
+    def stretches(self, location: Location, wait: Callable[[], bool] | None = None) -> Iterator[Stretch]:
+        """A file's rows as they come. At its end `wait` is called, if given, and says whether more may come."""
         try:
             with File(location, self.needs, self.settings, wait) as file:
                 self.current = file
@@ -96,14 +103,14 @@ class Reading:
             cause = " ".join(str(error).split())[:300].rstrip(".") or "a length in it is absurd"
             raise FileError(f"{location.name}: damaged or cut short: {cause}. Copy or export it again.") from None
 
-    def _rows(self, file: File) -> Iterator[Chunk | RowError]:
+    def _rows(self, file: File) -> Iterator[Stretch]:
         reader = self._reader(file)
         converter = Converter(self.needs or {}, self.settings, self.time_unit)
         partitions = file.location.partitions
         row = 0
         for part in reader.read(file):
             if isinstance(part, RowError):
-                yield RowError(row, part.cause, part.problem, file.name)
+                yield Stretch(None, [RowError(row, part.cause, part.problem, file.name)], row + 1)
                 row += 1
                 continue
             for whole in batches(part, None):
@@ -113,8 +120,8 @@ class Reading:
                 batch = selected(whole, self.needs)
                 batch.validate(full=True)  # kernels trust offsets and indices
                 for chunk in cut(Chunk(batch, file.name, row)):
-                    yield from converter.convert(chunk, added if reader.typed else batch.schema.names)
-                row += batch.num_rows
+                    row += chunk.batch.num_rows
+                    yield Stretch(*converter.convert(chunk, added if reader.typed else batch.schema.names), row)
 
     @cached_property
     def _readers(self) -> dict[str, type[Reader]]:

@@ -122,17 +122,20 @@ def _arrow_stream(batch: pa.RecordBatch, first: bool) -> bytes:
 
 
 def _json_lines(batch: pa.RecordBatch, first: bool) -> bytes:
-    columns = [_iso(column) if pa.types.is_timestamp(column.type) else column for column in batch.columns]
-    rows = pa.RecordBatch.from_arrays(columns, batch.schema.names).to_pylist()
-    return b"".join([_json(row) + b"\n" for row in rows])
+    return b"".join([as_json(row) + b"\n" for row in with_text_times(batch).to_pylist()])
 
 
-def _json(value: Any) -> bytes:
+def as_json(value: Any) -> bytes:
     return to_json(value, inf_nan_mode="null", bytes_mode="base64", fallback=str)
 
 
-def _iso(times: pa.Array) -> pa.Array:
-    return pc.replace_substring(times.cast(pa.string()), " ", "T")
+def with_text_times(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Times in ISO 8601. Python's own cannot hold nanoseconds."""
+    columns = [
+        pc.replace_substring(column.cast(pa.string()), " ", "T") if pa.types.is_timestamp(column.type) else column
+        for column in batch.columns
+    ]
+    return pa.RecordBatch.from_arrays(columns, batch.schema.names)
 
 
 def _delimited(delimiter: str) -> Callable[[pa.RecordBatch, bool], bytes]:
@@ -160,7 +163,7 @@ def flat_columns(batch: pa.RecordBatch) -> dict[str, pa.Array]:
         elif name in ("probabilities", "scores") and classes:
             flat |= {f"{name}.{label}": pc.list_element(column, place) for place, label in enumerate(classes)}
         elif pa.types.is_nested(column.type) or column.type in (pa.binary(), pa.large_binary()):
-            flat[name] = pa.array([None if cell is None else _json(cell) for cell in column.to_pylist()], pa.string())
+            flat[name] = pa.array([None if cell is None else as_json(cell) for cell in column.to_pylist()], pa.string())
         else:
             flat[name] = column
     return flat

@@ -1,0 +1,115 @@
+"""`framefold replay` as a whole command, from its start to its exit."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+from timing import Result, race
+
+import framefold as ff
+
+CORES = 2
+KEYS, BATCH = 1000, 64_000
+FRAMEFOLD = [sys.executable, "-m", "framefold"]
+
+# The least that a program could do: the format's own reader, and push. It writes nothing.
+BARE = """
+import sys, pyarrow as pa, framefold as ff
+model, path = sys.argv[1:]
+pa.set_cpu_count(1)
+if path.endswith(".csv"):
+    import pyarrow.csv
+    batches = pa.csv.open_csv(path, pa.csv.ReadOptions(use_threads=False, block_size=1 << 22))
+elif path.endswith(".parquet"):
+    import pyarrow.parquet as pq
+    batches = pq.ParquetFile(path).iter_batches(use_threads=False)
+else:
+    file = pa.ipc.open_file(pa.memory_map(path))
+    batches = map(file.get_batch, range(file.num_record_batches))
+stream = ff.load(model).stream()
+for batch in batches:
+    stream.push(batch)
+stream.flush()
+"""
+# A child's peak counts the process that it was forked from, so a small one starts it.
+PEAK = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000)"
+)
+
+
+def batch_of(dims: int, classes: int) -> pa.RecordBatch:
+    random = np.random.default_rng(0)
+    keys = np.arange(BATCH) % KEYS
+    values = random.normal(size=(dims, BATCH)) + random.normal(size=(dims, classes))[:, keys % classes]
+    columns = {f"x{dim}": row for dim, row in enumerate(values.round(4).astype(np.float32))}
+    return pa.record_batch({"key": [f"device-{key}" for key in keys], "label": keys % classes, **columns})
+
+
+def fitted(batch: pa.RecordBatch, components: int, path: Path) -> Path:
+    recipe = {
+        "input": {"key": "key", "label": "label"},
+        "frames": {"kind": "numeric", "columns": batch.schema.names[2:]},
+        "scorer": {"kind": "gmm", "components": components, "iterations": 2},
+        "window": {"kind": "sliding", "size": 128, "hop": 32},
+        "decision": {"calibrate": False},
+    }
+    ff.fit(recipe, batch).save(path)
+    return path
+
+
+def written(batch: pa.RecordBatch, times: int, path: Path) -> Path:
+    batch = batch.drop_columns("label")
+    parquet = partial(pq.ParquetWriter, use_dictionary=["key"])
+    opener = {".arrow": pa.ipc.new_file, ".parquet": parquet, ".csv": pa.csv.CSVWriter}[path.suffix]
+    with opener(path, batch.schema) as writer:
+        for _ in range(times):
+            writer.write_batch(batch)
+    return path
+
+
+def command(*words: object) -> partial:
+    return partial(subprocess.run, list(map(str, words)), check=True, capture_output=True)
+
+
+def measure() -> Iterator[Result]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+
+        def replay(model: Path, log: Path, workers: int = 1) -> list[object]:
+            return [*FRAMEFOLD, "replay", model, log, "-o", folder / "out.arrows", "--workers", workers]
+
+        batch = batch_of(6, 6)
+        model = fitted(batch, 8, folder / "small.ffm")
+        tiny = written(batch[:2000], 1, folder / "tiny.parquet")
+        sklearn = command(sys.executable, "-c", "import sklearn.mixture")
+        helped, small, peer = race(command(*FRAMEFOLD, "--help"), command(*replay(model, tiny)), sklearn, rounds=2)
+        yield Result("--help", 1 / helped, "import sklearn.mixture", 1 / peer, "runs/s", 4)
+        yield Result("replay of 2,000 rows", 1 / small, "import sklearn.mixture", 1 / peer, "runs/s", 0.67)
+
+        for suffix, times in ((".parquet", 100), (".csv", 40), (".arrow", 150)):
+            log, rows = written(batch, times, folder / f"log{suffix}"), times * BATCH / 1e6
+            ours, bare = race(command(*replay(model, log)), command(sys.executable, "-c", BARE, model, log), rounds=1)
+            yield Result(
+                f"{rows:g}M rows of {suffix}", rows / ours, "bare reading and push", rows / bare, "M rows/s", 0.7
+            )
+
+        tenth = written(batch, times // 10, folder / "tenth.arrow")
+        [short] = race(command(*replay(model, tenth)), rounds=1)
+        yield Result("ten times the rows", rows / ours, "a tenth of them", rows / 10 / short, "M rows/s", 0.91)
+        peaks = [float(command(sys.executable, "-c", PEAK, *replay(model, each))().stdout) for each in (log, tenth)]
+        yield Result("peak memory at ten times the rows", peaks[0], "a tenth of them", peaks[1], "MB")
+
+        batch = batch_of(39, 10)
+        model = fitted(batch, 256, folder / "large.ffm")
+        log = written(batch, 16, folder / "wide.arrow")
+        two, one = race(command(*replay(model, log, 2)), command(*replay(model, log, 1)), rounds=1)
+        rows = 16 * BATCH / 1e6
+        yield Result("two workers; gmm 39, 10, 256", rows / two, "one worker", rows / one, "M rows/s", 1.7)

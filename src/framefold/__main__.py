@@ -1,0 +1,5 @@
+"""`python -m framefold` is the `framefold` command."""
+
+from framefold.cli import main
+
+main()

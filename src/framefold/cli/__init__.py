@@ -1,0 +1,77 @@
+"""The `framefold` command.
+
+To add a command, write a file with a function of the same name, and list it in `COMMANDS`. Every file is imported
+for `--help`, so it imports NumPy, Arrow, rich and the rest of framefold inside its function. `cli.options` has the
+arguments that commands share, and `cli.terminal` the progress bar and safe printing. Raise `FramefoldError` to fail.
+"""
+
+import os
+import sys
+import warnings
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+
+import framefold
+from framefold.cli.terminal import note
+
+COMMANDS = [
+    "demo",
+    "init",
+    "fit",
+    "replay",
+    "evaluate",
+    "compare",
+    "inspect",
+]
+"""Each is a function, or a `typer.Typer` of subcommands."""
+
+_PLAIN: dict[str, Any] = {"rich_markup_mode": None, "pretty_exceptions_enable": False, "add_completion": False}
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"framefold {framefold.__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Decisions over sliding windows of sensor or token streams. Start with: framefold demo"""
+
+
+def application() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, context_settings={"help_option_names": ["-h", "--help"]}, **_PLAIN)
+    app.callback()(_root)
+    for name in COMMANDS:
+        command = getattr(import_module(f"{__name__}.{name}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command, and exit: with 1 after an error, 2 after wrong arguments and 130 after Ctrl-C."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+        try:
+            try:
+                application()(arguments, prog_name="framefold")
+            finally:
+                sys.stdout.flush()
+        except framefold.FramefoldError as error:
+            note(f"Error: {error}")
+            sys.exit(1)
+        except OSError as error:
+            if not isinstance(error, BrokenPipeError):  # which is only `head` having seen enough
+                note(f"Error: {error.filename or 'the output'}: {error.strerror or error}.")
+            if error.filename is None:  # or Python fails again to flush it
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(1)
+        except MemoryError:
+            note("Error: out of memory. Lower limits.training_bytes or limits.state_bytes, or use a smaller model.")
+            sys.exit(1)

@@ -1,0 +1,29 @@
+"""framefold fit"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import framefold as ff
+from framefold.cli.options import Labels, Logs, Workers, check_output
+from framefold.cli.terminal import counted, note, status
+
+
+def fit(
+    recipe: Annotated[Path, Argument(metavar="RECIPE", help="A TOML file, such as init prints.", show_default=False)],
+    logs: Logs,
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="Where to write the model.")],
+    labels: Labels = None,
+    workers: Workers = None,
+) -> None:
+    """Fit a recipe to labelled logs."""
+    check_output(output, recipe, labels, *logs)
+    with status("Reading the recipe") as line:
+        from framefold.threads import WORKERS
+
+        WORKERS.set(workers)
+        model = ff.fit(recipe, logs, labels=labels, progress=line)
+        model.save(output)
+    rows, classes = counted(model.training.labelled_rows, "labelled row"), counted(len(model.classes), "class")
+    note(f"Wrote {output}: {classes}, from {rows}.")

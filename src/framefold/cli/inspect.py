@@ -1,0 +1,29 @@
+"""framefold inspect"""
+
+import framefold as ff
+from framefold.cli.options import Json, ModelFile
+from framefold.cli.terminal import counted, inert, print_json, status
+
+
+def inspect(model: ModelFile, json: Json = False) -> None:
+    """Show a model's classes, columns and recipe."""
+    with status("Loading the model"):
+        loaded = ff.load(model)
+    training, recipe = loaded.training, loaded.recipe
+    columns = {name: need.holds for name, need in recipe.needs().items()}
+    if json:
+        facts = {"fingerprint": loaded.fingerprint, "classes": loaded.classes, "columns": columns}
+        print_json(facts | {"training": training.model_dump(mode="json"), "recipe": recipe.tables()})
+        return
+    sampled = f", sampled from {training.rows_read:,}" if training.rows < training.rows_read else ""
+    updated = f", with {counted(training.updates, 'update')}" if training.updates else ""
+    lines = {
+        "Model": f"{model}, fingerprint {loaded.fingerprint}",
+        "Classes": ", ".join(map(str, loaded.classes)),
+        "Reads": ", ".join(f"{name} ({holds})" for name, holds in columns.items()),
+        "Fitted": f"on {counted(training.rows, 'row')}{sampled}, {training.labelled_rows:,} of them labelled, "
+        f"in {counted(training.groups, 'group')}{updated}",
+    }
+    for name, line in lines.items():
+        print(f"# {name:8} {inert(line)}")
+    print(f"\n{recipe.to_toml()}", end="")

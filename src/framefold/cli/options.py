@@ -1,0 +1,67 @@
+"""The arguments that several commands take."""
+
+import tomllib
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+from framefold.errors import FileError
+
+if TYPE_CHECKING:
+    from framefold import Model
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that fit wrote.", show_default=False)]
+Logs = Annotated[
+    list[str],
+    Argument(metavar="LOG...", help="Files, folders, globs or URIs; - is standard input.", show_default=False),
+]
+Labels = Annotated[
+    str | None, Option(metavar="FILE", help="A table of (key, from, to, label) intervals, if the log has no labels.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Workers = Annotated[int | None, Option(min=1, max=1024, metavar="N", help="Threads to use. By default, every core.")]
+Changes = Annotated[
+    list[str] | None,
+    Option("--set", metavar="TABLE.NAME=VALUE", help="Change a setting for this run, as in window.lateness=5s."),
+]
+CHANGEABLE = ("window", "limits", "log")
+"""The tables that can be changed without fitting again."""
+
+
+def changed_tables(changes: Iterable[str] | None, tables: Collection[str] = CHANGEABLE) -> dict[str, dict[str, Any]]:
+    """What `--set` was given, by table. A value is TOML, or else text."""
+    changed: dict[str, dict[str, Any]] = {}
+    for change in changes or ():
+        setting, equals, text = change.partition("=")
+        table, _, name = setting.strip().partition(".")
+        if not (equals and name and table in tables):
+            expected = f"expected TABLE.NAME=VALUE, where TABLE is one of {', '.join(tables)}; found {change!r}."
+            raise BadParameter(expected, param_hint="--set")
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text
+        changed.setdefault(table, {})[name] = value
+    return changed
+
+
+def check_output(output: Path, *inputs: str | Path | None) -> None:
+    """Refuse, before any work is done, an output that has no folder or that would replace an input."""
+    if not output.parent.is_dir() or output.is_dir():
+        raise FileError(
+            f"{output}: cannot write: {'it is a' if output.is_dir() else 'no such'} folder. Check the path."
+        )
+    if any(source and Path(source).resolve() == output.resolve() for source in inputs):
+        raise FileError(f"{output}: this is both an input and the output. Write the output somewhere else.")
+
+
+def as_read(model: "Model", logs: list[str], tables: dict[str, dict[str, Any]], labelled: bool = True) -> Any:
+    """Logs, read as the changed `[log]` table says, for the methods of a model that take data."""
+    if "log" not in tables:
+        return logs
+    from framefold.logs.reading import read
+
+    recipe = model.recipe.adjusted(log=tables["log"])
+    return read(logs, recipe.needs(labelled), settings=recipe.log, time_unit=recipe.input.time_unit)

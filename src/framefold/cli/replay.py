@@ -1,0 +1,110 @@
+"""framefold replay"""
+
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import BadParameter, Option
+
+import framefold as ff
+from framefold.cli.options import Changes, Logs, ModelFile, Workers, changed_tables, check_output
+from framefold.cli.terminal import counted, note, status
+
+Format = StrEnum("Format", "table jsonl csv tsv arrow arrows parquet")
+
+
+def replay(
+    model: ModelFile,
+    logs: Logs,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Where to write. By default standard output.")
+    ] = None,
+    format: Annotated[
+        Format | None, Option(help="By default the file's name tells; a terminal gets a table, and a pipe jsonl.")
+    ] = None,
+    rejected: Annotated[
+        Path | None, Option(metavar="FILE", help="Collect unusable rows here, with their causes, and go on.")
+    ] = None,
+    sort: Annotated[bool, Option("--sort", help="Put the rows in time order first, on disk if need be.")] = False,
+    since: Annotated[str | None, Option(metavar="TIME", help="Leave out decisions that end before this.")] = None,
+    until: Annotated[str | None, Option(metavar="TIME", help="Leave out rows from this time on.")] = None,
+    checkpoint: Annotated[Path | None, Option(metavar="DIR", help="Save progress here, and resume from it.")] = None,
+    checkpoint_every: Annotated[float, Option(min=0, metavar="SECONDS", help="How often to save progress.")] = 5,
+    follow: Annotated[bool, Option("--follow", help="Keep reading a growing file or folder, until Ctrl-C.")] = False,
+    workers: Workers = None,
+    changes: Changes = None,
+) -> None:
+    """Write the decisions that a model makes over logs."""
+    tables = changed_tables(changes)
+    output = None if str(output) == "-" else output
+    if output and format == "table":
+        raise BadParameter("a table is for the terminal. Leave out -o, or choose csv.", param_hint="--format")
+    for path in filter(None, (output, rejected)):
+        check_output(path, model)
+    with status("Loading the model") as line, _stop_request(follow and "-" not in logs) as stop:
+        from framefold.replaying import Replay
+
+        how = Replay(
+            format=format and format.value,
+            changes=tables,
+            rejected=rejected,
+            sort=sort,
+            since=since,
+            until=until,
+            checkpoint=checkpoint,
+            checkpoint_seconds=checkpoint_every,
+            follow=stop,
+            workers=workers,
+            progress=line.rows,
+        )
+        loaded = ff.load(model)
+        line("Sorting" if sort else "Replaying rows")
+        target = output or _printer(format, line.stop)
+        summary = how.run(loaded, logs, target)
+        if not isinstance(target, Path):
+            target.close()
+    if output:
+        resumed = "" if summary.resumed_at is None else f", resuming after row {summary.resumed_at:,}"
+        note(f"Wrote {counted(summary.decisions, 'decision')} on {counted(summary.rows, 'row')} to {output}{resumed}.")
+    if summary.rejected:
+        note(f"Rejected {counted(summary.rejected, 'row')}: see {rejected}.")
+
+
+def _printer(format: str | None, stop_progress: Callable[[], None]) -> Any:
+    from framefold.logs.writing import writer
+
+    format = format or ("table" if sys.stdout.isatty() else "jsonl")
+    if format == "table":
+        from framefold.cli.decisions import DecisionTable
+
+        return DecisionTable(stop_progress)
+    if sys.stdout.isatty():
+        if format in ("arrow", "arrows", "parquet"):
+            raise BadParameter(f"{format} is not for a terminal. Add -o, or a pipe.", param_hint="--format")
+        stop_progress()
+    return writer(sys.stdout.buffer, format)
+
+
+@contextmanager
+def _stop_request(wanted: bool) -> Iterator[threading.Event | None]:
+    """An event that Ctrl-C or SIGTERM sets, so that following ends between batches. A second Ctrl-C does not wait."""
+    if not wanted:
+        yield None
+        return
+    stop = threading.Event()
+
+    def request(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Thread(target=stop.set).start()  # this thread may hold the event's lock
+
+    earlier = {number: signal.signal(number, request) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

@@ -1,0 +1,6 @@
+"""Replaying logs to files, resumably, and comparing two models over a log."""
+
+from framefold.replaying.comparing import Comparison, Disagreement, compare
+from framefold.replaying.run import Replay, Summary
+
+__all__ = ["Comparison", "Disagreement", "Replay", "Summary", "compare"]

@@ -1,0 +1,50 @@
+"""The stretch of time that is wanted from a log."""
+
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from framefold.admit.times import instant
+from framefold.errors import DataError, RecipeError
+from framefold.logs.times import Times
+from framefold.recipe import Recipe
+from framefold.replaying.disorder import times_of
+from framefold.replaying.feed import Step
+
+
+class Period:
+    """Earlier rows are still pushed, so that the first windows are those of a full replay. Later ones are not."""
+
+    def __init__(self, recipe: Recipe, since: Any, until: Any) -> None:
+        self._recipe = recipe
+        self.since, self.until = self._instant("since", since), self._instant("until", until)
+        if self.since is not None and self.until is not None and self.until <= self.since:
+            raise DataError(f"until ({until}) is not after since ({since}). Swap them.")
+
+    def rows(self, step: Step) -> Step:
+        if self.until is None or step.batch is None:
+            return step
+        early = pc.less(times_of(step.batch, self._recipe.input), self.until)
+        return step.filter(early.fill_null(True).to_numpy(zero_copy_only=False))
+
+    def decisions(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        if self.since is None:
+            return batch
+        ends = batch["end_time"]
+        return batch.filter(pc.greater_equal(ends.cast(pa.timestamp("ns", ends.type.tz)).cast(pa.int64()), self.since))
+
+    def _instant(self, name: str, time: Any) -> int | None:
+        if time is None:
+            return None
+        given = self._recipe.input
+        if not given.time:
+            raise RecipeError(f"{name} needs a time column, and the model's recipe has no input.time.")
+        if isinstance(time, str) and time.lstrip("-").replace(".", "", 1).isdecimal() and given.time_unit:
+            time = float(time) if "." in time else int(time)
+        if not isinstance(time, str):
+            return instant(time, given.time_unit)
+        times = Times(None, self._recipe.log.timezone).read(pa.array([time]))
+        if times.null_count:
+            raise DataError(f'{name}: expected a time such as 2026-03-04T10:15, found "{time}".')
+        return int(times[0].value)

@@ -1,0 +1,137 @@
+import json
+import re
+import subprocess
+import sys
+import tomllib
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+import pytest
+
+import framefold as ff
+from framefold.cli import COMMANDS
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "framefold", "--help"], capture_output=True, text=True
+    )
+    imported = set(re.findall(r"\| +(\w+)", done.stderr))
+    assert "typer" in imported and all(name in done.stdout for name in COMMANDS)
+    assert not imported & {"numba", "numpy", "pyarrow", "pydantic", "pluggy", "rich", "duckdb"}
+
+
+def test_the_demo_draws_and_keeps_an_edited_recipe(demo_output, run):
+    assert "simulated" in demo_output[1] and "\x1b" not in demo_output[1]
+    assert float(re.search(r"([\d.]+)% of", demo_output[1])[1]) > 85
+    Path("recipe.toml").write_text("# mine")
+    assert "would replace" in run("demo .", code=1).err
+    assert Path("recipe.toml").read_text() == "# mine"
+
+
+def test_fit_evaluate_and_inspect(run):
+    model = ff.load("model.ffm")
+    assert (
+        json.loads(run("evaluate model.ffm test.parquet --json").out)["accuracy"]
+        == model.evaluate("test.parquet").accuracy
+    )
+    assert json.loads(run("inspect model.ffm --json").out)["classes"] == model.classes
+    Path("again.toml").write_text(run("inspect model.ffm").out)
+    run("fit again.toml train.parquet -o again.ffm")
+    assert Path("again.ffm").read_bytes() == Path("model.ffm").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit absent.toml train.parquet -o out.ffm", "absent.toml: cannot read the recipe"),
+        ("fit recipe.toml train.parqet -o out.ffm", 'Did you mean "train.parquet"'),
+        ("fit recipe.toml train.parquet -o absent/out.ffm", "no such folder"),
+        ("fit recipe.toml train.parquet -o train.parquet", "both an input and the output"),
+        ("replay test.parquet model.ffm -o out.csv", "test.parquet: "),
+        ("replay model.ffm test.parquet -o test.parquet", "both a log and an output"),
+        ("replay model.ffm test.parquet -o out.xlsx", "does not say what to write"),
+        ("replay model.ffm test.parquet cut.parquet -o out.csv", "cut.parquet: damaged or cut short"),
+        ("replay model.ffm odd.csv -o out.csv", 'odd.csv, row 1: column "acc_x": expected a number, found "\\x1b[2J"'),
+        ("replay model.ffm test.parquet --set window.hopp=3", 'Did you mean "hop"'),
+        ("replay model.ffm test.parquet --since noon", "expected a time"),
+        ("replay model.ffm test.parquet --checkpoint state", "needs an output file"),
+        ("evaluate model.ffm odd.csv", 'no column "label", which input.label names'),
+        ("inspect cut.ffm", "cut.ffm: "),
+    ],
+)
+def test_an_error_is_one_message_and_leaves_nothing(command, message, run):
+    Path("cut.parquet").write_bytes(Path("test.parquet").read_bytes()[:-100])
+    Path("cut.ffm").write_bytes(Path("model.ffm").read_bytes()[:-100])
+    Path("odd.csv").write_text("stream,time,acc_x,acc_y,acc_z\na,2026-01-01,\x1b[2J,0,0\n")
+    Path("out.csv").write_text("earlier")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    _, out, err = run(command, code=1)
+    assert not out and err.startswith("Error: ") and err.count("\n") == 1 and message in err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_compare_counts_what_two_replays_show(run):
+    recipe = ff.Recipe.read("recipe.toml").replace(
+        scorer="naive_bayes", window={"kind": "sliding", "size": 64, "hop": 32}
+    )
+    ff.fit(recipe, "train.parquet").save("other.ffm")
+    one, two = (
+        {(row["key"], row["end_row"]): row for row in ff.load(name).replay("test.parquet").read_all().to_pylist()}
+        for name in ("model.ffm", "other.ffm")
+    )
+    differing = [(one[end], two[end]) for end in one if one[end]["label"] != two[end]["label"]]
+    result = json.loads(run("compare model.ffm other.ffm test.parquet --json").out)
+    assert result["decisions"] == [len(one), len(two)] and len(two) > result["windows"] == len(one)
+    assert result["agreement"] == pytest.approx(1 - len(differing) / len(one))
+    changes = {(each["from"], each["to"]): each["windows"] for each in result["changes"]}
+    assert changes == Counter((a["label"], b["label"]) for a, b in differing)
+    assert result["largest"][0]["size"] == max(min(a["confidence"], b["confidence"]) for a, b in differing)
+    assert result["accuracy"][0] == ff.load("model.ffm").evaluate("test.parquet").accuracy
+    pq.write_table(pq.read_table("test.parquet").drop_columns("label"), "bare.parquet")
+    assert f"differ on {len(differing)}" in run("compare model.ffm other.ffm bare.parquet").out
+
+
+def test_init_takes_no_id_label_or_group_for_a_feature(run):
+    log = pq.read_table("test.parquet")
+    device, label = (log[name].combine_chunks().dictionary_encode().indices for name in ("stream", "label"))
+    columns = {"n": np.arange(len(log)), "deviceId": device, "Subject": device, "ts": log["time"].cast(pa.int64())}
+    columns |= {"height": device.to_numpy() * 0.1, "code": label, 'a "b"\n': log["acc_x"], "acc_y": log["acc_y"]}
+    pq.write_table(pa.table(columns | {"Activity": log["label"]}), "mine.parquet")
+    pa.csv.write_csv(pq.read_table("mine.parquet").drop_columns('a "b"\n'), "mine.csv")
+    for name, features in (("mine.parquet", ['a "b"\n', "acc_y"]), ("mine.csv", ["acc_y"])):
+        recipe = tomllib.loads(run("init", name).out)
+        assert recipe["input"] == {
+            "key": "deviceId",
+            "time": "ts",
+            "time_unit": "us",
+            "label": "Activity",
+            "group": "Subject",
+        }
+        assert recipe["frames"]["columns"] == features
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [
+        ("japanese_vowels", 0.9),
+        ("activity", 0.7),
+        ("speakers", 0.9),
+        ("occupancy", 0.7),
+        ("sms_spam", 0.95),
+        ("topics", 0.9),
+        ("languages", 0.85),
+    ],
+)
+def test_init_works_unedited(name, least, data_sets, run):
+    train, test = data_sets / name / "train.parquet", data_sets / name / "test.parquet"
+    Path("first.toml").write_text(run("init", train).out)
+    recipe = ff.Recipe.read("first.toml")
+    features = set(pq.read_schema(train).names) - {"stream", "time", "label", "subject", "digit"}
+    assert set(recipe.branches[0].frames.inputs) == features and recipe.input.label == "label"
+    assert ff.fit(recipe, train).evaluate(test).accuracy > least
