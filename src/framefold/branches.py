@@ -21,7 +21,8 @@ class FittedBranch:
         self.weight = settings.weight or 1.0
         self.fitted = accumulator.prepare(unnest("accumulator", arrays), reader.task(accumulator.reads))
         lift = partial(accumulator.lift, self.fitted) if isinstance(accumulator, Summing) else None
-        self.track = track = Lifter(reader, accumulator, lift)
+        affine = accumulator.affine(self.fitted) if isinstance(accumulator, Summing) else None
+        self.track = track = Lifter(reader, accumulator, lift, affine)
         self._classes = len(reader.classes)
         self.log_prior = accumulator.log_prior(self.fitted)
         if self.log_prior is not None:

@@ -82,6 +82,11 @@ class Branch(Settings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         reads, makes = self.accumulator.reads, self.frames.makes
+        if reads == "features" and makes not in self.accumulator.accepts:
+            raise ValueError(
+                f'the accumulator "{self.accumulator.kind}" takes {" or ".join(self.accumulator.accepts)}, and the '
+                f'frames "{self.frames.kind}" make {makes}. Choose another accumulator, such as "bow"'
+            )
         if self.scorer is None:
             if reads == "features" or (reads == "codes" and makes == "tokens"):
                 return self

@@ -108,33 +108,62 @@ class Counter:
         self.reader, self.source = reader, reader.framer.source
         self.example: Array = np.empty((1, 0))
         self.width, self.retains = 0, False
-        self.breadth = max(reader.framer.example().size, self.source.width)
+        self._fuse((np.zeros((reader.framer.layout.size, 1)), np.zeros(1)))
+
+    def _fuse(self, affine: tuple[Array, Array] | None) -> None:
+        """Where the frames can apply this map themselves, they are never written out."""
+        framer = self.reader.framer
+        self._fused = framer.part.fuse(framer.fitted, *affine) if affine and not self.reader.scorer else None
+        self._fused_width = len(affine[1]) if affine else 0
+        self.breadth = max(self._fused_width if self._fused else framer.example().size, self.source.width)
 
     def lifted(self, frames: Array) -> Array:
         return np.empty((len(frames), 0))
 
     def evidence(self, rows: Rows, offsets: Array | None, by_frames: bool) -> tuple[Evidence, Array]:
-        frames, offsets = self.reader.framer.make(rows, offsets)
+        framer, count = self.reader.framer, len(rows.numbers if rows.ends is None else rows.ends)
+        if self._fused and count:
+            frames, gather = (
+                checks.matrix(framer.part, "fuse", self._fused(rows), count, self._fused_width),
+                self._of_fused,
+            )
+        else:
+            (frames, offsets), gather = framer.make(rows, offsets), self._of_frames
         if by_frames:
-            return self._of_frames(frames, None), np.arange(len(frames) + 1) if offsets is None else offsets
-        return self._of_frames(frames, offsets), ONE_EACH
+            return gather(frames, None), np.arange(len(frames) + 1) if offsets is None else offsets
+        return gather(frames, offsets), ONE_EACH
+
+    def _of_fused(self, frames: Array, offsets: Array | None) -> Evidence:
+        usable = self.reader.framer.usable(frames, "impossible")
+        used = frames if usable is None else frames[usable]
+        return _evidence(used if self.width else np.empty((len(used), 0)), usable, offsets)
 
     def _of_frames(self, frames: Array, offsets: Array | None) -> Evidence:
         usable = self.reader.framer.usable(frames, self.reader.missing)
         used = frames if usable is None else frames[usable]
-        values = self.lifted(used) if len(used) else self.example[:0]
-        if usable is None:
-            return Evidence(values, ONE_EACH if offsets is None else offsets)
-        offered = np.arange(len(frames) + 1) if offsets is None else offsets
-        offsets = offsets_of(usable)[offered]
-        return Evidence(values, offsets, np.stack([np.diff(offsets), np.diff(offered)], 1).astype(np.int32))
+        return _evidence(self.lifted(used) if len(used) else self.example[:0], usable, offsets)
+
+
+def _evidence(values: Array, usable: Array | None, offsets: Array | None) -> Evidence:
+    if usable is None:
+        return Evidence(values, ONE_EACH if offsets is None else offsets)
+    offered = np.arange(len(usable) + 1) if offsets is None else offsets
+    offsets = offsets_of(usable)[offered]
+    return Evidence(values, offsets, np.stack([np.diff(offsets), np.diff(offered)], 1).astype(np.int32))
 
 
 class Lifter(Counter):
     """A track that adds up what a lift makes of each frame or, with no lift, retains what is read."""
 
-    def __init__(self, reader: Reader, accumulator: Accumulator, lift: Callable[[Array], Array] | None) -> None:
+    def __init__(
+        self,
+        reader: Reader,
+        accumulator: Accumulator,
+        lift: Callable[[Array], Array] | None,
+        affine: tuple[Array, Array] | None = None,
+    ) -> None:
         super().__init__(reader)
+        self._fuse(affine)
         self._accumulator, self._lift = accumulator, lift
         layout, task = reader.framer.layout, reader.task(accumulator.reads)
         read = reader.read(reader.framer.example(), accumulator.reads)
@@ -144,6 +173,8 @@ class Lifter(Counter):
             self.width = task.layout.size if task.layout.kind == "tokens" else max(task.layout.size, len(task.classes))
         else:
             self.width = checks.matrix(accumulator, "lift", example, 1, None).shape[1]
+        if self._fused and self._fused_width != self.width:
+            raise checks.blame(accumulator, "affine", f"should be {self.width} wide, as `lift` is")
         self.example = self.lifted(reader.framer.example())
         self.retains = lift is None or (self._coded and self.width > DENSE_CODES)
         self.breadth = max(self.breadth, self.example.size, len(task.classes) * (accumulator.reads == "scores"))

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import model_validator
 
+from framefold import checks
 from framefold.accumulators.classifying import Classifier, Classifying
 from framefold.accumulators.weighting import Weighting, counts_of, rarity_of
 from framefold.errors import RecipeError
@@ -89,7 +90,7 @@ class Bow(Classifying):
             arrays |= nest("projection", self.projection.fit(bags.to_scipy(codes)))
         describer = self._describer(arrays, codes)
         vectors = self._describe(describer, counts)
-        return arrays | self._fit_classifier(vectors, describer.layout, sample, windows.labels)
+        return arrays | self._fit_classifier(vectors, describer.layout, sample, windows)
 
     def _describer(self, arrays: Arrays, codes: int) -> Describer:
         rarity = stored(arrays, "rarity", np.float64, codes if self.weighting == "tfidf" else 0)
@@ -103,7 +104,8 @@ class Bow(Classifying):
         raw = self.projection and self.projection.reads == "counts"
         bags = (counts if raw else describer.weighting(counts)).to_scipy(describer.codes)
         if self.projection:
-            return self.projection.project(describer.projection, bags)
+            vectors = self.projection.project(describer.projection, bags)
+            return checks.scores(self.projection, "project", vectors, bags.shape[0], describer.layout.size)
         return bags if self._keeps_bags else bags.toarray()
 
     def prepare(self, arrays: Arrays, task: Task) -> Fitted:

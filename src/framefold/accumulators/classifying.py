@@ -5,6 +5,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import PositiveInt
 
+from framefold.accumulators.prior import WithPrior
 from framefold.errors import DataError
 from framefold.parts import (
     Array,
@@ -13,11 +14,9 @@ from framefold.parts import (
     Examples,
     Layout,
     Scorer,
-    Summing,
     Task,
     TrainingWindows,
     nest,
-    stored,
     unnest,
 )
 
@@ -30,7 +29,7 @@ class Classifier(NamedTuple):
     log_prior: Array
 
 
-class Classifying(Summing):
+class Classifying(WithPrior):
     """Its `fitted` has a `Classifier` as its `classifier`."""
 
     classifier: Annotated[Scorer, ByKind()] = "linear"  # type: ignore[assignment]
@@ -43,24 +42,23 @@ class Classifying(Summing):
         return prior
 
     def _sample(self, windows: TrainingWindows, width: int) -> TrainingWindows:
-        return windows.sample(self.training_windows or max(_MOST_VALUES // max(width, 1), 1000))
-
-    def _fit_classifier(self, vectors: Any, layout: Layout, sample: TrainingWindows, labels: Array) -> Arrays:
-        """`vectors` are those of the windows of `sample`; `labels` those of all the windows, for the prior."""
-        classes = sample.task.classes
-        arrays = {"windows": np.bincount(labels[labels >= 0], minlength=len(classes)).astype(np.float64)}
-        if not arrays["windows"].any():
+        if not (windows.labels >= 0).any():
             raise DataError(
                 f'the accumulator "{self.kind}" has no labelled window to learn from. '
                 "Check the labels, and that runs are at least as long as the window."
             )
+        return windows.sample(self.training_windows or max(_MOST_VALUES // max(width, 1), 1000))
+
+    def _fit_classifier(
+        self, vectors: Any, layout: Layout, sample: TrainingWindows, windows: TrainingWindows
+    ) -> Arrays:
+        """`vectors` are those of `sample`. The prior is learnt from all the `windows`."""
         used = np.flatnonzero((sample.labels >= 0) | self.classifier.learns_unlabelled)
-        examples = Examples(vectors[used], sample.labels[used], Task(layout, classes), used, sample.groups[used])
-        return arrays | nest("classifier", self.classifier.fit(examples))
+        examples = Examples(
+            vectors[used], sample.labels[used], Task(layout, windows.task.classes), used, sample.groups[used]
+        )
+        return self._fit_prior(windows) | nest("classifier", self.classifier.fit(examples))
 
     def _prepare_classifier(self, arrays: Arrays, task: Task) -> Classifier:
-        windows = stored(arrays, "windows", np.float64, len(task.classes))
-        with np.errstate(divide="ignore"):
-            log_prior = np.log(windows / max(windows.sum(), 1))
         fitted = self.classifier.prepare(unnest("classifier", arrays), task)
-        return Classifier(fitted, self.classifier.affine(fitted), log_prior)
+        return Classifier(fitted, self.classifier.affine(fitted), self._prepare_prior(arrays, task))

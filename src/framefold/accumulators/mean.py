@@ -6,8 +6,7 @@ import numpy as np
 from pydantic import field_validator
 
 from framefold.accumulators.classifying import Classifier, Classifying
-from framefold.errors import RecipeError
-from framefold.parts import Array, Arrays, Scorer, Task, TrainingWindows
+from framefold.parts import Array, Arrays, FrameKind, Scorer, Task, TrainingWindows
 
 
 class Fitted(NamedTuple):
@@ -23,6 +22,7 @@ class Mean(Classifying):
 
     kind: ClassVar[str] = "mean"
     reads: ClassVar[Literal["features"]] = "features"
+    accepts: ClassVar[tuple[FrameKind, ...]] = ("numbers",)
 
     @field_validator("classifier")
     @classmethod
@@ -33,10 +33,8 @@ class Mean(Classifying):
 
     def fit(self, windows: TrainingWindows) -> Arrays:
         layout = windows.task.layout
-        if layout.kind != "numbers":
-            raise RecipeError(f'the accumulator "mean" needs numbers, and the frames make {layout.kind}. Use "bow".')
         sample = self._sample(windows, layout.size)
-        return self._fit_classifier(_means(*sample.totals(lambda frames: frames)), layout, sample, windows.labels)
+        return self._fit_classifier(_means(*sample.totals(lambda frames: frames)), layout, sample, windows)
 
     def prepare(self, arrays: Arrays, task: Task) -> Fitted:
         return Fitted(self._prepare_classifier(arrays, task))

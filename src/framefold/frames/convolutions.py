@@ -92,6 +92,8 @@ class Convolutions(Frames):
         return _through(fitted, rows, lambda levels: spell_out(levels, self.filters, self.thresholds))
 
     def fuse(self, fitted: FilterBank, weights: Array, offsets: Array) -> Callable[[Rows], Array]:
+        if not weights.any():  # only which frames are missing matters, as when windows are counted
+            return lambda rows: np.where(np.isfinite(rows.spans(1)).all(axis=2), offsets, np.nan)
         scores = LevelScores(weights.reshape(self.filters, self.thresholds, -1), offsets)
         return lambda rows: _through(fitted, rows, scores)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 from framefold.errors import RecipeError
-from framefold.parts.base import Array, Arrays, Growth, Part, Ragged, Task
+from framefold.parts.base import Array, Arrays, FrameKind, Growth, Part, Ragged, Task
 
 
 class Finished(NamedTuple):
@@ -50,6 +50,8 @@ class Accumulator(Part):
     role: ClassVar[str] = "accumulator"
     reads: ClassVar[Literal["scores", "codes", "features"]] = "scores"
     """The scorer's float64 (frames, classes), the scorer's int32 (frames,), or the frames themselves."""
+    accepts: ClassVar[tuple[FrameKind, ...]] = ("numbers", "tokens", "categories")
+    """The frames that it can take, if it reads features."""
     scale: ClassVar[Literal["log", "share"]] = "log"
     """Whether finished scores are log probabilities, up to a constant, or shares that add up to 1."""
 

@@ -31,7 +31,7 @@ def training_rows(corpus: Corpus, frames: Frames) -> Rows:
     if not frames.lookback and frames.stride == 1:
         return Rows(numbers)
     behind = np.arange(len(corpus)) - corpus.offsets[corpus.runs] - frames.lookback
-    return Rows(numbers, (), np.flatnonzero((behind >= 0) & (behind % frames.stride == 0)))
+    return Rows(numbers, (), np.flatnonzero((behind >= 0) & (behind % frames.stride == 0)), corpus.offsets)
 
 
 def examples(corpus: Corpus, framer: Framer, scorer: Scorer, window: Window) -> Examples:
