@@ -34,49 +34,50 @@ def _size(dims: int) -> tuple[int, int]:
 
 
 @inline
-def _deviate(
-    tile: Array, rows: int, missing: bool, terms: Array, k: int, precisions: Doubles, gaps: Gaps, deviations: Array
-) -> None:
-    """Each frame less component k's mean, with its gaps filled. Components must come in order, from the first."""
-    dims = len(tile) // TILE
-    means = k * _size(dims)[1] + 1
-    for d in range(dims):
-        for at in range(0, TILE, 4 * width(tile)):
-            store(deviations, d * TILE + at, subtract(load_wide(tile, d * TILE + at), term(terms, means + d)))
-    if missing:
-        for row in range(rows if k % GROUP == 0 else 0):
-            solve(tile, row, precisions, k // GROUP, gaps)
-        for gap in range(gaps.edges[rows]):
-            deviations[gaps.places[gap]] += gaps.expected[gap * GROUP + k % GROUP]
-
-
-@inline
-def _tile_costs(
-    deviations: Array, rows: int, missing: bool, terms: Array, k: int, gaps: Gaps, costs: Array, slot: int
-) -> None:
-    """Component k's costs, with a frame to a lane."""
-    even, size = _size(len(deviations) // TILE)
+def _whole_costs(tile: Array, terms: Array, k: int, deviations: Array, costs: Array) -> None:
+    """Component k's costs, with a frame to a lane. Each frame less the mean is left in `deviations`."""
+    even, size = _size(len(tile) // TILE)
     for at in range(0, TILE, 4 * width(terms)):
-        cost, own = term(terms, k * size), k * size + 1 + even
-        for pair in range(2, even + 2, 2):
+        cost, means, own = term(terms, k * size), k * size + 1, k * size + 1 + even
+        for pair in range(0, even, 2):
             upper = lower = fill(cost, 0)
             for d in range(pair):
                 x = load_wide(deviations, d * TILE + at)
                 upper, lower = fma(x, term(terms, own + 2 * d), upper), fma(x, term(terms, own + 2 * d + 1), lower)
-            cost, own = fma(lower, lower, fma(upper, upper, cost)), own + 2 * pair
-        store(costs, slot * TILE + at, cost)
-    for row in range(rows if missing else 0):
-        costs[slot * TILE + row] += gaps.costs[row * GROUP + k % GROUP]
+            own += 2 * pair
+            x = subtract(load_wide(tile, pair * TILE + at), term(terms, means + pair))
+            store(deviations, pair * TILE + at, x)
+            upper, lower = fma(x, term(terms, own), upper), fma(x, term(terms, own + 1), lower)
+            cost = fma(upper, upper, cost)
+            x = subtract(load_wide(tile, (pair + 1) * TILE + at), term(terms, means + pair + 1))
+            store(deviations, (pair + 1) * TILE + at, x)
+            lower = fma(x, term(terms, own + 3), lower)
+            cost, own = fma(lower, lower, cost), own + 4
+        store(costs, at, cost)
+
+
+@inline
+def _tile_costs(
+    tile: Array, rows: int, terms: Array, k: int, precisions: Doubles, gaps: Gaps, deviations: Array, costs: Array
+) -> None:
+    """As `_whole_costs`, with any gaps filled in. Components must come in order, from the first."""
+    found = gaps.edges[rows]
+    for row in range(rows if found and k % GROUP == 0 else 0):
+        solve(tile, row, precisions, k // GROUP, gaps)
+    for gap in range(found):
+        tile[gaps.places[gap]] = gaps.expected[gap * GROUP + k % GROUP]
+    _whole_costs(tile, terms, k, deviations, costs)
+    for row in range(rows if found else 0):
+        costs[row] += gaps.costs[row * GROUP + k % GROUP]
 
 
 @inline
 def _frame_costs(tile: Array, row: int, across: Array, deviations: Array, costs: Array) -> None:
     """The costs of all the components, with one to a lane, for a frame that has all its readings."""
-    dims, step = len(tile) // TILE, width(tile)
-    even, size = _size(dims)
+    step, (even, size) = width(tile), _size(len(tile) // TILE)
     for k in range(0, len(costs), 2 * step):
         c0, c1 = load(across, k * size), load(across, k * size + step)
-        for d in range(dims):
+        for d in range(even):
             x, means = broadcast(tile, d * TILE + row), k * size + (1 + d) * 2 * step
             store(deviations, d * TILE, subtract(x, load(across, means)))
             store(deviations, d * TILE + step, subtract(x, load(across, means + step)))
@@ -109,7 +110,7 @@ def score(
     padded, most = len(across) // size, 0
     for c in range(classes):
         most = max(most, edges[c + 1] - edges[c])
-    tile, absent, shrunk = np.empty(dims * TILE, terms.dtype), np.empty(dims * TILE, terms.dtype), np.empty(TILE)
+    tile, absent, shrunk = np.zeros(even * TILE, terms.dtype), np.empty(dims * TILE, terms.dtype), np.empty(TILE)
     costs, bits = np.empty(most * TILE, terms.dtype), np.empty(classes * TILE, terms.dtype)
     lone, deviations, gaps = (
         np.empty(LONE * padded, terms.dtype),
@@ -120,8 +121,7 @@ def score(
         rows = min(TILE, len(frames) - first)
         missing = load_tile(frames, first, columns[0], columns[1], tile, absent, shrunk)
         alone = rows <= LONE and not missing
-        if missing:
-            find_gaps(absent, rows, gaps)
+        find_gaps(absent, rows, missing, gaps)
         for row in range(rows if alone else 0):
             _frame_costs(tile, row, across, deviations, lone[row * padded : (row + 1) * padded])
         for c in range(classes):
@@ -130,8 +130,7 @@ def score(
                 turn(lone, start, count, rows, costs)
             else:
                 for k in range(start, start + count):
-                    _deviate(tile, rows, missing, terms, k, precisions, gaps, deviations)
-                    _tile_costs(deviations, rows, missing, terms, k, gaps, costs, k - start)
+                    _tile_costs(tile, rows, terms, k, precisions, gaps, deviations, costs[(k - start) * TILE :])
             mix(costs, count, rows, bits, c)
         in_data_units(bits, offset, columns[2], missing, absent, shrunk, out[first : first + rows])
 
@@ -153,7 +152,6 @@ def _gather(deviations: Array, dims: int, k: int, shares: Array, running: Array)
 @inline
 def _gather_doubt(tile: Array, rows: int, precisions: Doubles, gaps: Gaps, shares: Array, sums: Doubles2) -> None:
     """Add the covariance of missing readings about their expected values to the sums of products."""
-    dims = len(tile) // TILE
     for row in range(rows):
         first, count = gaps.edges[row], gaps.edges[row + 1] - gaps.edges[row]
         for k in range(len(sums) if count else 0):
@@ -162,7 +160,7 @@ def _gather_doubt(tile: Array, rows: int, precisions: Doubles, gaps: Gaps, share
             for i in range(count):
                 column = gaps.columns[first + i]
                 for j in range(i + 1):
-                    slot = 1 + dims + column * (column + 1) // 2 + gaps.columns[first + j]
+                    slot = 1 + gaps.dims + column * (column + 1) // 2 + gaps.columns[first + j]
                     sums[k, slot] += shares[k * TILE + row] * gaps.block[(i * (count + 1) + j) * GROUP + k % GROUP]
 
 
@@ -179,19 +177,16 @@ def expect(
     """The E step of one mixture. `sums` has a row for each component, and `out` gets each frame's log density."""
     dims, count = frames.shape[1], len(sums)
     span = _size(dims)[0] * TILE
-    tile, absent, shrunk = np.empty(dims * TILE, terms.dtype), np.empty(dims * TILE, terms.dtype), np.empty(TILE)
+    tile, absent, shrunk = np.zeros(span, terms.dtype), np.empty(dims * TILE, terms.dtype), np.empty(TILE)
     costs, bits = np.empty(count * TILE, terms.dtype), np.empty(TILE, terms.dtype)
     deviations, gaps = np.zeros(count * span, terms.dtype), room_for_gaps(dims)
     running = np.zeros(sums.size * width(terms), terms.dtype)
     for first in range(0, len(frames), TILE):
         rows = min(TILE, len(frames) - first)
         missing = load_tile(frames, first, columns[0], columns[1], tile, absent, shrunk)
-        if missing:
-            find_gaps(absent, rows, gaps)
+        find_gaps(absent, rows, missing, gaps)
         for k in range(count):
-            own = deviations[k * span : (k + 1) * span]
-            _deviate(tile, rows, missing, terms, k, precisions, gaps, own)
-            _tile_costs(own, rows, missing, terms, k, gaps, costs, k)
+            _tile_costs(tile, rows, terms, k, precisions, gaps, deviations[k * span :], costs[k * TILE :])
         to_posteriors(costs, count, rows, bits)
         in_data_units(bits, offset, columns[2], missing, absent, shrunk, out[first : first + rows])
         for k in range(count):

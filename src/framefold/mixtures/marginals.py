@@ -24,6 +24,7 @@ _LOG2_TAU = math.log2(math.tau)
 class Gaps(NamedTuple):
     """The missing readings of a tile, and what one group of components makes of them."""
 
+    dims: int
     edges: Longs
     """Frame `row` has the gaps from `edges[row]` to `edges[row + 1]`."""
     columns: Longs
@@ -45,14 +46,14 @@ def room_for_gaps(dims: int) -> Gaps:
         np.empty(dims * TILE + 1, np.int64),
     )
     expected, block = np.empty(dims * TILE * GROUP), np.empty(dims * (dims + 1) * GROUP)
-    return Gaps(edges, columns, places, expected, np.empty(TILE * GROUP), block)
+    return Gaps(dims, edges, columns, places, expected, np.empty(TILE * GROUP), block)
 
 
 @inline
-def find_gaps(absent: Array, rows: int, gaps: Gaps) -> None:
-    found = gaps.edges[0] = 0
-    for row in range(rows):
-        for d in range(len(absent) // TILE):
+def find_gaps(absent: Array, rows: int, missing: bool, gaps: Gaps) -> None:
+    found = gaps.edges[0] = gaps.edges[rows] = 0
+    for row in range(rows if missing else 0):
+        for d in range(gaps.dims):
             gaps.columns[found], gaps.places[found] = d, d * TILE + row
             found += absent[d * TILE + row] > 0
         gaps.edges[row + 1] = found
@@ -61,9 +62,11 @@ def find_gaps(absent: Array, rows: int, gaps: Gaps) -> None:
 @inline
 def solve(tile: Array, row: int, precisions: Doubles, group: int, gaps: Gaps) -> None:
     """Fill in `block`, `expected` and `costs` for one frame, by Gauss-Jordan elimination."""
-    dims, first, block = len(tile) // TILE, gaps.edges[row], gaps.block
+    dims, first, block = gaps.dims, gaps.edges[row], gaps.block
     count, zero = gaps.edges[row + 1] - first, fill(block, 0)
     span = (count + 1) * GROUP
+    for i in range(count):
+        tile[gaps.places[first + i]] = 0  # an earlier component may have filled it
     for i in range(count):
         own = (group * dims + gaps.columns[first + i]) * (dims + 1) * GROUP
         even = odd = zero
