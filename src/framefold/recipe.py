@@ -223,7 +223,7 @@ class Recipe(Settings):
     def adjusted(self, **tables: Any) -> "Recipe":
         """With some tables replaced or, where they name no `kind`, with just those settings changed."""
         changes = {
-            name: dict(getattr(self, name)) | dict(table)
+            name: vars(getattr(self, name)) | dict(table)
             if isinstance(table, Mapping) and "kind" not in table
             else table
             for name, table in tables.items()

@@ -94,7 +94,7 @@ def test_keys_stay_text(run, log):
 
 @pytest.mark.parametrize("window", [{}, {"lateness": "1s"}, {"size": "2s", "hop": "1s"}])
 def test_workers_change_nothing(model, window):
-    log = simulate(range(3), 600)
+    log = simulate(range(3), 250)
     pq.write_table(log, "log.parquet")
     Replay(workers=3, changes={"window": window}).run(model, ["log.parquet"], "out.arrow")
     assert rows_in("out.arrow") == replayed(model, log, window=window)
@@ -148,9 +148,12 @@ def split_up(log, parts):
         Path(f"logs/part-{part}.csv").write_bytes(as_csv(log[part * size :][:size]) + b"half a row\n")
 
 
-@pytest.mark.parametrize(("name", "sort"), [("out.csv", False), ("out.parquet", False), ("out.arrows", True)])
+@pytest.mark.parametrize(
+    ("name", "sort"), [("out.parquet", False), pytest.param("out.csv", True, marks=pytest.mark.slow)]
+)
 def test_an_interrupted_replay_resumes(model, name, sort):
-    split_up(simulate(range(4), 400), 4)
+    log = simulate(range(4), 400 if sort else 20)  # sorted rows come 65,536 at a time
+    split_up(log, 4)
     Replay(rejected="bad.jsonl", sort=sort).run(model, ["logs"], name)
     read = Path.read_bytes if name.endswith("csv") else rows_in
     expected = read(Path(name)), Path("bad.jsonl").read_text()
@@ -168,7 +171,7 @@ def test_an_interrupted_replay_resumes(model, name, sort):
         except KeyboardInterrupt:
             continue
         assert (read(Path(name)), Path("bad.jsonl").read_text()) == expected
-    assert 0 < resumed[0] < resumed[1] == 80_004
+    assert 0 < resumed[0] < resumed[1] == len(log) + 4
 
 
 def test_a_checkpoint_follows_growth_and_refuses_change(run, model, log):

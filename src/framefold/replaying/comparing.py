@@ -73,7 +73,7 @@ def compare(
     unit = recipe.input.time_unit or other.input.time_unit
     feed = Feed(Reading(other.needs() | recipe.needs(), recipe.log, unit, (*{*first.plugins, *second.plugins},)), logs)
     streams = [
-        model.stream(window=dict(each.window), limits=dict(each.limits), workers=cores())
+        model.stream(window=vars(each.window), limits=vars(each.limits), workers=cores())
         for model, each in zip((first, second), recipes, strict=True)
     ]
     pairing, rows = _Pairing(largest, timed=bool(recipe.input.time and other.input.time)), 0

@@ -101,7 +101,7 @@ class _Run:
             snapshot = self._checkpoint.load(self._job)
         self._rejections: list[Rejection] = []
         on_rejected = self._rejections.append if how.rejected else None
-        tables: dict[str, Any] = {"window": dict(recipe.window), "limits": dict(recipe.limits)}
+        tables: dict[str, Any] = {"window": recipe.window, "limits": recipe.limits}
         self._stream = model.stream(on_rejected=on_rejected, snapshot=snapshot, workers=self._workers, **tables)
         saved = self._stream.position or {"files": [], "place": None, "counts": [0, 0, 0], "outputs": {}}
         self._feed.check(saved["files"], complete=how.sort and snapshot is not None)
