@@ -215,5 +215,6 @@ def order(
         offsets[i + 1] = tally.entries * _ENTRY_BYTES
     steps = out.slots[: tally.steps], out.marks[: tally.steps], out.times[: tally.steps], out.sources[: tally.rows]
     changes = touched[: tally.touched], undo, entries[: tally.entries], offsets
-    counts = behind, tally.repeated, tally.refused, tally.waiting, tally.idle
-    return steps + changes + counts
+    counts = behind, tally.repeated, tally.refused, tally.waiting
+    # A record does not keep its array alive, so `tallies` must be what is read last.
+    return steps + changes + counts + (tallies[0].idle,)
