@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from framefold.output import Decision
     from framefold.recipe import Recipe
     from framefold.stream import Stats, Stream
+    from framefold.topics.space import TopicSpace
     from framefold.windows.causes import Rejection
 
 # These are imported when first used, so that `framefold --help` does not wait for Numba and Arrow.
@@ -36,6 +37,7 @@ _HOMES = {
     "Rejection": "windows.causes",
     "Stats": "stream",
     "Stream": "stream",
+    "TopicSpace": "topics.space",
     "fit": "fitting",
     "fit_sequences": "fitting",
     "load": "model",
@@ -57,6 +59,7 @@ __all__ = [
     "Stats",
     "Stream",
     "StreamError",
+    "TopicSpace",
     "fit",
     "fit_sequences",
     "load",

@@ -18,6 +18,7 @@ from framefold.archive import MODEL, SNAPSHOT
 from framefold.atomic import written_whole
 from framefold.errors import FileError, RecipeError, RowError
 from framefold.evaluation.metrics import Evaluation, evaluate
+from framefold.exploring import topic_space
 from framefold.logs.reading import Chunk, read
 from framefold.manifest import Manifest, Training
 from framefold.parts import Array, Label
@@ -25,6 +26,7 @@ from framefold.pipeline import Pipeline
 from framefold.recipe import Recipe
 from framefold.scoring import frame_scores
 from framefold.stream import Stream
+from framefold.topics.space import TopicSpace
 from framefold.training.collecting import Progress, collect
 from framefold.training.corpus import Corpus
 from framefold.training.finishing import refinish
@@ -145,6 +147,10 @@ class Model:
         forms = replace(self.pipeline.forms, types={**self.pipeline.forms.types, "label": corpus.forms.types["label"]})
         bare = bare_pipeline(self.recipe, replace(corpus, forms=forms), branches, precedence)
         return Model(refinish(self.pipeline, corpus, bare), self.training.after(corpus), self.plugins)
+
+    def topics(self, branch: int | None = None) -> TopicSpace:
+        """Its topic model, for top words, similar words and documents, and clusters. By default the first one."""
+        return topic_space(self.pipeline, branch, lambda pipeline: Model(pipeline, self.training, self.plugins))
 
     def __repr__(self) -> str:
         parts = (" → ".join(p.kind for p in (b.frames, b.scorer, b.accumulator) if p) for b in self.recipe.branches)

@@ -1,6 +1,7 @@
 """The first half of a fitted branch: from rows to the evidence that the engine adds up or retains."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ import pyarrow as pa
 
 from framefold import checks
 from framefold.admit.forms import Forms
+from framefold.counting import count_codes, counted
 from framefold.errors import DataError
+from framefold.frames.characters import Characters
 from framefold.kernels import preload
 from framefold.lookup import Lookup
 from framefold.parts import DENSE_CODES, Accumulator, Array, Arrays, Frames, Label, Layout, Ragged, Rows, Scorer, Task
@@ -178,8 +181,26 @@ class Lifter(Counter):
         self.example = self.lifted(reader.framer.example())
         self.retains = lift is None or (self._coded and self.width > DENSE_CODES)
         self.breadth = max(self.breadth, self.example.size, len(task.classes) * (accumulator.reads == "scores"))
-        tabulates = layout.kind == "tokens" and lift and not self._coded
-        self._lookup = Lookup(self.lifted, layout.size, self.width) if tabulates else None
+        self._tabulates = layout.kind == "tokens" and lift is not None and not self._coded
+        self._nested: Lookup | None = None
+        if self._tabulates and type(reader.framer.part) is Characters:
+            self._nested = Lookup(self.lifted, layout.size, self.width, reader.framer.fitted.shorter)
+        elif self._tabulates:
+            self._lookup  # noqa: B018  (made now, so that no push waits for it)
+        elif self.retains and self._coded:
+            preload(count_codes)
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(self.lifted, self.reader.framer.layout.size, self.width)
+
+    def evidence(self, rows: Rows, offsets: Array | None, by_frames: bool) -> tuple[Evidence, Array]:
+        """Where only the sum over a row matters, one token stands for all the n-grams that start at a character."""
+        framer = self.reader.framer
+        if self._nested is None or by_frames or offsets is not None or not isinstance(framer.part, Characters):
+            return super().evidence(rows, offsets, by_frames)
+        longest, offered = framer.part.longest(framer.fitted, rows)
+        return self._nested.evidence(longest.values, longest.offsets, offered), ONE_EACH
 
     def lifted(self, frames: Array) -> Array:
         values = self.reader.read(frames, self._accumulator.reads)
@@ -193,15 +214,10 @@ class Lifter(Counter):
         return checks.scores(self._accumulator, "lift", lifted, len(frames), self.width)
 
     def _of_frames(self, frames: Array, offsets: Array | None) -> Evidence:
-        return self._lookup.evidence(frames, offsets) if self._lookup else super()._of_frames(frames, offsets)
+        return self._lookup.evidence(frames, offsets) if self._tabulates else super()._of_frames(frames, offsets)
 
     def totals(self, added: Any) -> Any:
         """What `finish` takes, from what the engine gives: codes that were too many to total are counted here."""
         if not self.retains or self._lift is None:
             return added
-        from scipy.sparse import csr_array
-
-        ones = np.ones(len(added.values))
-        counts = csr_array((ones, added.values.copy(), added.offsets.copy()), shape=(len(added), self.width))
-        counts.sum_duplicates()
-        return counts
+        return counted(added, self.width)

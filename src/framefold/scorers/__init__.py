@@ -6,10 +6,11 @@ from framefold.scorers.gmm import Gmm
 from framefold.scorers.linear import Linear
 from framefold.scorers.naive_bayes import NaiveBayes
 from framefold.scorers.precomputed import Precomputed
+from framefold.scorers.topics import Topics
 from framefold.scorers.ubm import Ubm
 from framefold.scorers.vq import VQ
 
 
 @hookimpl
 def framefold_parts() -> list[type[Part]]:
-    return [Gaussian, Gmm, Linear, NaiveBayes, Precomputed, Ubm, VQ]
+    return [Gaussian, Gmm, Linear, NaiveBayes, Precomputed, Ubm, VQ, Topics]
