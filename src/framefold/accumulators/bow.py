@@ -83,13 +83,14 @@ class Bow(Classifying):
             )
         sparse = codes > DENSE_CODES and (self.projection or self._keeps_bags)
         sample = self._sample(windows, _SPARSE_WIDTH if sparse else codes)
-        counts = counts_of(sample.totals(lambda codes: codes)[0])
+        totals, frames = sample.totals(lambda codes: codes)
+        counts = counts_of(totals)
         arrays = {"rarity": rarity_of(counts, codes) if self.weighting == "tfidf" else np.empty(0)}
         if self.projection:
             bags = Weighting(self.weighting, arrays["rarity"])(counts) if self.projection.reads == "weights" else counts
             arrays |= nest("projection", self.projection.fit(bags.to_scipy(codes)))
         describer = self._describer(arrays, codes)
-        vectors = self._describe(describer, counts)
+        vectors = self._for_classifier(self._describe(describer, counts), frames)
         return arrays | self._fit_classifier(vectors, describer.layout, sample, windows)
 
     def _describer(self, arrays: Arrays, codes: int) -> Describer:
@@ -108,10 +109,19 @@ class Bow(Classifying):
             return checks.scores(self.projection, "project", vectors, bags.shape[0], describer.layout.size)
         return bags if self._keeps_bags else bags.toarray()
 
+    def _for_classifier(self, vectors: Any, frames: Array) -> Any:
+        """A bag that added up to 1 would count as a single token, which the prior would outweigh."""
+        if not (self._keeps_bags and self.classifier.counts_bags):
+            return vectors
+        indptr, indices, weights = Sparse.of(vectors)
+        factors = np.repeat(frames / np.add.reduceat(weights, indptr[:-1]), np.diff(indptr))
+        return Sparse(indptr, indices, weights * factors).to_scipy(vectors.shape[1])
+
     def prepare(self, arrays: Arrays, task: Task) -> Fitted:
         describer = self._describer(arrays, task.layout.size)
         classifier = self._prepare_classifier(arrays, Task(describer.layout, task.classes))
-        affine = classifier.affine if self._keeps_bags and not self.emit_vector else None
+        direct = self._keeps_bags and not self.emit_vector and not self.classifier.counts_bags
+        affine = classifier.affine if direct else None
         product = SparseProduct(*affine) if affine and affine[0].dtype == np.float32 else None
         return Fitted(describer, classifier, product, product is not None and self.weighting == "none")
 
@@ -127,7 +137,7 @@ class Bow(Classifying):
         if fitted.product:
             return fitted.product(fitted.describer.weighting(counts_of(totals)))
         vectors = self._describe(fitted.describer, counts_of(totals))
-        scores = self.classifier.score(fitted.classifier.fitted, vectors)
+        scores = self.classifier.score(fitted.classifier.fitted, self._for_classifier(vectors, frames))
         if not self.emit_vector:
             return scores
         return Finished(scores, vectors.toarray() if self._keeps_bags else vectors)

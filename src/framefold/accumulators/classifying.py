@@ -45,7 +45,7 @@ class Classifying(WithPrior):
         if not (windows.labels >= 0).any():
             raise DataError(
                 f'the accumulator "{self.kind}" has no labelled window to learn from. '
-                "Check the labels, and that runs are at least as long as the window."
+                "A window has a label if most of its rows do: label more rows, or use a smaller window."
             )
         return windows.sample(self.training_windows or max(_MOST_VALUES // max(width, 1), 1000))
 

@@ -37,6 +37,8 @@ class Scorer(Part):
     role: ClassVar[str] = "scorer"
     accepts: ClassVar[tuple[FrameKind, ...]] = ("numbers",)
     learns_unlabelled: ClassVar[bool] = False
+    counts_bags: ClassVar[bool] = False
+    """Whether it takes a bag's weights as counts. They then add up to the number of frames in the window."""
     missing: ClassVar[Literal["skip", "marginalise", "impossible"]] = "skip"
     """Which frames it is spared: those with any missing value, those with only missing values, or those with
     any but -inf (which then means that a class is impossible)."""

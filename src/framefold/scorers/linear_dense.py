@@ -26,8 +26,7 @@ def choose_ridge(design: Array, targets: Array, groups: Array) -> tuple[Array, f
 
     Leaving out single frames would choose too small a penalty, as neighbouring frames are alike.
     """
-    _, ranks = np.unique(groups, return_inverse=True)
-    folds = (ranks if ranks.max() >= _FOLDS else np.arange(len(design)) * 4 * _FOLDS // len(design)) % _FOLDS
+    folds = _folds(groups, targets.argmax(axis=1))
     held = [(design[folds == fold], targets[folds == fold]) for fold in range(_FOLDS)]
     grams, sums = [x.T @ x for x, _ in held], [x.T @ y for x, y in held]
     gram, total = np.sum(grams, axis=0), np.sum(sums, axis=0)
@@ -50,6 +49,15 @@ def choose_ridge(design: Array, targets: Array, groups: Array) -> tuple[Array, f
         while abs(best + step) <= 6 and trial(best + step)[1] < trial(best)[1] * 0.999:
             best += step
     return _solve(gram, total, start * _RUNG**best), trial(best)[0]
+
+
+def _folds(groups: Array, labels: Array) -> Array:
+    """Groups, or stretches where those are few, dealt out class by class, so that each fold has some of each."""
+    if len(np.unique(groups)) <= _FOLDS:
+        groups = np.arange(len(groups)) * 4 * _FOLDS // len(groups)
+    _, firsts, ranks = np.unique(groups, return_index=True, return_inverse=True)
+    folds: Array = labels[firsts].argsort(kind="stable").argsort()[ranks] % _FOLDS
+    return folds
 
 
 def gain(margins: Array, labels: Array) -> tuple[float, float]:

@@ -19,6 +19,7 @@ class NaiveBayes(Means, Scorer):
 
     kind = "naive_bayes"
     accepts = ("numbers", "tokens", "categories", "bags")
+    counts_bags = True
     missing = "marginalise"
 
     smoothing: float = Field(default=0.1, ge=0, le=1e100)

@@ -1,0 +1,67 @@
+"""`convolutions` + `mean` with its defaults, against aeon's MiniRocket with its own, on 6 columns and 12 classes.
+
+aeon holds Numba to an older version. Install it in another environment, and set $AEON_PYTHON to that one's python.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from timing import Result, race
+
+import framefold as ff
+
+COLUMNS, CLASSES, SIZE = [f"x{column}" for column in range(6)], 12, 128
+ROWS, PEER_ROWS, BATCH = 512_000, 8_192, 64_000
+PEER = Path(__file__).parents[1] / "peers" / "minirocket.py"
+
+
+def log(readings, keys):
+    rows = np.arange(len(readings))
+    names = pa.array([f"device-{key}" for key in range(keys)]).take(rows % keys)
+    return pa.table({"key": names, "label": rows // 1024 % CLASSES, **dict(zip(COLUMNS, readings.T, strict=True))})
+
+
+def replay(model, table, hop):
+    stream = model.stream(window={"kind": "sliding", "size": SIZE, "hop": hop})
+    return [stream.push(batch) for batch in table.to_batches(BATCH)]
+
+
+def measure():
+    readings = np.random.default_rng(0).normal(size=(ROWS, len(COLUMNS))).astype(np.float32)
+    recipe = {
+        "input": {"key": "key", "label": "label"},
+        "frames": {"kind": "convolutions", "columns": COLUMNS},
+        "accumulator": "mean",
+        "window": {"kind": "sliding", "size": SIZE, "hop": 64},
+    }
+    model = ff.fit(recipe, log(readings[:24_576], 1))
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(rows := Path(folder, "rows.npy"), readings[:PEER_ROWS])
+        command = [os.environ.get("AEON_PYTHON", sys.executable), PEER, rows]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
+            yield from races(model, log(readings, 1), log(readings, 1000), peer)
+
+
+def races(model, one_key, many_keys, peer):
+    for hop, target in (64, 10), (8, 50):
+        windows = []
+
+        def theirs(hop=hop, windows=windows):
+            print(SIZE, hop, file=peer.stdin, flush=True)
+            if not (answer := peer.stdout.readline()):
+                sys.exit("MiniRocket did not run. Set AEON_PYTHON to a python that has aeon.")
+            windows.append(int(answer))
+
+        *ours, seconds = race(
+            lambda hop=hop: replay(model, one_key, hop), lambda hop=hop: replay(model, many_keys, hop), theirs, rounds=2
+        )
+        for keys, own in zip(("one key", "1,000 interleaved keys"), ours, strict=True):
+            work = f"convolutions + mean, {SIZE}/{hop}, {keys}"
+            yield Result(
+                work, ROWS / own / 1e3, "aeon MiniRocket", windows[-1] * hop / seconds / 1e3, "k rows/s", target
+            )
