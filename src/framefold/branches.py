@@ -22,6 +22,7 @@ class FittedBranch:
         self.fitted = accumulator.prepare(unnest("accumulator", arrays), reader.task(accumulator.reads))
         lift = partial(accumulator.lift, self.fitted) if isinstance(accumulator, Summing) else None
         affine = accumulator.affine(self.fitted) if isinstance(accumulator, Summing) else None
+        affine = checks.affine(accumulator, affine, reader.task(accumulator.reads).layout.size, None)
         self.track = track = Lifter(reader, accumulator, lift, affine)
         self._classes = len(reader.classes)
         self.log_prior = accumulator.log_prior(self.fitted)

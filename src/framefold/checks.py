@@ -4,13 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from framefold.errors import PluginError
 from framefold.kernels import Doubles2, Flags, Ints, Out, kernel
 from framefold.parts import Array, Layout, Part, Ragged
-
-
-def blame(part: Part, method: str, problem: str) -> PluginError:
-    return PluginError(f'the {part.role} "{part.kind}": `{method}` {problem}. Mend it, or tell its author.')
+from framefold.parts.faults import blame as blame
 
 
 def matrix(part: Part, method: str, values: Any, rows: int, width: int | None) -> Array:
@@ -27,6 +23,19 @@ def scores(part: Part, method: str, values: Any, rows: int, width: int | None) -
     if not all_below_infinity(checked):
         raise blame(part, method, "returned NaN or +inf")
     return checked
+
+
+def affine(part: Part, given: Any, size: int, width: int | None) -> tuple[Array, Array] | None:
+    """Weights (size, width) and offsets (width,), in the types that they came in; or None."""
+    if given is None:
+        return None
+    weights, offsets = given
+    width = scores(part, "affine", np.asarray(offsets)[None], 1, width).shape[1]
+    if type(weights) is not np.ndarray or weights.dtype.kind != "f" or weights.shape != (size, width):
+        raise blame(
+            part, "affine", f"should return weights of the shape {size, width}, and returned {_described(weights)}"
+        )
+    return weights, np.asarray(offsets)
 
 
 def codes(part: Part, method: str, values: Any, shape: tuple[int, ...], least: int, count: int) -> Array:

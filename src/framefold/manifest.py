@@ -1,11 +1,16 @@
 """What a model's file says of it, beside its arrays."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
+from framefold.catalog import installed
+from framefold.errors import PluginError
 from framefold.parts import Label, Settings
+from framefold.parts.faults import is_built_in, parts_in
+from framefold.parts.registry import Registry
 from framefold.training.corpus import Corpus
 
 
@@ -35,6 +40,55 @@ class Training(Settings):
         return self.model_copy(update={**sums, "updates": self.updates + 1})
 
 
+class Requirement(Settings):
+    """A plugin's part that a model needs. It names a package to install, never code to import."""
+
+    role: str
+    """frames, scorer, accumulator, projection, rule or reader."""
+    kind: str
+    """The name that the recipe picks the part by."""
+    package: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] | None = None
+    """The package that had it, or null if it was handed over as `plugins=[...]`."""
+    version: Annotated[str, Field(pattern=r"^[\w.+!-]+$")] | None = None
+    """That package's version. A later one will do."""
+
+    def check(self, registry: Registry) -> None:
+        """Refuse to go on without the part, or with one of its name from another package or an earlier version."""
+        from packaging.utils import canonicalize_name
+        from packaging.version import Version
+
+        needed = f'this model needs the {self.role} "{self.kind}"'
+        remedy = "Hand its class over again, as in `load(path, plugins=[...])`, or install a plugin that has it."
+        if self.package:
+            needed += f" of {self.package} {self.version}"
+            remedy = f"Install that: pip install '{self.package}>={self.version}'"
+        try:
+            part, plugin = registry.find(self.role, self.kind)
+        except LookupError as error:
+            raise PluginError(f"{needed}. {remedy}\nHere, {error}") from None
+        if self.package and (plugin.package or is_built_in(part)):
+            same = canonicalize_name(plugin.package or "") == canonicalize_name(self.package)
+            if not same or Version(plugin.version or "0") < Version(self.version or "0"):
+                raise PluginError(f"{needed}, and found that of {plugin}. {remedy}")
+
+
+def requirements(recipe: Settings) -> tuple[Requirement, ...]:
+    """The parts of a recipe that are not built in."""
+    registry, needed = installed(), []
+    for part in dict.fromkeys(type(part) for part in parts_in(recipe) if not is_built_in(type(part))):
+        plugin = registry.origin(part)
+        package, version = (plugin.package, plugin.version) if plugin else (None, None)
+        needed.append(Requirement(role=part.role, kind=part.kind, package=package, version=version))
+    return tuple(needed)
+
+
+def handed_parts(recipe: Settings, plugins: Iterable[object]) -> tuple[object, ...]:
+    """The classes that a copy of a model needs handing to it. Unlike modules, they can be sent to another process."""
+    registry = installed(plugins)
+    used = (type(part) for part in parts_in(recipe) if not is_built_in(type(part)))
+    return tuple(dict.fromkeys([*registry.handed, *(part for part in used if not registry.origin(part))]))
+
+
 class Manifest(Settings):
     """The header of a model's file."""
 
@@ -46,3 +100,5 @@ class Manifest(Settings):
     types: str
     """An Arrow schema in base 64, with the types of the key, time, label and kept columns."""
     training: Training
+    requires: tuple[Requirement, ...] = ()
+    """The parts that come from plugins."""

@@ -16,11 +16,12 @@ from framefold.admit.forms import Forms
 from framefold.admit.refusals import OnRejected
 from framefold.archive import MODEL, SNAPSHOT
 from framefold.atomic import written_whole
+from framefold.catalog import installed
 from framefold.errors import FileError, RecipeError, RowError
 from framefold.evaluation.metrics import Evaluation, evaluate
 from framefold.exploring import topic_space
 from framefold.logs.reading import Chunk, read
-from framefold.manifest import Manifest, Training
+from framefold.manifest import Manifest, Requirement, Training, handed_parts, requirements
 from framefold.parts import Array, Label
 from framefold.pipeline import Pipeline
 from framefold.recipe import Recipe
@@ -40,7 +41,7 @@ class Model:
     """Made by `fit` or `load`. It never changes, so any number of threads and streams can share one."""
 
     def __init__(self, pipeline: Pipeline, training: Training, plugins: Iterable[object] = ()) -> None:
-        self.pipeline, self.plugins = pipeline, tuple(plugins)
+        self.pipeline, self.plugins = pipeline, handed_parts(pipeline.recipe, plugins)
         self.training = training
         """What it was fitted on."""
 
@@ -52,6 +53,11 @@ class Model:
     @property
     def recipe(self) -> Recipe:
         return self.pipeline.recipe
+
+    @cached_property
+    def requires(self) -> tuple[Requirement, ...]:
+        """The parts that it needs from plugins, each with its package and version."""
+        return requirements(self.recipe)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -162,7 +168,11 @@ class Model:
     def _packed(self) -> list[Any]:
         pipeline = self.pipeline
         manifest = Manifest(
-            recipe=self.recipe.tables(), classes=pipeline.classes, training=self.training, **pipeline.forms.save()
+            recipe=self.recipe.tables(),
+            classes=pipeline.classes,
+            training=self.training,
+            requires=self.requires,
+            **pipeline.forms.save(),
         )
         return MODEL.pack(manifest.model_dump(mode="json"), pipeline.save())
 
@@ -205,6 +215,8 @@ def load(source: str | os.PathLike[str] | bytes, plugins: Iterable[object] = ())
     place, data = ("model", source) if isinstance(source, bytes) else (str(source), _contents(Path(source)))
     with MODEL.opened(data, place) as (header, arrays):
         manifest = Manifest.model_validate(header)
+        for requirement in manifest.requires:
+            requirement.check(installed(plugins))
         try:
             recipe = Recipe.read(manifest.recipe, plugins)
         except RecipeError as error:
@@ -212,7 +224,7 @@ def load(source: str | os.PathLike[str] | bytes, plugins: Iterable[object] = ())
         forms = Forms.load(header, recipe)
         pipeline = Pipeline.load(recipe, forms, manifest.classes, {name: np.array(a) for name, a in arrays.items()})
     model = Model(pipeline, manifest.training, plugins)
-    model.fingerprint = data[-16:].hex()
+    model.fingerprint, model.requires = data[-16:].hex(), manifest.requires
     return model
 
 

@@ -18,7 +18,9 @@ from framefold.logs.settings import Log
 from framefold.parts import Accumulator, ByKind, Frames, Rule, Scorer, Settings
 from framefold.windows.settings import Limits, Row, Sequence, Window
 
-Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: (names,) if isinstance(names, str) else names)]
+Names = Annotated[
+    tuple[str, ...], BeforeValidator(lambda names: (names,) if isinstance(names, str) else names, str | tuple[str, ...])
+]
 RecipeSource: TypeAlias = "Recipe | Mapping[str, Any] | str | os.PathLike[str]"
 
 DECISION_COLUMNS = (

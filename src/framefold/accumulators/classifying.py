@@ -5,6 +5,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import PositiveInt
 
+from framefold import checks
 from framefold.accumulators.prior import WithPrior
 from framefold.errors import DataError
 from framefold.parts import (
@@ -61,4 +62,5 @@ class Classifying(WithPrior):
 
     def _prepare_classifier(self, arrays: Arrays, task: Task) -> Classifier:
         fitted = self.classifier.prepare(unnest("classifier", arrays), task)
-        return Classifier(fitted, self.classifier.affine(fitted), self._prepare_prior(arrays, task))
+        affine = checks.affine(self.classifier, self.classifier.affine(fitted), task.layout.size, len(task.classes))
+        return Classifier(fitted, affine, self._prepare_prior(arrays, task))

@@ -17,9 +17,10 @@ from framefold.parts.base import (
     unnest,
 )
 from framefold.parts.frames import Frames, Rows
+from framefold.parts.plugin import hookimpl
 from framefold.parts.projection import Projection
 from framefold.parts.reader import LogFile, Reader
-from framefold.parts.registry import ByKind, hookimpl
+from framefold.parts.registry import ByKind
 from framefold.parts.rule import Decisions, Rule
 from framefold.parts.scorer import Examples, Scorer
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from framefold.errors import FileError, suggest
+from framefold.parts.faults import name_failures
 
 Array: TypeAlias = NDArray[Any]
 Arrays: TypeAlias = dict[str, Array]
@@ -53,6 +54,10 @@ class Part(Settings):
 
     role: ClassVar[str]
     kind: ClassVar[str]
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        name_failures(cls)
 
     def settings(self) -> dict[str, Any]:
         """The part as a table of a recipe, with its defaults filled in."""

@@ -1,46 +1,82 @@
-"""Which parts there are. pluggy only registers them: no hook is called on the data path."""
+"""Which part a kind stands for."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from importlib import import_module
+from typing import Any, NamedTuple
 
-import pluggy
 from pydantic_core import CoreSchema, core_schema
 
 from framefold.errors import suggest
 from framefold.parts.base import Part, refusal
-
-hookspec = pluggy.HookspecMarker("framefold")
-hookimpl = pluggy.HookimplMarker("framefold")
+from framefold.parts.plugin import Plugin
 
 
-class Hooks:
-    @hookspec
-    def framefold_parts(self) -> Iterable[type[Part]]:
-        """The parts that this plugin offers."""
-        raise NotImplementedError
+class Offer(NamedTuple):
+    part: type[Part]
+    plugin: Plugin
+
+
+class Offers(dict[tuple[str, str], list[Offer]]):
+    """The parts of some plugins, by role and kind."""
+
+    def __init__(self, plugins: Sequence[Plugin]) -> None:
+        self.plugins = plugins
+        for plugin in plugins:
+            for part in plugin.parts:
+                rivals = self.setdefault((part.role, part.kind), [])
+                if all(rival.part is not part for rival in rivals):
+                    rivals.append(Offer(part, plugin))
 
 
 class Registry:
-    """Parts by role and kind."""
+    """Installed plugins are only looked for when a kind is neither built in nor handed over."""
 
-    def __init__(self, plugins: Iterable[object]) -> None:
-        manager = pluggy.PluginManager("framefold")
-        manager.add_hookspecs(Hooks)
-        for plugin in plugins:
-            manager.register(plugin)
-        manager.check_pending()
-        offered: list[type[Part]] = [part for parts in manager.hook.framefold_parts() for part in parts]
-        self.parts = {(part.role, part.kind): part for part in offered}
+    def __init__(self, built_in: Offers, handed: Offers, discover: Callable[[], Offers]) -> None:
+        self._built_in, self._handed, self._discover = built_in, handed, discover
 
-    def find(self, role: str, kind: str) -> type[Part]:
-        if (role, kind) not in self.parts:
-            kinds = sorted(known for its_role, known in self.parts if its_role == role)
-            raise LookupError(f'no {role} "{kind}".{suggest(kind, kinds)} Installed: {", ".join(kinds)}.')
-        return self.parts[role, kind]
+    @property
+    def plugins(self) -> list[Plugin]:
+        return [plugin for offers in self._all() for plugin in offers.plugins]
+
+    @property
+    def handed(self) -> list[type[Part]]:
+        return [part for plugin in self._handed.plugins for part in plugin.parts]
+
+    @cached_property
+    def parts(self) -> dict[tuple[str, str], type[Part]]:
+        """All that a recipe may name, by role and kind."""
+        contested = {name: self._rivals(*name) for offers in self._all() for name in offers}
+        return {name: rivals[0].part for name, rivals in contested.items() if len(rivals) == 1}
+
+    def find(self, role: str, kind: str) -> Offer:
+        """Raises `LookupError`, with the cause and remedy."""
+        rivals = self._rivals(role, kind)
+        if len(rivals) == 1:
+            return rivals[0]
+        if rivals:
+            both = " and ".join(str(rival.plugin) for rival in rivals)
+            raise LookupError(f'{both} each offer the {role} "{kind}". Remove one, or give its part another kind.')
+        kinds = sorted(known for its_role, known in self.parts if its_role == role)
+        broken = "".join(f" Note that {plugin} {fault}." for plugin in self.plugins for fault in plugin.faults)
+        raise LookupError(f'no {role} "{kind}".{suggest(kind, kinds)} Installed: {", ".join(kinds)}.{broken}')
+
+    def faults(self, plugin: Plugin) -> list[str]:
+        """Why some or all of a plugin's parts cannot be used."""
+        faults = list(plugin.faults)
+        for part in plugin.parts:
+            rivals = self._rivals(part.role, part.kind)
+            others = [rival.plugin for rival in rivals if rival.part is not part]
+            faults += [f'offers the {part.role} "{part.kind}", and so does {other}' for other in others]
+        return faults
+
+    def origin(self, part: type[Part]) -> Plugin | None:
+        """The installed plugin that has this very class."""
+        offers = self._discover().get((part.role, part.kind), ())
+        return next((offer.plugin for offer in offers if offer.part is part), None)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -51,8 +87,17 @@ class Registry:
         finally:
             _IN_USE.reset(token)
 
+    def _all(self) -> tuple[Offers, ...]:
+        return self._built_in, self._handed, self._discover()
 
-_IN_USE: ContextVar[Registry] = ContextVar("registry")
+    def _rivals(self, role: str, kind: str) -> list[Offer]:
+        """An installed part gives way to any other, so that installing a plugin changes no recipe that worked."""
+        built_in, handed = self._built_in.get((role, kind), []), self._handed.get((role, kind), [])
+        rivals = built_in + [offer for offer in handed if all(offer.part is not own.part for own in built_in)]
+        return rivals or self._discover().get((role, kind), [])
+
+
+_IN_USE: ContextVar[Registry | None] = ContextVar("registry", default=None)
 
 
 def _choose(role: str, table: Any) -> Part:
@@ -61,8 +106,10 @@ def _choose(role: str, table: Any) -> Part:
     settings = {"kind": table} if isinstance(table, str) else table
     if not isinstance(settings, dict):
         raise ValueError(f"expected a table with the kind of {role} and its settings")
+    # A part may be made outside any recipe. The catalog imports every part, so it can only be reached by name.
+    registry: Registry = _IN_USE.get() or import_module("framefold.catalog").installed()
     try:
-        part = _IN_USE.get().find(role, str(settings.get("kind", "")))
+        part = registry.find(role, str(settings.get("kind", ""))).part
     except LookupError as error:
         raise refusal({"kind": str(error)}) from None
     return part.model_validate({name: value for name, value in settings.items() if name != "kind"})
@@ -74,5 +121,7 @@ class ByKind:
 
     def __get_pydantic_core_schema__(self, part: type[Part], handler: object) -> CoreSchema:
         return core_schema.no_info_plain_validator_function(
-            partial(_choose, part.role), serialization=core_schema.plain_serializer_function_ser_schema(Part.settings)
+            partial(_choose, part.role),
+            serialization=core_schema.plain_serializer_function_ser_schema(Part.settings),
+            metadata={"role": part.role},
         )

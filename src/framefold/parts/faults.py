@@ -1,0 +1,83 @@
+"""Errors that name the part at fault."""
+
+import inspect
+import traceback
+from collections.abc import Callable, Iterator
+from functools import wraps
+from pathlib import PurePath
+from types import GeneratorType
+from typing import Any
+
+from pydantic import BaseModel
+
+from framefold.errors import FramefoldError, PluginError
+
+
+def blame(part: Any, method: str, problem: str) -> PluginError:
+    """A part that holds plugins' parts passes on what they give, so those are named too."""
+    named = [part, *(inner for inner in parts_in(part) if not is_built_in(type(inner)))]
+    who = " with ".join(f'the {each.role} "{each.kind}"' for each in named)
+    return PluginError(f"{who}: `{method}` {problem}. Mend it, or tell its author.")
+
+
+def parts_in(settings: BaseModel) -> Iterator[Any]:
+    """The parts that some settings hold, however deep."""
+    for value in vars(settings).values():
+        for inner in value if isinstance(value, tuple | list) else (value,):
+            if isinstance(inner, BaseModel):
+                if hasattr(inner, "role"):
+                    yield inner
+                yield from parts_in(inner)
+
+
+def is_built_in(thing: Any) -> bool:
+    return str(getattr(thing, "__module__", "")).startswith("framefold.")
+
+
+def described(error: BaseException, within: str | None = None) -> str:
+    """An exception on one line, with its last place in the file `within`, if it passed through that."""
+    places = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == within]
+    place = f" ({PurePath(places[-1].filename).name}, line {places[-1].lineno})" if places else ""
+    return f"{type(error).__name__}: {' '.join(str(error).split()).rstrip('.')}".removesuffix(": ") + place
+
+
+def contract_methods(part: type) -> list[str]:
+    """The methods that framefold calls."""
+    contracts = [base for base in part.__mro__ if base.__module__.startswith("framefold.parts.")]
+    members = (each for base in contracts if base.__module__ != "framefold.parts.base" for each in vars(base).items())
+    return list({name: 0 for name, member in members if inspect.isfunction(member) and not name.startswith("_")})
+
+
+def name_failures(part: type) -> None:
+    """Make what a plugin's methods raise a `PluginError`, wherever they are called from."""
+    for name in contract_methods(part):
+        method = inspect.getattr_static(part, name)
+        if inspect.isfunction(method) and not is_built_in(method) and not hasattr(method, "names_failures"):
+            setattr(part, name, _naming(name, method))
+
+
+def _naming(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    def failure(part: Any, error: Exception) -> None:
+        # A reader's contract lets it raise these two for a file that is damaged or cannot be read.
+        meant = (ValueError, OSError) if part.role == "reader" else ()
+        if not isinstance(error, (FramefoldError, MemoryError, *meant)):
+            raise blame(part, name, f"raised {described(error, method.__code__.co_filename)}") from error
+
+    def yielding(part: Any, items: Iterator[Any]) -> Iterator[Any]:
+        try:
+            yield from items
+        except Exception as error:
+            failure(part, error)
+            raise
+
+    @wraps(method)
+    def named(part: Any, /, *arguments: Any, **options: Any) -> Any:
+        try:
+            result = method(part, *arguments, **options)
+        except Exception as error:
+            failure(part, error)
+            raise
+        return yielding(part, result) if isinstance(result, GeneratorType) else result
+
+    named.names_failures = True  # type: ignore[attr-defined]
+    return named
