@@ -1,0 +1,122 @@
+"""Gaussian mixtures: streaming decisions, EM, and the share of the core's arithmetic that scoring uses."""
+
+import warnings
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from gaussians import examples_of, fitted, hand_tuned, scikit_learn, simulate
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture
+from timing import Result, race
+
+import framefold as ff
+from framefold.kernels import Floats, Out, kernel
+from framefold.kernels.lanes import WIDTH, add, fma, load, load_wide, store, widen
+from framefold.scorers.gmm import Gmm
+
+KEYS, SIZE, HOP = 1000, 128, 32
+ROWS, BATCH = 192 * KEYS, 64 * KEYS
+
+
+def measure():
+    yield from streaming(6, 6, 8, scikit_learn_too=True)
+    yield from streaming(20, 10, 32, scikit_learn_too=True)
+    yield from streaming(39, 10, 64, scikit_learn_too=False)
+    yield em(20, 64, "diagonal")
+    yield em(12, 16, "full")
+    yield share_of_peak(39, 10, 64)
+    yield share_of_peak(60, 2, 512)
+
+
+def training(dims, classes, components):
+    labels = np.arange(classes).repeat(max(1024, 16 * components))
+    return simulate(labels, dims, components, seed=1), labels
+
+
+def table(frames, keys, **more):
+    names = pa.array([f"device-{key:04}" for key in range(keys.max() + 1)])
+    return pa.table({"key": names.take(keys), **more, **{f"x{d}": column for d, column in enumerate(frames.T)}})
+
+
+def decide(score, log, columns):
+    """The peers' decisions. They see the whole log at once, so they keep no state; and one sort beats `over`."""
+    rows = pl.from_arrow(log)
+    scores = pl.from_numpy(score(rows.select(columns).to_numpy(order="c")))
+    ordered = scores.with_columns(key=rows["key"])[rows["key"].cast(pl.Categorical).to_physical().arg_sort()]
+    place = pl.int_range(pl.len())
+    end = place + 1 - pl.when(pl.col("key").ne_missing(pl.col("key").shift())).then(place).forward_fill()
+    windows = ordered.select("key", pl.col(scores.columns).rolling_sum(SIZE), end_row=end)
+    windows = windows.filter(pl.col("end_row") >= SIZE, pl.col("end_row") % HOP == 0)
+    return windows.with_columns(label=windows.select(scores.columns).to_numpy().argmax(1)).to_arrow()
+
+
+def streaming(dims, classes, components, scikit_learn_too):
+    scorer, columns = Gmm(components=components, iterations=3), [f"x{d}" for d in range(dims)]
+    recipe = {
+        "input": {"key": "key", "label": "label"},
+        "frames": {"kind": "numeric", "columns": columns},
+        "scorer": scorer.settings(),
+        "accumulator": {"kind": "logprob_sum", "prior": "uniform"},
+        "window": {"kind": "sliding", "size": SIZE, "hop": HOP},
+        "decision": {"calibrate": False},
+    }
+    frames, labels = training(dims, classes, components)
+    model, mixtures = ff.fit(recipe, table(frames, labels, label=labels)), fitted(scorer, frames, labels).mixtures
+    keys = np.random.default_rng(0).permuted(np.tile(np.arange(KEYS), (ROWS // KEYS, 1)), axis=1).ravel()
+    frames = simulate(keys % classes, dims, components, seed=2)
+    log = table(frames, keys)
+    batches, stream = log.to_batches(BATCH), model.stream()
+
+    def ours():
+        return pa.Table.from_batches([stream.push(batch) for batch in batches])
+
+    name, score = hand_tuned(mixtures, frames[:8192])
+    peers = [(name, score, 2)]
+    if scikit_learn_too:
+        peers.append(("scikit-learn", scikit_learn(mixtures, frames[:16384]), 15))
+    order = [("key", "ascending"), ("end_row", "ascending")]
+    found, expected = ours().sort_by(order), decide(score, log, columns).sort_by(order)
+    likelihoods = np.array(found["scores"].to_pylist())[:, 0] + np.log(classes)
+    np.testing.assert_allclose(likelihoods, expected["column_0"], rtol=1e-4)
+    mine, *theirs = race(ours, *(lambda score=score: decide(score, log, columns) for _, score, _ in peers), rounds=2)
+    work = f"diagonal gmm: {dims} dims, {classes} classes, {components} components"
+    for (name, _, target), seconds in zip(peers, theirs, strict=True):
+        yield Result(work, ROWS / mine / 1e6, f"{name} + Polars", ROWS / seconds / 1e6, "M rows/s", target)
+
+
+def em(dims, components, covariance):
+    """A whole fit of a fixed number of rounds. The peer gets its cheapest start, and framefold its usual one."""
+    labels, rounds = np.zeros(40_000, int), 20
+    frames = simulate(labels, dims, components, seed=1)
+    scorer = Gmm(components=components, covariance=covariance, iterations=rounds, tolerance=0)
+    kind = {"diagonal": "diag", "full": "full"}[covariance]
+    peer = GaussianMixture(components, covariance_type=kind, max_iter=rounds, tol=0, init_params="random_from_data")
+    examples, work = examples_of(frames, labels), len(frames) * rounds / 1e6
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        mine, theirs = race(lambda: scorer.fit(examples), lambda: peer.set_params(random_state=0).fit(frames), rounds=1)
+    title = f"EM, {covariance}: {dims} dims, {components} components"
+    return Result(title, work / mine, "GaussianMixture", work / theirs, "M frame-iterations/s", 5)
+
+
+@kernel
+def twelve_chains(numbers: Out[Floats], rounds: int):
+    """Nothing but fused multiply-adds, on enough registers that none waits for another."""
+    a, b, c = load_wide(numbers, 0), load_wide(numbers, 4 * WIDTH), load_wide(numbers, 8 * WIDTH)
+    x = widen(load(numbers, 12 * WIDTH))
+    for _ in range(rounds):
+        a, b, c = fma(x, x, a), fma(x, x, b), fma(x, x, c)
+    store(numbers, 0, add(a, add(b, c)))
+
+
+def share_of_peak(dims, classes, components):
+    """Only the two multiply-adds of each column of each component count: the exponentials are overhead."""
+    frames, labels = training(dims, classes, components)
+    density, frames = fitted(Gmm(components=components, iterations=1), frames, labels), frames[:8192].astype(float)
+    numbers, rounds = np.zeros(13 * WIDTH, np.float32), 8_000_000
+    mine, peak = race(lambda: density.score(frames), lambda: twelve_chains(numbers, rounds), rounds=7)
+    operations = 4 * frames.size * int(np.count_nonzero(density.mixtures.weights))
+    work = f"scoring alone: {dims} dims, {classes} classes, {components} components"
+    return Result(
+        work, operations / mine / 1e9, "the core's FMA peak", 24 * WIDTH * rounds / peak / 1e9, "GFLOP/s", 0.8
+    )
