@@ -48,6 +48,19 @@ def test_narrow_components_far_from_the_overall_mean_keep_their_digits(full, dis
     assert_close(Density(mixtures).score(frames), log_densities(mixtures, frames))
 
 
+@pytest.mark.parametrize("full", [False, True])
+def test_a_few_narrow_components_among_many_wide_ones_keep_their_digits(full):
+    random = np.random.default_rng(0)
+    means, variances = random.normal(size=(4, 40, 4)), np.ones((4, 40, 4))
+    variances[1:3, :2] = 1e-10
+    covariances = variances[..., None] * np.eye(4) if full else variances
+    mixtures = Mixtures(np.full((4, 40), 0.025), means, covariances, np.ones(4, bool))
+    frames = with_gaps(means[1:3, :2].reshape(-1, 4).repeat(30, axis=0) + random.normal(0, 4e-5, (120, 4)), 0.02)
+    density = Density(mixtures)
+    assert_close(density.score(frames), log_densities(mixtures, frames))
+    assert np.vstack([density.score(frame[None]) for frame in frames]).tobytes() == density.score(frames).tobytes()
+
+
 @every_scorer
 @pytest.mark.parametrize("apart", [3, 1e4])
 def test_a_frame_scores_the_same_in_any_block(scorer, apart):

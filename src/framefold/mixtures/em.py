@@ -7,16 +7,14 @@ import numpy as np
 
 from framefold.mixtures import diagonal, full
 from framefold.mixtures.moments import LARGEST, Moments, clipped, products, share
-from framefold.mixtures.packing import Mixtures, pack
+from framefold.mixtures.packing import ROUGH_REACH, Mixtures, pack
 from framefold.mixtures.steps import HALF_BIT
 from framefold.parts import Array
-
-_REACH = 4000.0  # a component's share of a frame needs fewer digits than a score does
 
 
 def expect(mixture: Mixtures, frames: Array) -> tuple[Moments, float]:
     """The moments of the frames that each component accounts for, and the frames' mean log density."""
-    packed, live, dims = pack(mixture, _REACH), mixture.weights > 0, frames.shape[1]
+    packed, live, dims = pack(mixture, ROUGH_REACH), mixture.weights > 0, frames.shape[1]
     sums = np.zeros((len(packed.terms), 1 + dims + (dims * (dims + 1) // 2 if mixture.full else dims)))
     densities = np.empty((len(frames), 1))
     kernel = (full if mixture.full else diagonal).expect[packed.terms.dtype]

@@ -12,6 +12,10 @@ from framefold.mixtures.spread import diagonals
 from framefold.mixtures.steps import HALF_BIT, LN2
 from framefold.parts import Array
 
+REACH = 250.0
+"""Within this reach, float32 keeps log densities right to 1e-4."""
+ROUGH_REACH = 20_000.0
+"""Sharing a frame out among components needs fewer digits."""
 _NARROWEST = 1e5  # a component this much narrower than another could overflow float32
 
 
@@ -31,6 +35,10 @@ class Mixtures(NamedTuple):
     def full(self) -> bool:
         return self.covariances.ndim > self.means.ndim
 
+    def of(self, chosen: Array) -> "Mixtures":
+        """Some of the classes; or some components, of one mixture alone."""
+        return Mixtures(self.weights[chosen], self.means[chosen], self.covariances[chosen], self.used)
+
 
 class Packed(NamedTuple):
     """The components that have weight, in the units of a tile."""
@@ -41,8 +49,10 @@ class Packed(NamedTuple):
     """What to add to the log density of a frame with every reading."""
     terms: Array
     """(components, terms), in float32 or float64. The modules of the kernels say what the terms are."""
-    precisions: tuple[Array, ...]
+    precisions: list[Array]
     """For full covariances, the one array that missing readings need."""
+    fine: Array
+    """Which components are too narrow, for where they lie, to be scored in float32."""
 
     @property
     def across(self) -> Array:
@@ -66,17 +76,16 @@ def pack(mixtures: Mixtures, reach: float) -> Packed:
     units = np.where(used, deviations.max(0) * math.sqrt(math.tau), 1)
     scale = used / units
     means, deviations = (means - centre) * scale, np.where(used, deviations / units, math.tau**-0.5)
-    precisions: tuple[Array, ...] = ()
     if full:
         covariances = covariances * products(scale, scale, full) + np.diag(~used / math.tau)
-        heights, terms, precisions = _full_terms(means, covariances, deviations, reach)
+        heights, terms, fine, *precisions = _full_terms(means, covariances, deviations, reach)
     else:
-        heights, terms = _diagonal_terms(means, deviations, reach)
+        heights, terms, fine, *precisions = _diagonal_terms(means, deviations, reach)
     biases = -np.log2(weights) - heights
     typical = float(np.median(biases))  # taken out, so that it costs float32 none of its digits
-    terms = np.column_stack([biases - typical, terms]).astype(terms.dtype)
+    terms = np.column_stack([biases - typical, terms]).astype(np.float64 if fine.any() else np.float32)
     columns = np.stack([centre, scale, np.log(units)])
-    return Packed(columns, -typical * LN2 - float(columns[2].sum()), np.ascontiguousarray(terms), precisions)
+    return Packed(columns, -typical * LN2 - float(columns[2].sum()), np.ascontiguousarray(terms), precisions, fine)
 
 
 def _weighted_medians(values: Array, weights: Array) -> Array:
@@ -86,23 +95,24 @@ def _weighted_medians(values: Array, weights: Array) -> Array:
     return medians
 
 
-def _precision(factors: Array, distances: Array, reach: float) -> type:
-    near = (distances.clip(max=1e100) ** 2).sum(1).max() < HALF_BIT * reach**2
-    return np.float32 if near and np.abs(factors).max() < _NARROWEST else np.float64
+def _too_fine(factors: Array, distances: Array, reach: float) -> Array:
+    far: Array = (distances.clip(max=1e100) ** 2).sum(1) >= HALF_BIT * reach**2
+    return np.asarray(far | (np.abs(factors).reshape(len(far), -1).max(1) >= _NARROWEST))
 
 
-def _diagonal_terms(means: Array, deviations: Array, reach: float) -> tuple[Array, Array]:
-    """The log2 of each component's peak density, and its terms after the bias."""
+def _diagonal_terms(means: Array, deviations: Array, reach: float) -> tuple[Array, Array, Array]:
+    """The log2 of each component's peak density, its terms after the bias, and whether it needs float64."""
     scales = math.sqrt(HALF_BIT) / deviations
-    dtype = _precision(scales, scales * np.abs(means), reach)
+    fine = _too_fine(scales, scales * np.abs(means), reach)
+    dtype = np.float64 if fine.any() else np.float32
     heights = np.maximum(-np.log2(deviations * math.sqrt(math.tau)), 0)
     scales = scales.astype(dtype)
     shifts: Array = (-means * scales).astype(dtype)
     pairs = np.stack([scales, shifts], axis=2).reshape(len(means), -1)
-    return heights.sum(1), np.hstack([pairs, np.sqrt(heights) - shifts]).astype(dtype)
+    return heights.sum(1), np.hstack([pairs, np.sqrt(heights) - shifts]), fine
 
 
-def _full_terms(means: Array, covariances: Array, deviations: Array, reach: float) -> tuple[Array, Array, tuple[Array]]:
+def _full_terms(means: Array, covariances: Array, deviations: Array, reach: float) -> tuple[Array, ...]:
     """As `_diagonal_terms`, and the precisions."""
     count, dims = means.shape
     correlations = covariances / products(deviations, deviations, full=True)
@@ -110,7 +120,7 @@ def _full_terms(means: Array, covariances: Array, deviations: Array, reach: floa
     factors = np.pad(whitening * math.sqrt(HALF_BIT), [(0, 0), (0, dims % 2), (0, dims % 2)])
     distances = (np.abs(factors[:, :, :dims]) @ (np.abs(means) + 3 * deviations)[..., None])[..., 0]
     rows = [factors[:, i : i + 2, : i + 2].mT.reshape(count, -1) for i in range(0, dims, 2)]
-    terms: Array = np.hstack([means, np.zeros((count, dims % 2)), *rows]).astype(_precision(factors, distances, reach))
+    terms, fine = np.hstack([means, np.zeros((count, dims % 2)), *rows]), _too_fine(factors, distances, reach)
     precisions = whitening.mT @ whitening
     extended = np.concatenate([precisions, precisions @ means[..., None]], axis=2)
-    return np.log2(diagonals(whitening) / math.sqrt(math.tau)).sum(1), terms, (side_by_side(extended, GROUP),)
+    return np.log2(diagonals(whitening) / math.sqrt(math.tau)).sum(1), terms, fine, side_by_side(extended, GROUP)

@@ -5,9 +5,9 @@ import numpy as np
 from framefold.kernels import Doubles2, Ints2, Out, preload
 from framefold.kernels.lanes import WIDTH, add, fill, if_less, load, minimum, store, width
 from framefold.kernels.tiles import TILE, load_tile
-from framefold.mixtures.density import REACH, checked
+from framefold.mixtures.density import checked
 from framefold.mixtures.diagonal import frame_costs, tile_costs
-from framefold.mixtures.packing import Mixtures, pack
+from framefold.mixtures.packing import REACH, ROUGH_REACH, Mixtures, pack
 from framefold.mixtures.steps import LONE, Reals, in_both_precisions, in_data_units, mixed, turn
 from framefold.parts import Array
 
@@ -16,7 +16,7 @@ class Ranking:
     """One diagonal mixture, all of whose components have weight, ready to say which suit each frame."""
 
     def __init__(self, mixture: Mixtures) -> None:
-        packed = pack(mixture, REACH)
+        packed = pack(mixture, ROUGH_REACH)
         self._kernel, self._dims = _rank[packed.terms.dtype], len(mixture.used)
         self._arguments = (packed.columns, packed.terms.ravel(), packed.across)
         preload(self._kernel)

@@ -52,7 +52,7 @@ class Ubm(Learning, Scorer):
     """One step from the background, as far as a class's frames justify; or EM to convergence, started from it."""
     adapt: tuple[Literal["weights", "means", "variances"], ...] = Field(default=("weights", "means"), min_length=1)
     """Which parameters a class may change."""
-    relevance: float = Field(default=16.0, ge=_SLIGHT, le=1e12)
+    relevance: float = Field(default=4.0, ge=_SLIGHT, le=1e12)
     """For MAP: how many of a class's frames move a component halfway from the background to them."""
     shortlist: Annotated[int, Field(ge=1)] | Literal["auto", "all"] = "auto"
     """How many of the background's best components score a frame. `"auto"` is 5 from 16 classes on, else all."""
@@ -101,13 +101,10 @@ class Ubm(Learning, Scorer):
     def _background(self, arrays: Arrays, dims: int) -> Background:
         memory = Memory.read(unnest("background", arrays), 1, self.components, dims, full=False)
         spread = Spread.of(memory.columns).at(0)
-        weights, means, variances, used = self.estimate(memory.components.at(0), spread)
-        live = weights > 0
-        if not live.any():
+        mixture = self.estimate(memory.components.at(0), spread)
+        if not mixture.weights.any():
             raise DataError(NO_FRAMES)
-        return Background(
-            Mixtures(weights[live], means[live], variances[live], used), spread.floors(self.variance_floor)
-        )
+        return Background(mixture.of(mixture.weights > 0), spread.floors(self.variance_floor))
 
     def _enrol(self, background: Background, earlier: Moments, examples: Examples) -> Arrays:
         by_class, iterating = examples.by_class(), self.adaptation == "em"
