@@ -1,17 +1,26 @@
 """Cutting strings into tokens: whole values, n-grams of words, or n-grams of characters."""
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from framefold.kernels import Bytes, Longs, Out, inline, kernel
+from framefold.kernels.memory import move_bytes
 from framefold.parts import Array
 from framefold.text.folding import SPACE, Folded
 from framefold.text.strings import SLACK, Strings
-from framefold.text.unicode import GAP, LETTER, TAIL, UNSPACED
+from framefold.text.unicode import GAP, LETTER, SYMBOL, TAIL, UNSPACED
 
 # The families of tokens. The word "the" and the three characters "the" are different tokens.
 WHOLE, CHARACTERS = range(2)
+
+# A bit for each pair of roles: whether the second begins a new word or gap after the first.
+_EDGES = sum(
+    1 << 8 * before + role
+    for before, role in product((GAP, LETTER, UNSPACED, SYMBOL), repeat=2)
+    if role != before or role in (UNSPACED, SYMBOL)
+)
 
 
 class Cut(NamedTuple):
@@ -61,35 +70,42 @@ def fewest_characters(data: Bytes, start: int, shortest: int) -> int:
     return max(shortest, 2 if data[np.uint64(start)] == SPACE else 1)
 
 
+@inline
+def _find_edges(roles: Bytes, start: int, end: int, edges: Longs) -> int:
+    """Where each word or gap begins. Their lengths are too irregular to branch on."""
+    count, within = 0, GAP
+    for at in range(np.uint64(start), np.uint64(end)):
+        role = roles[at]
+        edges[np.uint64(count)] = at
+        count += _EDGES >> (8 * within + role) & 1
+        within = within if role == TAIL else role
+    return count
+
+
 @kernel
 def _split_words(
     data: Bytes, roles: Bytes, offsets: Longs, out: Out[Bytes], starts: Out[Longs], ends: Out[Longs], firsts: Out[Longs]
 ) -> tuple[int, bool]:
-    """Copy the words, with one space after each unless both it and the next are of an unspaced script.
-
-    Every store is made, and kept only if its counter then moves on: word lengths are too irregular to branch on.
-    """
-    begun, ended, to, has_unspaced = 0, 0, 0, False
+    """Copy the words, with one space after each unless both it and the next are of an unspaced script."""
+    count, to, has_unspaced = 0, 0, False
     for index in range(len(offsets) - 1):
-        firsts[index] = begun
-        within = GAP
-        for at in range(np.uint64(offsets[index]), np.uint64(offsets[index + 1])):
-            role = roles[at]
-            is_edge = (role != TAIL) & ((role != LETTER) | (within != LETTER))
-            closes = is_edge & (within != GAP)
-            adjoins = (role == UNSPACED) & (within == UNSPACED)
-            has_unspaced |= adjoins
-            ends[np.uint64(ended)] = to
-            ended += closes
-            out[np.uint64(to)] = SPACE
-            to += closes & (not adjoins)
-            starts[np.uint64(begun)] = to
-            begun += is_edge & (role != GAP)
-            within = within if role == TAIL else role
-            out[np.uint64(to)] = data[at]
-            to += within != GAP
-    firsts[len(offsets) - 1] = begun
-    return begun, has_unspaced
+        firsts[index] = count
+        edges = ends[count:]  # there is room, and no end is written until the edge in its place has been read
+        start, role = 0, GAP
+        for edge in range(_find_edges(roles, offsets[index], offsets[index + 1], edges)):
+            end = edges[np.uint64(edge)]
+            following = roles[np.uint64(end)]
+            if role != GAP:
+                move_bytes(out, to, data, start, SLACK)
+                if end - start > SLACK:
+                    move_bytes(out, to, data, start, end - start)
+                adjoins = (role == UNSPACED) & (following == UNSPACED)
+                starts[np.uint64(count)], ends[np.uint64(count)] = to, to + end - start
+                out[np.uint64(to + end - start)] = SPACE
+                count, to, has_unspaced = count + 1, to + end - start + 1 - adjoins, has_unspaced | adjoins
+            start, role = end, following
+    firsts[len(offsets) - 1] = count
+    return count, has_unspaced
 
 
 @kernel

@@ -48,7 +48,7 @@ def fold(strings: Strings) -> Folded:
     out, roles, offsets = np.empty(room, np.uint8), np.empty(room, np.uint8), np.zeros(count + 1, np.int64)
     while (done := _fold(_TABLE, data, starts, ends, done, False, out, roles, offsets)) < count:
         utf8 = np.frombuffer(_fold_slowly(data[starts[done] : ends[done]].tobytes()), np.uint8)
-        room += _GROWTH * len(utf8)
+        room += _GROWTH * (len(utf8) - ends[done] + starts[done])
         if room > len(out):
             out, roles = np.resize(out, 2 * room), np.resize(roles, 2 * room)
         edges = np.array([0, len(utf8)], np.int64)

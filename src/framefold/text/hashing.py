@@ -6,7 +6,7 @@ from framefold.kernels import Bytes, Hashes, Ints, Longs, Out, inline, kernel
 from framefold.kernels.memory import prefetch, word_at
 from framefold.parts import Array
 
-AHEAD = 16
+AHEAD = 32
 """How many tokens before it is needed a slot is fetched."""
 _ODD, _OTHER_ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 _HALF, _ONES = np.uint64(32), np.uint64(0xFFFFFFFFFFFFFFFF)

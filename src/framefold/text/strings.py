@@ -8,8 +8,8 @@ import numpy as np
 
 from framefold.parts import Array
 
-SLACK = 8
-"""Spare bytes at the end of a buffer, as kernels read and write eight at a time."""
+SLACK = 16
+"""Spare bytes at the end of a buffer, as kernels read and write up to this many at a time."""
 PIECE_BYTES = 1 << 18
 """How much text is worked on at once, so that what is made of it stays in the cache."""
 
