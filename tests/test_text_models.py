@@ -82,6 +82,14 @@ def test_batch_cuts_make_no_difference(name, accumulator):
     assert pa.Table.from_batches(pieces).to_pylist() == whole.to_pylist()
 
 
+def test_a_row_alone_is_a_window_of_one_row():
+    model = fit(FRAMES["both"][0], log_of(200, 1), accumulator={"kind": "bow", "weighting": "tfidf"})
+    log = pa.concat_tables([log_of(300, 2), pa.table({"text": ["", None, "xyz"], "label": [0] * 3})] * 20)
+    log = log.combine_chunks()
+    sliding = scores_of(model, log, window={"kind": "sliding", "size": 1, "hop": 1})
+    assert scores_of(model, log).tobytes() == sliding.tobytes()
+
+
 def test_windows_of_frames_hold_each_ngram_in_order():
     model = fit({"kind": "characters"}, log_of(200, 1), accumulator={"kind": "logprob_sum", "prior": "uniform"})
     log = {"text": ["abxc 猫", "é.ab"]}

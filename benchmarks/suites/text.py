@@ -82,7 +82,7 @@ def measure() -> Iterator[Result]:
     named = lambda texts: [langid.classify(text)[0].replace("no", "nb") for text in texts]  # noqa: E731
     yield languages.against(model, work, "py3langid", named, 10, every=3)
 
-    # fastText's own settings for language identification, and the least size that keeps its accuracy on topics.
+    # Small vectors, which make fastText faster than its default of 100 dimensions.
     peer = languages.fasttext(dim=16, minn=2, maxn=4, epoch=15, lr=1.0, bucket=500_000)
     yield languages.against(model, work, "fastText", peer, 2)
     peer = topics.fasttext(dim=10, epoch=25, lr=1.0)

@@ -11,7 +11,7 @@ from framefold.parts import Array, Frames, Rows
 from framefold.windows.cells import from_cells, to_cells
 from framefold.windows.lookback import Lookback
 from framefold.windows.pieces import Piece
-from framefold.windows.retained import Retained
+from framefold.windows.retained import Alone, Retained
 from framefold.windows.schedule import Grid, Schedule, Tape
 from framefold.windows.settings import Row, Window
 from framefold.windows.slots import Slots
@@ -94,14 +94,16 @@ class Engine:
         # A row that is a window alone leaves nothing behind, so all keys can use one place.
         self._shared = isinstance(window, Row)
         home = Slots() if self._shared else slots
-        self._stores = [
-            Retained(home, f"branch{i}/totals", grid.panes, track.example)
-            if track.retains
-            else Totals(home, f"branch{i}/totals", grid.panes, track.width)
-            for i, track in enumerate(tracks)
-        ]
+        self._stores = [self._store(home, f"branch{i}/totals", track) for i, track in enumerate(tracks)]
         home.extend(int(self._shared))
         self._kept = {name: slots.cells(f"keep/{name}") for name in kept}
+
+    def _store(self, slots: Slots, name: str, track: Track) -> Totals | Retained | Alone:
+        if not track.retains:
+            return Totals(slots, name, self.grid.panes, track.width)
+        if self._shared:
+            return Alone(slots, name, self.grid.panes)
+        return Retained(slots, name, self.grid.panes, track.example)
 
     def feed(self, piece: Piece) -> list[Fed]:
         return [feed(piece) for feed in self._feeds]
@@ -139,7 +141,7 @@ class Engine:
 
     def check_restored(self) -> None:
         for track, store in zip(self._tracks, self._stores, strict=True):
-            if isinstance(store, Retained) and not self._shared:
+            if isinstance(store, Retained):
                 values = store.values()
                 if values.dtype.kind == "i" and ((values < 0) | (values >= track.width)).any():
                     raise FileError("a retained code is out of range")

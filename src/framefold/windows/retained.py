@@ -45,6 +45,20 @@ class Retained:
         return self._queues.data[: self._queues.top].view(self._dtype)
 
 
+class Alone:
+    """For rows that are each a window: their frames are handed on from where they lie."""
+
+    def __init__(self, slots: Slots, name: str, panes: int) -> None:
+        self._counts = Totals(slots, name, panes, 0)
+
+    def follow(self, tape: Tape, slots: Array, evidence: Evidence) -> Sums | None:
+        if (sums := self._counts.follow(tape, slots, evidence)) is None:
+            return None
+        first = evidence.offsets[tape.start] if len(evidence.offsets) else tape.start
+        edges = offsets_of(sums.frames)
+        return sums._replace(totals=Ragged(evidence.values[first : first + edges[-1]], edges))
+
+
 @kernel
 def _retain(
     slots: Ints,
