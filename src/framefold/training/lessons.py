@@ -57,6 +57,9 @@ def examples(corpus: Corpus, framer: Framer, scorer: Scorer, window: Window) -> 
 
 
 def _documents(corpus: Corpus, rows: Array, grid: Grid) -> Array:
+    if len(rows) > len(corpus) and not grid.by_frames:  # a text has many frames, which are all of one document
+        repeats = np.bincount(rows)
+        return _documents(corpus, np.flatnonzero(repeats), grid).repeat(repeats[repeats > 0])
     runs = corpus.runs[rows]
     starts = np.diff(runs, prepend=-1) != 0
     if grid.size:
