@@ -1,12 +1,12 @@
 """Running causal filters over rows. A filter's level in a frame is how many of its thresholds it is above."""
 
 import math
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from framefold.kernels import Doubles, Doubles2, Floats2, Floats3, Longs, Of, Out, inline, kernel, preload
+from framefold.kernels import Doubles, Doubles2, Floats, Floats2, Floats3, Longs, Of, Out, inline, kernel, preload
 from framefold.kernels.lanes import WIDTH, add, broadcast, fill, fma, if_less, load, store, store_whole
 from framefold.parts import Array
 
@@ -43,7 +43,8 @@ class FilterBank:
             weights.append(block)
         padded = np.pad(thresholds, ((0, -self.count % _BLOCK), (0, 0))).astype(np.float32)
         by_block = padded.reshape(len(places), _BLOCK, -1).transpose(0, 2, 1).copy()
-        self._packed = centre, scale, np.array(edges), np.concatenate(places), np.concatenate(weights), by_block
+        units = np.tile(centre, 32), np.tile(scale, 32)
+        self._packed = *units, np.array(edges), np.concatenate(places), np.concatenate(weights), by_block
 
     def levels(self, numbers: Array, ends: Array) -> tuple[Array, Array]:
         """uint8 (frames, at least `count`), and the frames whose own row lacks a reading: theirs mean nothing."""
@@ -62,8 +63,8 @@ class LevelScores:
         """`weights` is (filters, thresholds, classes)."""
         preload(_look_up)
         filters, steps, classes = weights.shape
-        shares = np.pad(weights.cumsum(axis=1), ((0, -filters % _BLOCK), (1, 0), (0, -classes % WIDTH)))
-        self._tables = shares.reshape(len(shares) * (steps + 1), -1, WIDTH).transpose(1, 0, 2).astype(np.float32, "C")
+        shares = np.pad(weights.cumsum(axis=1), ((0, -filters % _BLOCK), (1, 0), (0, -classes % _BLOCK)))
+        self._tables = shares.reshape(len(shares) * (steps + 1), -1, _BLOCK).transpose(1, 0, 2).astype(np.float32, "C")
         self._offsets = offsets
 
     def __call__(self, levels: Array) -> Array:
@@ -71,14 +72,19 @@ class LevelScores:
 
 
 @inline
-def _standardise(numbers: Doubles2, centre: Doubles, scale: Doubles, points: Floats2) -> None:
-    """A missing reading takes the next one's value. For a frame whose own row is whole, that is from its own run."""
-    for column in range(numbers.shape[1]):
-        value = 0.0
-        for row in range(len(numbers) - 1, -1, -1):
-            if math.isfinite(numbers[row, column]):
-                value = max(-_FURTHEST, min(_FURTHEST, (numbers[row, column] - centre[column]) * scale[column]))
-            points[row, column] = value
+def _standardise(readings: Doubles, columns: int, centre: Doubles, scale: Doubles, points: Floats) -> None:
+    """A missing reading takes the next one's value. For a frame whose own row is whole, that is from its own run.
+
+    All the arrays are flat. `centre` and `scale` are repeated for several rows, so that the loop fills registers.
+    """
+    for first in range((len(readings) - 1) // len(centre) * len(centre), -1, -len(centre)):
+        source, target, missing = readings[first : first + len(centre)], points[first:], 0
+        for i in range(len(source)):
+            target[i] = max(-_FURTHEST, min(_FURTHEST, (source[i] - centre[i]) * scale[i]))
+            missing += not abs(source[i]) < np.inf
+        for i in range(len(source) - 1 if missing else -1, -1, -1):
+            if not math.isfinite(source[i]):
+                target[i] = target[i + columns] if i + columns < len(target) else 0
 
 
 @kernel(allocates=True)
@@ -95,9 +101,9 @@ def _filter(
 ) -> tuple[Levels, Longs]:
     """Four frames at a time, by two registers of filters. `responses` is filled too, unless it is empty."""
     (blocks, steps, _), columns, last = thresholds.shape, numbers.shape[1], len(ends) - 1
-    points, totals = np.empty(numbers.shape, np.float32), np.empty(4 * _BLOCK, np.float32)
+    points, totals = np.empty(numbers.size, np.float32), np.empty(4 * _BLOCK, np.float32)
     levels = np.empty((len(ends), blocks * _BLOCK), np.uint8)
-    _standardise(numbers, centre, scale, points)
+    _standardise(numbers.reshape(numbers.size), columns, centre, scale, points)
     zero, one = fill(weights, 0), fill(weights, 1)
     for first in range(0, len(ends), 4):
         a, b = ends[first] * columns, ends[min(first + 1, last)] * columns
@@ -132,28 +138,36 @@ def _filter(
     return levels, missing[:count]
 
 
+@inline
+def _add_entry(table: NDArray[Any], at: int, low: Any, high: Any) -> tuple[Any, Any]:
+    return add(low, load(table, at)), add(high, load(table, at + WIDTH))
+
+
 @kernel(allocates=True)
 def _look_up(levels: Levels, tables: Floats3, offsets: Doubles) -> Doubles2:
     (count, filters), classes = levels.shape, len(offsets)
-    scores, totals = np.empty((count, classes)), np.empty((_TILE, WIDTH), np.float32)
-    size, zero = tables.shape[1] // filters * WIDTH, fill(tables, 0)
+    scores, totals = np.empty((count, classes)), np.empty((_TILE, _BLOCK), np.float32)
+    size, zero = tables.shape[1] // filters * _BLOCK, fill(tables, 0)
     for first in range(0, count, _TILE):
         rows = min(_TILE, count - first)
         for block in range(len(tables)):
             for chunk in range(0, filters, _CHUNK):
                 for row in range(rows):
                     level, at = levels[first + row, chunk : chunk + _CHUNK], (block * filters + chunk) * size
-                    a, b, c, d = load(totals, row * WIDTH) if chunk else zero, zero, zero, zero
+                    a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = zero
+                    if chunk:
+                        a0, a1 = _add_entry(totals, row * _BLOCK, a0, a1)
                     for f in range(len(level) // 4):
-                        a = add(a, load(tables, at + level[4 * f] * WIDTH))
-                        b = add(b, load(tables, at + size + level[4 * f + 1] * WIDTH))
-                        c = add(c, load(tables, at + 2 * size + level[4 * f + 2] * WIDTH))
-                        d = add(d, load(tables, at + 3 * size + level[4 * f + 3] * WIDTH))
+                        a0, a1 = _add_entry(tables, at + level[4 * f] * _BLOCK, a0, a1)
+                        b0, b1 = _add_entry(tables, at + size + level[4 * f + 1] * _BLOCK, b0, b1)
+                        c0, c1 = _add_entry(tables, at + 2 * size + level[4 * f + 2] * _BLOCK, c0, c1)
+                        d0, d1 = _add_entry(tables, at + 3 * size + level[4 * f + 3] * _BLOCK, d0, d1)
                         at += 4 * size
-                    store(totals, row * WIDTH, add(add(a, b), add(c, d)))
+                    store(totals, row * _BLOCK, add(add(a0, b0), add(c0, d0)))
+                    store(totals, row * _BLOCK + WIDTH, add(add(a1, b1), add(c1, d1)))
             for row in range(rows):
-                for k in range(block * WIDTH, min(classes, (block + 1) * WIDTH)):
-                    scores[first + row, k] = totals[row, k - block * WIDTH] + offsets[k]
+                for k in range(block * _BLOCK, min(classes, (block + 1) * _BLOCK)):
+                    scores[first + row, k] = totals[row, k - block * _BLOCK] + offsets[k]
     return scores
 
 

@@ -38,7 +38,7 @@ class VQ(Scorer):
     """Whether each column is first divided by its standard deviation, or counts in its own unit."""
     smoothing: NonNegativeFloat = 0.5
     """ε: what is added to each class's count of each cell."""
-    iterations: PositiveInt = 20
+    iterations: PositiveInt = 60
     """The most rounds of k-means."""
     seed: NonNegativeInt = 0
     """Seeds the k-means++ start."""
