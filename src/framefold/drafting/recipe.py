@@ -14,6 +14,7 @@ from framefold.drafting.roles import Roles, guess
 from framefold.drafting.sample import sample
 from framefold.errors import RecipeError
 from framefold.logs.settings import Log
+from framefold.parts import Array
 
 Table = dict[str, tuple[Any, str]]
 """Each setting's value and comment."""
@@ -76,9 +77,10 @@ def _parts(roles: Roles) -> dict[str, Table]:
         frames = {"kind": kind, "column": (first.name, "")}
     elif first.is_number or first.is_vector:
         frames = {"kind": ("numeric", ""), "columns": (names, "")}
-        frames["deltas"] = 1, "also each reading's change since the row before: 0, 1 or 2"
-        rows_per_class = (roles.label.codes >= 0).sum() / max(roles.label.distinct, 1)
-        components = int(np.clip(2 ** np.floor(np.log2(max(rows_per_class / 200, 1))), 1, 16))
+        frames["deltas"] = 1, "also how fast each reading changes: 0, 1 or 2"
+        stretches = _stretches(roles)  # rows of one stretch are alike, so a component needs several of those too
+        affordable = min(stretches.sum() / 200, len(stretches) / 8) / max(roles.label.distinct, 1)
+        components = int(np.clip(2 ** np.floor(np.log2(max(affordable, 1))), 1, 16))
         scorer = {"kind": ("gmm", 'or "naive_bayes", "vq", "linear"'), "components": (components, "for each class")}
     else:
         frames = {"kind": ("categorical", ""), "columns": (names, "")}
@@ -86,12 +88,18 @@ def _parts(roles: Roles) -> dict[str, Table]:
     return {"frames": frames, "scorer": scorer, "accumulator": accumulator}
 
 
-def _window(roles: Roles) -> Table:
+def _stretches(roles: Roles) -> Array:
+    """How long each label lasts, each time that a key has it."""
     order, follows = roles.in_streams()
     labels = roles.label.codes[order]
     starts = np.flatnonzero(np.append(True, ~follows | (np.diff(labels) != 0)))
-    stretches = np.diff(starts, append=len(labels))[labels[starts] >= 0]
-    typical = int(np.median(stretches)) if len(stretches) else 1
+    lengths: Array = np.diff(starts, append=len(labels))[labels[starts] >= 0]
+    return lengths
+
+
+def _window(roles: Roles) -> Table:
+    stretches = _stretches(roles)
+    typical = int(np.median(np.repeat(stretches, stretches))) if len(stretches) else 1  # so that flickers count little
     table: Table
     if typical < 4:
         table = {"kind": ("row", "the label changes from row to row")}

@@ -17,6 +17,7 @@ import platformdirs
 import xxhash
 from numba.core.caching import IndexDataCacheFile
 from numba.core.compiler import CompileResult
+from numba.core.environment import Environment
 from numba.core.runtime import rtsys
 
 
@@ -44,13 +45,23 @@ class KernelCache:
             self.cache_path.mkdir(parents=True, exist_ok=True)
             entry = self._file(signature, compiled.target_context)
             entry.flush()
-            entry.save(0, compiled._reduce())
+            *payload, environments = compiled._reduce()
+            entry.save(0, (*payload, tuple(map(_without_imports, environments))))
 
     def _file(self, signature: Any, context: Any) -> Any:
         target = (sys.version, numba.__version__, context.codegen().magic_tuple(), numba.config.BOUNDSCHECK)
         sources = (Path(__file__).with_name("compiler.py").read_bytes(), *_sources(self._function))
         digest = xxhash.xxh3_128_hexdigest(repr((target, signature, sources)).encode())
         return IndexDataCacheFile(str(self.cache_path), f"{self._function.__name__}-{digest}", None)
+
+
+def _without_imports(environment: Any) -> Any:
+    """Loading an environment imports its module, for globals that no kernel reads. Numba's own pull in SciPy."""
+    if not environment.globals["__name__"].startswith("numba."):
+        return environment
+    bare = Environment({"__name__": "numba"})
+    bare.consts[:], bare.env_name = environment.consts, environment.env_name
+    return bare
 
 
 def _sources(function: Any) -> Iterator[object]:
