@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -135,3 +136,13 @@ def test_init_works_unedited(name, least, data_sets, run):
     features = set(pq.read_schema(train).names) - {"stream", "time", "label", "subject", "digit"}
     assert set(recipe.branches[0].frames.inputs) == features and recipe.input.label == "label"
     assert ff.fit(recipe, train).evaluate(test).accuracy > least
+
+
+@pytest.mark.slow
+def test_after_warm_a_replay_compiles_nothing(run):
+    environment = os.environ | {"FRAMEFOLD_CACHE": "cache"}
+    subprocess.run([sys.executable, "-m", "framefold", "warm", "model.ffm"], env=environment, check=True)
+    cached = set(Path("cache").iterdir())
+    replay = [sys.executable, "-X", "importtime", "-m", "framefold", "replay", "model.ffm", "test.parquet"]
+    imports = subprocess.run(replay, env=environment, check=True, capture_output=True, text=True).stderr
+    assert cached and set(Path("cache").iterdir()) == cached and "scipy.linalg" not in imports

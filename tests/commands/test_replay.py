@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import multiprocessing
 import resource
 import subprocess
 import sys
@@ -18,6 +19,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import framefold as ff
+from framefold.cli import main
 from framefold.cli.fleet import simulate
 from framefold.replaying import Replay
 
@@ -237,22 +239,23 @@ def test_a_full_disk_or_a_closed_pipe_loses_no_earlier_output(run, log):
 
 @pytest.mark.slow
 def test_killed_twenty_times_and_resumed_equals_unbroken(run):
-    split_up(simulate(range(8), 1200), 240)
+    split_up(simulate(range(8), 600), 200)
     command = "replay model.ffm logs -o out.csv --rejected bad.csv"
     run(command)
     expected = Path("out.csv").read_bytes(), Path("bad.csv").read_bytes()
-    random, snapshot, lengths = np.random.default_rng(1), Path("state/replay.snapshot"), set()
+    Path("out.csv").write_bytes(b"")
+    random, context = np.random.default_rng(1), multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["framefold.cli", "framefold.replaying"])  # to import once, not twenty times
     resumable = [*command.split(), "--checkpoint", "state", "--checkpoint-every", "0"]
-    for _ in range(20):
-        before = snapshot.exists() and snapshot.stat().st_mtime_ns
-        with subprocess.Popen([*FRAMEFOLD, *resumable]) as process:
-            until(lambda before=before: snapshot.exists() and snapshot.stat().st_mtime_ns != before)
-            time.sleep(random.uniform(0, 0.03))
-            process.kill()
-        assert process.returncode == -9
-        lengths.add(Path("out.csv").stat().st_size)
-    run("", *resumable)
-    assert len(lengths) > 10
+    for share in np.linspace(0, 0.85, 20) + random.uniform(0, 0.02, 20):
+        process = context.Process(target=main, args=[resumable])
+        process.start()
+        until(lambda share=share: Path("out.csv").stat().st_size > share * len(expected[0]))
+        time.sleep(random.uniform(0, 0.01))
+        process.kill()
+        process.join()
+        assert process.exitcode == -9
+    assert "resuming" in run("", *resumable).err
     assert (Path("out.csv").read_bytes(), Path("bad.csv").read_bytes()) == expected
 
 

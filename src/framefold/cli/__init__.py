@@ -24,6 +24,7 @@ COMMANDS = [
     "evaluate",
     "compare",
     "inspect",
+    "warm",
     "topics",
 ]
 """Each is a function, or a `typer.Typer` of subcommands."""

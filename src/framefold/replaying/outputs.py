@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,18 +11,33 @@ import pyarrow as pa
 from framefold.atomic import written_whole
 from framefold.errors import FileError
 from framefold.logs.finding import Location
-from framefold.logs.writing import APPENDABLE, Writer, writer
+from framefold.logs.writing import APPENDABLE, writer
 from framefold.replaying.feed import START_AGAIN
 from framefold.replaying.stamps import Stamp, measure, stamp
 
 
-@contextmanager
-def whole(path: Path, format: str) -> Iterator[Writer]:
-    """Nothing is at `path`, or what was there stays, unless the block ends well."""
-    with written_whole(path) as file:
-        opened = writer(file, format)
-        yield opened
-        opened.close()
+class Whole:
+    """Nothing is at `path`, or what was there stays, until `finish`."""
+
+    def __init__(self, path: Path, format: str) -> None:
+        self._draft = ExitStack()
+        self._writer = writer(self._draft.enter_context(written_whole(path)), format)
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        try:
+            self._writer.write(batch)
+        except OSError:
+            with self._draft:  # which says what could not be written
+                raise
+
+    def finish(self) -> None:
+        with self._draft:
+            self._writer.close()
+
+    def close(self) -> None:
+        """Drop an unfinished draft, without the error in hand, which would be blamed on this file."""
+        with suppress(InterruptedError, FileError), self._draft:
+            raise InterruptedError
 
 
 class Growing(ExitStack):
@@ -57,11 +72,12 @@ class Growing(ExitStack):
         with self._keeping_earlier() as file:
             writer(file, self._growing_format, begun=self._length > 0).close()
         if self._growing != self._path:
-            with whole(self._path, self._format) as output, pa.OSFile(str(self._growing)) as spool:
+            with closing(Whole(self._path, self._format)) as output, pa.OSFile(str(self._growing)) as spool:
                 batches = pa.ipc.open_stream(spool)
                 output.write(pa.RecordBatch.from_pylist([], batches.schema))
                 for batch in batches:
                     output.write(batch)
+                output.finish()
 
     @contextmanager
     def _keeping_earlier(self) -> Iterator[BinaryIO]:

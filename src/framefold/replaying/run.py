@@ -15,7 +15,7 @@ from framefold.model import Model
 from framefold.replaying import checkpoint as checkpoints
 from framefold.replaying.disorder import in_order
 from framefold.replaying.feed import Feed, Step
-from framefold.replaying.outputs import Growing, whole
+from framefold.replaying.outputs import Growing, Whole
 from framefold.replaying.period import Period
 from framefold.replaying.pushing import push, rejected_rows
 from framefold.threads import ahead, cores
@@ -128,7 +128,7 @@ class _Run:
         if "rejected" in self._outputs:
             self._outputs["rejected"].write(rejected_rows(self._feed, None, []))
         for output in self._outputs.values():
-            if isinstance(output, Growing):
+            if isinstance(output, Growing | Whole):
                 output.finish()
         return self._summary
 
@@ -137,7 +137,7 @@ class _Run:
             return self._stack.enter_context(Growing(path, format, self._checkpoint.folder / f".{name}.arrows", mark))
         if self._how.follow and format in APPENDABLE:
             return self._stack.enter_context(Growing(path, format, path))
-        return self._stack.enter_context(whole(path, format))
+        return self._stack.enter_context(closing(Whole(path, format)))
 
     def _steps(self) -> Iterator[Step]:
         if self._how.sort:
