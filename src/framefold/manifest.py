@@ -1,10 +1,12 @@
 """What a model's file says of it, beside its arrays."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, InstanceOf
+from pydantic.json_schema import SkipJsonSchema
 
 from framefold.catalog import installed
 from framefold.errors import PluginError
@@ -12,6 +14,7 @@ from framefold.parts import Label, Settings
 from framefold.parts.faults import is_built_in, parts_in
 from framefold.parts.registry import Registry
 from framefold.training.corpus import Corpus
+from framefold.training.memory import Memory, class_groups
 
 
 class Training(Settings):
@@ -25,11 +28,16 @@ class Training(Settings):
     groups: int
     updates: int = 0
     """How often it has been updated since it was fitted."""
+    class_groups: dict[str, int] = Field(default_factory=dict)
+    """How many groups each class came from."""
+    memory: SkipJsonSchema[InstanceOf[Memory]] = Field(default=Memory(), exclude=True, repr=False)
+    """It is saved among the arrays."""
 
     @classmethod
     def on(cls, corpus: Corpus) -> "Training":
         labelled, groups = int((corpus.labels >= 0).sum()), int(np.count_nonzero(np.bincount(corpus.groups)))
-        return cls(rows_read=corpus.rows_read, rows=len(corpus), labelled_rows=labelled, groups=groups)
+        counts = {"rows_read": corpus.rows_read, "rows": len(corpus), "labelled_rows": labelled, "groups": groups}
+        return cls(**counts, class_groups=class_groups(corpus), memory=Memory.of(corpus))
 
     def after(self, corpus: Corpus) -> "Training":
         """With an update's corpus too."""
@@ -37,7 +45,9 @@ class Training(Settings):
         sums = {
             name: getattr(self, name) + getattr(more, name) for name in ("rows_read", "rows", "labelled_rows", "groups")
         }
-        return self.model_copy(update={**sums, "updates": self.updates + 1})
+        spread = dict(Counter(self.class_groups) + Counter(more.class_groups))
+        changes = {"updates": self.updates + 1, "class_groups": spread, "memory": self.memory.joined(more.memory)}
+        return self.model_copy(update=sums | changes)
 
 
 class Requirement(Settings):

@@ -18,7 +18,9 @@ from framefold.archive import MODEL, SNAPSHOT
 from framefold.atomic import written_whole
 from framefold.catalog import installed
 from framefold.errors import FileError, RecipeError, RowError
-from framefold.evaluation.metrics import Evaluation, evaluate
+from framefold.evaluation.caveats import caveats
+from framefold.evaluation.judging import Judgement
+from framefold.evaluation.metrics import Evaluation
 from framefold.exploring import topic_space
 from framefold.logs.reading import Chunk, read
 from framefold.manifest import Manifest, Requirement, Training, handed_parts, requirements
@@ -32,6 +34,7 @@ from framefold.training.collecting import Progress, collect
 from framefold.training.corpus import Corpus
 from framefold.training.finishing import refinish
 from framefold.training.learning import bare_pipeline, joined_classes, relearn, with_classes
+from framefold.training.memory import Memory
 from framefold.windows.causes import Rejection
 
 Table = Mapping[str, Any] | None
@@ -139,7 +142,11 @@ class Model:
         if labels is None and not self.recipe.input.label:
             raise RecipeError("evaluate needs the truth. Set input.label in the recipe, or give a table of labels.")
         recipe = self.recipe.adjusted(window=window)
-        return evaluate(self.pipeline, self._corpus(recipe, data, labels, progress), recipe.window)
+        corpus = self._corpus(recipe, data, labels, progress)
+        if progress:
+            progress("Judging", 0, None)
+        judgement = Judgement.of(self.pipeline, corpus, recipe.window)
+        return Evaluation([judgement], caveats(recipe, corpus, self.training)).announced()
 
     def update(self, data: Any, labels: Any = None, forget: float = 0.0) -> "Model":
         """A new model that has also learnt from `data`, which may have new classes. The old data is not needed.
@@ -174,7 +181,7 @@ class Model:
             requires=self.requires,
             **pipeline.forms.save(),
         )
-        return MODEL.pack(manifest.model_dump(mode="json"), pipeline.save())
+        return MODEL.pack(manifest.model_dump(mode="json"), pipeline.save() | self.training.memory.save())
 
     @cached_property
     def _whole(self) -> Pipeline:
@@ -222,8 +229,10 @@ def load(source: str | os.PathLike[str] | bytes, plugins: Iterable[object] = ())
         except RecipeError as error:
             raise RecipeError(f"{place}: {error}") from None
         forms = Forms.load(header, recipe)
-        pipeline = Pipeline.load(recipe, forms, manifest.classes, {name: np.array(a) for name, a in arrays.items()})
-    model = Model(pipeline, manifest.training, plugins)
+        owned = {name: np.array(array) for name, array in arrays.items()}
+        training = manifest.training.model_copy(update={"memory": Memory.taken_from(owned, forms)})
+        pipeline = Pipeline.load(recipe, forms, manifest.classes, owned)
+    model = Model(pipeline, training, plugins)
     model.fingerprint, model.requires = data[-16:].hex(), manifest.requires
     return model
 

@@ -102,6 +102,7 @@ class _Collector:
             key_names=values.key_array(self._keys.all_names(), fields) if fields else None,
             silent=self._silent[facts[RUN, firsts]] & (self.sample.rows_read == rows.count),
             rows_read=self.sample.rows_read,
+            group_names=self._groups.all_names() if self._group else None,
         )
 
     def _keep(self, ordered: Ordered, arrivals: Arrivals | None) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from framefold.admit.forms import Forms
 from framefold.admit.values import text_bytes
-from framefold.parts import Array, Label
+from framefold.parts import Array, Label, Ragged
 from framefold.windows.intake import PIECE_BYTES
 from framefold.windows.pieces import CUT, ROW, SILENT, Block, Piece, stretches
 
@@ -36,6 +36,8 @@ class Corpus:
     """For each run, whether a gap ended it."""
     rows_read: int
     """How many rows the log had: more than the corpus has, if it is a sample."""
+    group_names: Ragged | None = None
+    """The bytes of each group, where the groups are not just the keys."""
 
     def __len__(self) -> int:
         return self.rows.count

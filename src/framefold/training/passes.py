@@ -36,8 +36,13 @@ def windows_of(corpus: Corpus, window: Window, tracks: Sequence[Track]) -> Itera
         yield from (due for due in engine.fold(piece) if len(due.tape.windows))
 
 
+def decision_blocks(corpus: Corpus, pipeline: Pipeline, window: Window) -> Iterator[Decisions]:
+    folder = Folder(_one_slot(), pipeline, window)
+    for piece in corpus.pieces(folder.engine.piece_rows):
+        yield from folder.fold(piece)
+
+
 def decisions_of(corpus: Corpus, pipeline: Pipeline, window: Window) -> Decisions | None:
     """What a replay would decide, or None if no window ends."""
-    folder = Folder(_one_slot(), pipeline, window)
-    blocks = [block for piece in corpus.pieces(folder.engine.piece_rows) for block in folder.fold(piece)]
+    blocks = list(decision_blocks(corpus, pipeline, window))
     return Decisions.join(blocks) if blocks else None

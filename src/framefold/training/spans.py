@@ -26,18 +26,20 @@ class Spans(NamedTuple):
     def of(cls, corpus: Corpus, windows: Array) -> "Spans":
         end = windows["last"] + 1
         start, run = end - (windows["end_row"] - windows["start_row"]), corpus.runs[end - 1]
-        complete = windows["complete"] > 0
-        lacks_complete = np.bincount(run[complete], minlength=len(corpus.keys))[run] == 0
         truth = np.empty(len(end), np.int32)
         _commonest(corpus.labels, start, end, np.zeros(len(corpus.classes) + 1, np.int64), truth)
-        whole = complete | (lacks_complete & (np.diff(run, append=-1) != 0))
-        return cls(start, end, run, corpus.groups[end - 1], truth, whole)
+        return cls(start, end, run, corpus.groups[end - 1], truth, whole_windows(run, windows["complete"] > 0))
+
+
+def whole_windows(run: Array, complete: Array) -> Array:
+    whole: Array = complete | (~np.isin(run, run[complete]) & (np.diff(run, append=-1) != 0))
+    return whole
 
 
 @kernel
 def _commonest(labels: Ints, start: Longs, end: Longs, counts: Out[Longs], truth: Out[Ints]) -> None:
     """The counts slide from window to window; the last is of nulls. The last row's label wins a tie."""
-    low = high = 0
+    low = high = start[0] if len(start) else 0
     for i in range(len(start)):
         for row in range(high, end[i]):
             counts[labels[row]] += 1

@@ -1,0 +1,183 @@
+import json
+import warnings
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy.optimize import brentq
+from scipy.stats import t
+from sklearn import metrics
+
+import framefold as ff
+from framefold.evaluation import judging
+from framefold.evaluation.formulas import resampled_interval
+
+pytestmark = pytest.mark.filterwarnings("ignore::framefold.FramefoldWarning")
+
+
+def noisy(keys, seed, classes="abc", rows=6):
+    random = np.random.default_rng(seed)
+    truth = np.repeat(random.integers(len(classes), size=len(keys)), rows)
+    columns = {"x": truth + random.normal(0, 1.6, len(truth)), "label": np.array(list(classes))[truth]}
+    return pa.table({"key": np.repeat(keys, rows), **columns})
+
+
+def recipe(window=None, **given):
+    return {
+        "input": {"key": "key", "label": "label", **given},
+        "frames": {"kind": "numeric", "columns": ["x"]},
+        "window": window or {"kind": "sequence"},
+        "decision": {"calibrate": False},
+    }
+
+
+def scripted(truth, said, window=None, keys=None, seconds=None):
+    """The evaluation of a model whose frames vote as `said` spells. A dot is no label, or no reading."""
+
+    def log(truth, said, keys):
+        x = [{"a": 0.0, "b": 10.0, ".": None}[letter] for letter in said]
+        columns = {"key": keys or [0] * len(x), "x": pa.array(x, pa.float64()), "t": np.arange(len(x)) * (seconds or 1)}
+        return pa.table({**columns, "label": [None if letter == "." else letter for letter in truth]})
+
+    timed = {"time": "t", "time_unit": "s"} if seconds else {}
+    model = ff.fit(recipe(window or {"kind": "sliding", "size": 1}, **timed), log("aaaabbbb", "aaaabbbb", None))
+    return model.evaluate(log(truth, said, keys))
+
+
+@pytest.fixture(scope="module")
+def judged():
+    model, test = ff.fit(recipe(), noisy(np.arange(100), 0)), noisy(np.arange(100, 500), 1)
+    decisions = model.replay(test).read_all().sort_by("key").to_pydict()
+    return model, test, model.evaluate(test), np.array(test["label"].to_pylist()[::6]), decisions
+
+
+def test_figures_agree_with_scikit_learn(judged):
+    model, _, result, truth, decisions = judged
+    said = decisions["label"]
+    assert 0.5 < result.accuracy == metrics.accuracy_score(truth, said) < 0.9
+    assert result.macro_f1 == pytest.approx(metrics.f1_score(truth, said, average="macro"))
+    assert result.log_loss == pytest.approx(metrics.log_loss(truth, decisions["probabilities"]))
+    assert (result.confusion[:, :-1] == metrics.confusion_matrix(truth, said)).all()
+    precision, recall, f1, windows = metrics.precision_recall_fscore_support(truth, said)
+    assert list(result.per_class) == model.classes
+    assert np.allclose(list(result.per_class.values()), np.transpose([windows, precision, recall, f1]))
+    assert (result.changes, result.warnings, result.resampled) == (None, [], "keys")
+
+
+def test_calibration_error_is_the_mean_gap_in_15_bins(judged):
+    _, _, result, truth, decisions = judged
+    confidence, right = np.array(decisions["confidence"]), truth == decisions["label"]
+    bins = [(confidence > k / 15) & (confidence <= (k + 1) / 15) for k in range(15)]
+    assert result.calibration_error == pytest.approx(sum(abs((confidence - right)[b].sum()) for b in bins) / 400)
+
+
+def test_equal_error_rate_is_where_the_roc_of_mean_scores_crosses(judged, monkeypatch):
+    model, test, *_ = judged
+    test = test.filter(np.arange(2400) % 6 <= np.arange(2400) // 6 % 6)  # so that lengths differ
+    keys, scores = test["key"].to_numpy(), model.score_frames(test)
+    means = np.array([scores[keys == key].mean(axis=0) for key in np.unique(keys)])
+    accepts, hits, _ = metrics.roc_curve((judged[3][:, None] == model.classes).ravel(), means.ravel())
+    expected = brentq(lambda rate: 1 - rate - np.interp(rate, accepts, hits), 0, 1)
+    assert model.evaluate(test).equal_error_rate == pytest.approx(expected)
+    monkeypatch.setattr(judging, "_MOST_IMPOSTORS", 700)
+    sampled = model.evaluate(test)
+    assert len(sampled.judgements[0].impostors) < 700
+    assert sampled.equal_error_rate == pytest.approx(expected, abs=0.03)
+
+
+def test_undecided_is_wrong_and_unlabelled_is_left_out():
+    result = scripted("aaabb.c", "ab.bbba")
+    assert result.confusion.tolist() == [[1, 1, 0, 1], [0, 2, 0, 0], [1, 0, 0, 0]]
+    assert (result.windows, result.accuracy, result.decided_accuracy) == (6, 1 / 2, 3 / 5)
+    assert (result.undecided, result.reasons) == (1 / 6, {"no_evidence": 1})
+    assert result.per_class["c"] == (1, None, 0, 0)
+    assert 'The model never learnt "c", which the log has.' in result.warnings
+
+
+def test_json_has_no_nan_even_if_nothing_is_decided():
+    figures = json.loads(json.dumps(scripted("aab", "...").to_dict(), allow_nan=False))
+    assert (figures["accuracy"], figures["undecided"], figures["changes"]["missed"]) == (0, 1, 1)
+    assert figures["calibration_error"] is figures["equal_error_rate"] is figures["changes"]["delay"] is None
+
+
+def test_nothing_to_judge_is_an_error():
+    with pytest.raises(ff.DataError, match="nothing to judge"):
+        scripted("a...", "aaaa", {"kind": "sequence"})
+
+
+def test_delay_and_false_changes_by_hand():
+    #        late by 2, late by 1, missed, on time; a wrong "b" in row 1, and again in row 15 after a silence
+    truth = "aaaabbbb..aaabaaa"
+    said = "abaaaabbbbbaaaa.b"
+    changes = scripted(truth, said, seconds=60).changes
+    assert (changes.true_changes, changes.missed, changes.delay, changes.delay_unit) == (4, 1, 60, "seconds")
+    assert (changes.false_changes, changes.false_changes_per_hour) == (2, pytest.approx(2 / (14 / 60)))
+    untimed = scripted(truth, said).changes
+    assert (untimed.delay, untimed.delay_unit, untimed.false_changes_per_hour) == (1, "rows", None)
+
+
+def test_no_change_crosses_keys():
+    changes = scripted("aabbaa", "aaaabb", keys=[0, 0, 1, 1, 2, 2]).changes
+    assert (changes.true_changes, changes.false_changes) == (0, 0)
+
+
+def wilson(accuracy, trials, reach):
+    """The two true rates that lie `reach` of their own standard errors from the accuracy."""
+    pull = reach**2 / trials
+    return tuple(sorted(np.roots([1 + pull, -2 * accuracy - pull, accuracy**2])))
+
+
+def test_the_interval_resamples_keys_not_windows():
+    said = "a" * 800 + "b" * 200
+    bunched = scripted("a" * 1000, said, keys=list(np.arange(1000) // 100))
+    spread = scripted("a" * 1000, said, keys=list(np.arange(1000) % 10))
+    assert bunched.interval == pytest.approx(wilson(0.8, 9, t.ppf(0.975, 9)), abs=0.01)  # 2 of 10 keys are wrong
+    assert spread.interval == pytest.approx(wilson(0.8, 1000, t.ppf(0.975, 9)))
+
+
+def test_a_perfect_score_on_one_key_is_no_certainty():
+    result = scripted("ab" * 15, "ab" * 15)
+    assert result.resampled == "stretches"
+    assert result.interval == pytest.approx((30 / (30 + 2.093**2), 1), abs=1e-4)
+
+
+def test_the_interval_covers_the_true_accuracy():
+    random, keys = np.random.default_rng(0), np.arange(600) // 50
+    drawn = [resampled_interval(keys, random.random(600) < random.beta(8, 2, 12)[keys], 600) for _ in range(300)]
+    assert 0.92 <= np.mean([low <= 0.8 <= high for low, high in drawn]) < 1
+
+
+def test_it_warns_of_training_keys_after_saving_and_updating(judged):
+    model = ff.load(judged[0].update(noisy([700, 701], 2)).to_bytes())
+    with pytest.warns(ff.FramefoldWarning, match="11 of the log's 51 keys were also in training"):
+        model.evaluate(noisy([*range(90, 140), 700], 3))
+
+
+def test_it_warns_of_training_groups_and_holds_no_name():
+    def log(keys, seed):
+        table = noisy(keys, seed)
+        return table.append_column("who", pa.array([f"person-{key // 10}" for key in table["key"].to_pylist()]))
+
+    model = ff.fit(recipe(group="who"), log(np.arange(0, 100, 2), 0))
+    assert b"person-" not in model.to_bytes()
+    result = model.evaluate(log(np.arange(81, 181, 2), 1))
+    assert result.resampled == "groups"
+    assert result.warnings[0].startswith("2 of the log's 10 groups were also")
+
+
+def test_many_keys_are_remembered_by_a_bounded_sample():
+    model = ff.fit(recipe(), noisy(np.arange(20_000), 0, rows=1))
+    assert len(model.to_bytes()) < 40_000
+    assert model.evaluate(noisy(np.arange(20_000, 40_000), 1, rows=1)).warnings == []
+    assert "of a sample of" in model.evaluate(noisy(np.arange(19_900, 21_000), 1, rows=1)).warnings[0]
+
+
+def test_it_warns_of_scarce_classes_and_of_a_sample():
+    train = pa.concat_tables([noisy(np.arange(50), 0, "ab"), noisy([60, 61], 0, "c")])
+    model = ff.fit(recipe() | {"limits": {"training_bytes": 50_000}}, train)
+    with warnings.catch_warnings(record=True) as raised:
+        warnings.simplefilter("always")
+        sample, scarce = model.evaluate(noisy(np.arange(100, 1100), 1)).warnings
+    assert [str(each.message) for each in raised] == [sample, scarce]
+    assert "of the log's 6,000 rows" in sample
+    assert 'In training, "c" came from fewer than 3 keys' in scarce
