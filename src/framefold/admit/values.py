@@ -115,7 +115,8 @@ def text_bytes(column: Any) -> Array:
     if column.type == TEXT:
         return np.diff(buffers_of(column).offsets)
     edges = column.offsets.to_numpy()
-    return np.diff(buffers_of(column.values).offsets[edges] + edges)
+    sizes: Array = np.diff(buffers_of(column.values).offsets[edges] + edges)
+    return sizes
 
 
 def flags(column: Any, name: str) -> Array:
