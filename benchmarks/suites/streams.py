@@ -66,7 +66,9 @@ def single_rows(ours):
             start = time.perf_counter()
             stream.push_row(row)
             waits.append(time.perf_counter() - start)
-        work = f"push_row, hop {hop} (median {np.median(waits) * 1e6:.0f} µs, p99 {np.quantile(waits, 0.99) * 1e6:.0f} µs)"
+        work = (
+            f"push_row, hop {hop} (median {np.median(waits) * 1e6:.0f} µs, p99 {np.quantile(waits, 0.99) * 1e6:.0f} µs)"
+        )
         yield Result(work, len(rows) / mine / 1e3, "River GaussianNB", len(features) / theirs / 1e3, "k rows/s", target)
 
 

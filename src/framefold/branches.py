@@ -44,7 +44,7 @@ class FittedBranch:
 
     def finish(self, sums: Sums) -> Finished:
         """A window without evidence gets zeros."""
-        if sums.frames.all():
+        if np.count_nonzero(sums.frames) == len(sums.frames):
             return self._finish(sums.totals, sums.frames)
         some = np.flatnonzero(sums.frames)
         whole = [None if part is None else np.zeros((len(sums.frames), part.shape[1])) for part in self.example]

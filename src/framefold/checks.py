@@ -8,9 +8,17 @@ from framefold.kernels import Doubles2, Flags, Ints, Out, kernel
 from framefold.parts import Array, Layout, Part, Ragged
 from framefold.parts.faults import blame as blame
 
+_FLOAT64 = np.dtype(np.float64)
+
+
+def blame(part: Part, method: str, problem: str) -> PluginError:
+    return PluginError(f'the {part.role} "{part.kind}": `{method}` {problem}. Mend it, or tell its author.')
+
 
 def matrix(part: Part, method: str, values: Any, rows: int, width: int | None) -> Array:
     """Real numbers of this shape, as contiguous float64. A width of None is any."""
+    if type(values) is np.ndarray and values.shape == (rows, width) and values.dtype is _FLOAT64:
+        return np.ascontiguousarray(values)
     if type(values) is not np.ndarray or values.dtype.kind not in "fiub":
         raise blame(part, method, f"should return a NumPy array of numbers, and returned {_described(values)}")
     if values.ndim != 2 or len(values) != rows or width not in (None, values.shape[1]):

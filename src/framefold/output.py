@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from framefold.admit.times import EPOCH
+from framefold.admit.times import EPOCH, EPOCH_UTC
 from framefold.admit.values import key_array
-from framefold.parts import Array, Decisions, Label, Ragged
+from framefold.parts import Array, Decisions, Label
 from framefold.pipeline import Pipeline
+from framefold.windows.schedule import WINDOW
 from framefold.windows.settings import Window
 from framefold.windows.slots import Cells
+
+Fields = Mapping[str, Sequence[int]]
 
 
 class Decision(SimpleNamespace):
@@ -53,15 +56,15 @@ class _Column:
     def arrow(self, decisions: Decisions) -> Any:
         return _wrapped(self.values(decisions), self.kind)
 
-    def python(self, decisions: Decisions) -> Any:
-        return self.values(decisions).tolist()
+    def python(self, decisions: Decisions, windows: Fields) -> Any:
+        return windows.get(self.name) or self.values(decisions).tolist()
 
 
 class _Kept(_Column):
     def arrow(self, decisions: Decisions) -> Any:
         return self.values(decisions)
 
-    def python(self, decisions: Decisions) -> Any:
+    def python(self, decisions: Decisions, windows: Fields) -> Any:
         return self.arrow(decisions).to_pylist()
 
 
@@ -69,27 +72,27 @@ class _Key(_Column):
     def __init__(self, fields: Sequence[Any], names: Cells) -> None:
         kind = fields[0].type if len(fields) == 1 else pa.struct(fields)
         super().__init__("key", kind, lambda decisions: names.get(decisions.windows["slot"].astype(np.int32)))
-        self._fields = fields
+        self._fields, self._names = fields, names
         self._parse = {pa.string(): bytes.decode, pa.int64(): int}.get(kind)
 
     def arrow(self, decisions: Decisions) -> Any:
         return key_array(self.values(decisions), self._fields)
 
-    def python(self, decisions: Decisions) -> Any:
-        names: Ragged = self.values(decisions)
-        if self._parse and len(names) == 1:
-            return [self._parse(names.values.tobytes())]  # type: ignore[operator]
-        return key_array(names, self._fields).to_pylist()
+    def python(self, decisions: Decisions, windows: Fields) -> Any:
+        if self._parse:
+            return [self._parse(self._names.one(slot)) for slot in windows["slot"]]  # type: ignore[operator]
+        return self.arrow(decisions).to_pylist()
 
 
 class _Time(_Column):
     def arrow(self, decisions: Decisions) -> Any:
         return _wrapped(self.values(decisions) // (1 if self.kind.unit == "ns" else 1000), self.kind)
 
-    def python(self, decisions: Decisions) -> Any:
-        if self.kind.tz or self.kind.unit == "ns":
+    def python(self, decisions: Decisions, windows: Fields) -> Any:
+        if self.kind.tz not in (None, "UTC") or self.kind.unit == "ns":
             return self.arrow(decisions).to_pylist()
-        return [EPOCH + timedelta(0, 0, time // 1000) for time in self.values(decisions).tolist()]
+        epoch = EPOCH_UTC if self.kind.tz else EPOCH
+        return [epoch + timedelta(0, 0, time // 1000) for time in windows[self.name]]
 
 
 class _Flag(_Column):
@@ -97,8 +100,8 @@ class _Flag(_Column):
         bits = pa.py_buffer(np.packbits(self.values(decisions), bitorder="little"))
         return pa.Array.from_buffers(self.kind, len(decisions), [None, bits])
 
-    def python(self, decisions: Decisions) -> Any:
-        return list(map(bool, self.values(decisions).tolist()))
+    def python(self, decisions: Decisions, windows: Fields) -> Any:
+        return map(bool, windows[self.name])
 
 
 class _Choice(_Column):
@@ -110,9 +113,12 @@ class _Choice(_Column):
         self._array = pa.array(self._choices, kind)
 
     def arrow(self, decisions: Decisions) -> Any:
-        return self._array.take(_wrapped(self.values(decisions).astype(np.int32) % len(self._choices), pa.int32()))
+        indices = self.values(decisions)
+        if self._choices[0] is None and not indices.any():
+            return pa.nulls(len(indices), self.kind)
+        return self._array.take(_wrapped(indices.astype(np.int32) % len(self._choices), pa.int32()))
 
-    def python(self, decisions: Decisions) -> Any:
+    def python(self, decisions: Decisions, windows: Fields) -> Any:
         return [self._choices[index] for index in self.values(decisions).tolist()]
 
 
@@ -120,9 +126,9 @@ class _Confidence(_Column):
     def arrow(self, decisions: Decisions) -> Any:
         return _wrapped(self.values(decisions), self.kind, decisions.label >= 0)
 
-    def python(self, decisions: Decisions) -> Any:
-        pairs = zip(self.values(decisions).tolist(), decisions.label.tolist(), strict=True)
-        return [confidence if label >= 0 else None for confidence, label in pairs]
+    def python(self, decisions: Decisions, windows: Fields) -> Any:
+        chance = decisions.probabilities.item
+        return [chance(i, label) if label >= 0 else None for i, label in enumerate(decisions.label.tolist())]
 
 
 class _Vector(_Column):
@@ -178,8 +184,10 @@ class Output:
         return pa.RecordBatch.from_arrays([column.arrow(decisions) for column in self._columns], schema=self.schema)
 
     def objects(self, blocks: list[Decisions]) -> list[Decision]:
-        return [
-            Decision(**dict(zip(self._names, values, strict=True)))
-            for decisions in blocks
-            for values in zip(*[column.python(decisions) for column in self._columns], strict=True)
-        ]
+        objects = []
+        for decisions in blocks:
+            # One call for all of a window's fields, as each NumPy call costs more than a whole row.
+            windows = dict(zip(WINDOW.names or (), zip(*decisions.windows.tolist(), strict=True), strict=False))
+            columns = [column.python(decisions, windows) for column in self._columns] if windows else []
+            objects += [Decision(**dict(zip(self._names, row, strict=True))) for row in zip(*columns, strict=True)]
+        return objects

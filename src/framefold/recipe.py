@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, PositiveFloat, ValidationError, model_vali
 from framefold.catalog import installed
 from framefold.columns import Need
 from framefold.complaints import complaint
-from framefold.errors import RecipeError
+from framefold.errors import RecipeError, suggest
 from framefold.logs.settings import Log
 from framefold.parts import Accumulator, ByKind, Frames, Rule, Scorer, Settings
 from framefold.windows.settings import Limits, Row, Sequence, Window
@@ -127,7 +127,11 @@ class Recipe(Settings):
     log: Log = Log()
 
     def __init__(self, /, **tables: Any) -> None:
-        short = "branches" not in tables
+        short, known = "branches" not in tables, [*Recipe.model_fields, *_BRANCH_TABLES]
+        if unknown := next((name for name in tables if name not in known), None):
+            raise RecipeError(
+                f"recipe, {unknown}: no such setting.{suggest(unknown, known)} Choose from: {', '.join(known)}."
+            )
         if short:
             tables["branches"] = [{name: tables.pop(name) for name in _BRANCH_TABLES if name in tables}]
         elif any(name in tables for name in _BRANCH_TABLES):

@@ -19,7 +19,7 @@ from framefold.archive import SNAPSHOT
 from framefold.checks import count_missing
 from framefold.columns import Need
 from framefold.errors import DataError, StreamError
-from framefold.folding import Folder
+from framefold.folding import Folder, Weighed
 from framefold.logs.tables import as_batch
 from framefold.output import Decision, Output
 from framefold.parts import Arrays, Decisions
@@ -27,6 +27,7 @@ from framefold.pipeline import Pipeline
 from framefold.recipe import Recipe
 from framefold.windows.causes import Rejection
 from framefold.windows.intake import Arrivals
+from framefold.windows.lane import DUE, Lane
 from framefold.windows.order import Ordered
 from framefold.windows.pieces import NO_TIMES, PEEK, Block, Piece
 from framefold.windows.slots import Slots
@@ -76,6 +77,9 @@ class Stream:
         self._entrance = Entrance(self._slots, recipe, pipeline.forms, columns, on_rejected, grows=grows)
         self._door, self._intake = self._entrance.door, self._entrance.intake
         self._row_door = RowDoor(self._door)
+        schedule, width = self._folder.engine.schedule, sum(pipeline.forms.widths.values())
+        simple = not (self._door.cells or grows or self._intake.timing.lateness or schedule.grid.by_frames)
+        self._lane = Lane(self._intake, schedule, width) if simple else None
         self._names = list(dict.fromkeys(self._door.names.values()))
         self._types: dict[str, Any] = {}
         self._output: Output
@@ -102,7 +106,7 @@ class Stream:
 
     def push_row(self, row: Mapping[str, Any]) -> list[Decision]:
         """Take one row, and give the decisions that it completed."""
-        return self._alone(self._push_row, row)
+        return self._alone(self._push_row, row, settled=False)
 
     def advance(self, time: Any, keys: Iterable[Any] | None = None) -> Any:
         """Declare that no row before `time` will come, for these live keys or for all. Gives what is then due."""
@@ -127,6 +131,8 @@ class Stream:
     @property
     def stats(self) -> Stats:
         with self._lock:
+            if not self._busy and not self._failure:
+                self._alone(bool, None)  # so that the missing readings of held rows are counted
             intake, rejections = self._intake, dict(self._entrance.refusals.counts)
             counts = intake.waiting.count, intake.repeated, sum(rejections.values())
             state = self._slots.count, intake.nbytes(), self._decisions
@@ -140,7 +146,7 @@ class Stream:
             raise StreamError(f"position: {error}. Give numbers, text, lists and dicts.") from None
         return self._alone(self._snapshot, position)
 
-    def _alone(self, action: Callable[[Any], Result], argument: Any) -> Result:
+    def _alone(self, action: Callable[[Any], Result], argument: Any, settled: bool = True) -> Result:
         with self._lock:
             if self._failure:
                 raise StreamError(
@@ -151,6 +157,8 @@ class Stream:
                 raise StreamError("a stream cannot be used from inside its own on_rejected. Collect the rows there.")
             try:
                 self._busy = True
+                if settled:
+                    self._fold_held()
                 return action(argument)
             except BaseException as error:
                 if self._changing or not isinstance(error, Exception):
@@ -164,8 +172,12 @@ class Stream:
         return self._fold(self._entrance.take(arrivals, faults, partial(row_of, batch)), arrivals, Output.batch)
 
     def _push_row(self, row: Mapping[str, Any]) -> list[Decision]:
+        fields = self._row_door.fields(row)
+        if fields and self._lane and not self._row_door.ends(row) and (outcome := self._lane.hold(*fields)):
+            return self._output.objects(self._fold_held()) if outcome == DUE else []
+        self._fold_held()
         try:
-            arrivals, faults = self._row_door.admit(row)
+            arrivals, faults = self._row_door.admit(row, fields)
         except DataError as error:
             self._entrance.refusals.report([Rejection(0, "bad_value", str(error), {})], lambda _: row)
             self._intake.arrived += 1
@@ -187,12 +199,25 @@ class Stream:
         pieces = self._intake.pieces(ordered, arrivals, self._types, most)
         spread = self._workers > 1 and len(ordered.marks) > most
         for piece, weighed in self._folder.weighed(pieces, self._workers) if spread else zip(pieces, _UNWEIGHED):  # noqa: B905
-            self._missing += count_missing(piece.rows.numbers[0])
-            blocks += self._folder.fold(piece, weighed)
-        self._decisions += sum(map(len, blocks))
+            blocks += self._folded(piece, weighed)
         result = give(self._output, blocks)
         self._intake.tidy(ordered)
         return result
+
+    def _fold_held(self) -> list[Decisions]:
+        """Only the last of the rows that the lane holds can complete a window."""
+        if not self._lane or not self._lane.held:
+            return []
+        self._changing = True
+        blocks = self._folded(self._lane.release())
+        self._changing = False
+        return blocks
+
+    def _folded(self, piece: Piece, weighed: Weighed | None = None) -> list[Decisions]:
+        self._missing += count_missing(piece.rows.numbers[0])
+        blocks = list(self._folder.fold(piece, weighed))
+        self._decisions += sum(map(len, blocks))
+        return blocks
 
     def _follow_types(self) -> None:
         if self._door.types != self._types:

@@ -28,8 +28,9 @@ class Plugin:
 
 @pytest.fixture(scope="module")
 def models():
-    given = {"time": "t", "serial": "serial", "end": "end", "keep": ["note"]}
-    return [summing_model({"kind": "sequence"}, kind, [Plugin()], **given) for kind in (None, "recent")]
+    given = {"time": "t", "serial": "serial", "end": "end"}
+    variants = [("recent", ["note"]), (None, ["note"]), (None, []), (None, [])]
+    return [summing_model({"kind": "sequence"}, kind, [Plugin()], keep=keep, **given) for kind, keep in variants]
 
 
 def random_window(random):
@@ -97,13 +98,13 @@ def played(model, window, calls, random=None):
     return decisions
 
 
-@pytest.mark.parametrize("seed", range(160))
+@pytest.mark.parametrize("seed", [*range(48), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(48, 240))])
 def test_a_stream_matches_brute_force_and_an_uninterrupted_run(models, seed):
     random = np.random.default_rng(seed)
     window, reduces = random_window(random), seed % 4 == 0
     calls = random_calls(random, window)
-    decisions = played(models[reduces], window, calls)
-    assert played(models[reduces], window, calls, random) == decisions
+    decisions = played(models[seed % 4], window, calls)
+    assert played(models[seed % 4], window, calls, random) == decisions
 
     oracle = Oracle(window)
     for call, argument in calls:
@@ -116,7 +117,8 @@ def test_a_stream_matches_brute_force_and_an_uninterrupted_run(models, seed):
         assert [(d["start_row"], d["end_row"], d["complete"]) for d in found] == [w[:3] for w in oracle.windows[key]]
         for decision, (*_, start, end, rows) in zip(found, oracle.windows[key], strict=True):
             bounds = [datetime(1970, 1, 1) + timedelta(seconds=time) for time in (start, end)]
-            assert [decision["start_time"], decision["end_time"], decision["note"]] == [*bounds, rows[-1]["note"]]
+            assert [decision["start_time"], decision["end_time"]] == bounds
+            assert seed % 4 > 1 or decision["note"] == rows[-1]["note"]
             frames = [(row["a"], row["b"]) for row in rows if None not in (row["a"], row["b"])]
             weights = range(1, len(frames) + 1) if reduces else [1] * len(frames)
             totals = [math.fsum(w * frame[c] for w, frame in zip(weights, frames, strict=True)) for c in range(2)]

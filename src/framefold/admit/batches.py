@@ -42,7 +42,8 @@ class Door:
     def admit(self, batch: Any) -> tuple[Arrivals, list[Fault]]:
         """A column that cannot be used is an error; a row that cannot is marked in the verdicts."""
         given, count = self.input, batch.num_rows
-        columns = {name: batch.column(there) for name, there in self.names.items()}
+        found = dict(zip(batch.schema.names, batch.columns, strict=True))
+        columns = {name: found[there] for name, there in self.names.items()}
         types, faults = dict(self.types), list[Fault]()
 
         keys = self._keys(columns, types, faults) if given.key else KeyColumn(NO_NAME, np.zeros(count, np.int32))

@@ -1,6 +1,6 @@
 """Checking one row given as a dict. Common values stay clear of Arrow, which costs more than the rest of a push."""
 
-from array import array
+import struct
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
@@ -8,77 +8,93 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from framefold.admit.batches import NO_NAME, Door
+from framefold.admit.batches import Door
 from framefold.admit.times import of_datetime
 from framefold.admit.values import TEXT, Fault
 from framefold.errors import DataError, suggest
-from framefold.parts import Array, Ragged
+from framefold.parts import Ragged
 from framefold.windows.clocks import LATEST
 from framefold.windows.intake import NO_ENDS, Arrivals
 from framefold.windows.keys import KeyColumn
 from framefold.windows.pieces import NO_TIMES, Block
 from framefold.windows.settings import NANOSECONDS
 
-_FLAGS = np.zeros(1, np.uint8), np.ones(1, np.uint8)
-_KEYLESS = KeyColumn(NO_NAME)
+Fields = tuple[bytes, int, int, bytes]
+"""A row's key, time, serial and float64 readings."""
 
-
-class _Uncommon(Exception):
-    """A value that the door for batches must judge."""
+_KEY_TYPES = {pa.string(): str, pa.int64(): int}
+_ENDED = np.ones(1, np.uint8)
+# What shows that a value is not a common one, and is for the door of batches to judge.
+_UNCOMMON = (KeyError, TypeError, ValueError, OverflowError, struct.error, pa.ArrowException)
 
 
 class RowDoor:
     def __init__(self, door: Door) -> None:
         self._door, given, names = door, door.input, door.names
-        self._keys = [(names[name], f"key/{name}") for name in given.key]
         self._time, self._serial, self._end = (name and names[name] for name in (given.time, given.serial, given.end))
         self._numbers = [(names[name], width) for name, width in door.widths.items()]
         self._scalars = [name for name, _ in self._numbers] if set(door.widths.values()) == {1} else None
+        self._pack = struct.Struct(f"{sum(door.widths.values())}d").pack
         self._texts = [(names[name], f"text/{name}") for name in door.texts]
         self._kept = [(names[name], f"keep/{name}") for name in door.kept]
-        self._scale = NANOSECONDS.get(given.time_unit or "")
+        self._scale = NANOSECONDS.get(given.time_unit or "", 0)
+        self._keys: list[tuple[str, type | None]] | None = None
 
-    def admit(self, row: Mapping[str, Any]) -> tuple[Arrivals, list[Fault]]:
-        if self._door.settled and not self._door.burst:
+    def fields(self, row: Mapping[str, Any]) -> Fields | None:
+        """None if a value is not a common one."""
+        if self._keys is None:
+            door = self._door
+            if not door.settled or door.burst:
+                return None
+            self._keys = [(door.names[name], _KEY_TYPES.get(door.types[f"key/{name}"])) for name in door.input.key]
+        try:
+            if len(self._keys) == 1:
+                name = _key(row[self._keys[0][0]], self._keys[0][1])
+            else:
+                name = b"\xff".join([_key(row[there], kind) for there, kind in self._keys])
+            time = self._instant(row[self._time]) if self._time else 0
+            serial = _whole(row[self._serial]) if self._serial else 0
+            if self._end and row[self._end] not in (None, False, True):
+                return None
+            return name, time, serial, self._readings(row)
+        except _UNCOMMON:
+            return None
+
+    def ends(self, row: Mapping[str, Any]) -> bool:
+        return bool(self._end and row[self._end])
+
+    def admit(self, row: Mapping[str, Any], fields: Fields | None) -> tuple[Arrivals, list[Fault]]:
+        if fields:
             try:
-                return self._common(row), []
-            except (_Uncommon, KeyError, TypeError, ValueError, OverflowError, pa.ArrowException):
+                return self._arrivals(row, *fields), []
+            except _UNCOMMON:
                 pass
         return self._door.admit(self._as_batch(row))
 
-    def _common(self, row: Mapping[str, Any]) -> Arrivals:
+    def _arrivals(self, row: Mapping[str, Any], name: bytes, time: int, serial: int, readings: bytes) -> Arrivals:
         types = self._door.types
-        keys = _KEYLESS
-        if self._keys:
-            name = b"\xff".join([_key(row[there], types[cell]) for there, cell in self._keys])
-            keys = KeyColumn(Ragged(np.frombuffer(name, np.uint8), np.array((0, len(name)))))
-        times = np.array((self._instant(row[self._time]),)) if self._time else NO_TIMES
-        serials = np.frombuffer(array("q", (row[self._serial],)), np.int64) if self._serial else NO_TIMES
-        ends = _FLAGS[row[self._end] or 0] if self._end and row[self._end] in (None, 0, 1) else NO_ENDS
-        if self._end and ends is NO_ENDS:
-            raise _Uncommon
-        cells = {cell: self._text(row[there], types.get(cell)) for there, cell in self._texts}
-        for there, cell in self._kept:
-            cells[cell] = pa.array((row[there],))
-            if cells[cell].type != types[cell]:
-                raise _Uncommon
-        rows = Block(1, (self._readings(row),), cells)
-        return Arrivals(keys, times, serials, NO_TIMES, ends, np.zeros(1, np.uint8), rows, None, types)
+        cells = {cell: self._text(row[there]) for there, cell in self._texts}
+        cells |= {cell: pa.array((row[there],)) for there, cell in self._kept}
+        if any(column.type != types[cell] for cell, column in cells.items()):
+            raise TypeError
+        keys = KeyColumn(Ragged(np.frombuffer(name, np.uint8), np.array((0, len(name)))))
+        clock = np.array((time,)), np.array((serial,)) if self._serial else NO_TIMES, NO_TIMES
+        rows = Block(1, (np.frombuffer(readings).reshape(1, -1),), cells)
+        return Arrivals(keys, *clock, _ENDED if self.ends(row) else NO_ENDS, np.zeros(1, np.uint8), rows, None, types)
 
-    def _readings(self, row: Mapping[str, Any]) -> Array:
+    def _readings(self, row: Mapping[str, Any]) -> bytes:
         if self._scalars:
             readings = [row[name] for name in self._scalars]
         else:
             readings = []
             for name, width in self._numbers:
                 if width > 1 and (len(row[name]) != width or not isinstance(row[name], list | tuple | np.ndarray)):
-                    raise _Uncommon
+                    raise TypeError
                 readings.extend(row[name] if width > 1 else (row[name],))
         try:
-            doubles = array("d", readings)
-        except TypeError:
-            doubles = array("d", [np.nan if reading is None else reading for reading in readings])
-        return np.ndarray((1, len(readings)), np.float64, doubles)
+            return self._pack(*readings)
+        except struct.error:
+            return self._pack(*[np.nan if reading is None else reading for reading in readings])
 
     def _instant(self, time: Any) -> int:
         if type(time) is str and len(time.partition(".")[2].partition("+")[0]) <= 7:  # datetime drops nanoseconds
@@ -87,19 +103,19 @@ class RowDoor:
             instant = of_datetime(time)
         elif type(time) is int and self._scale:
             instant = time * self._scale
-        elif type(time) is float and self._scale and self._scale >= 1000:
+        elif type(time) is float and self._scale >= 1000:
             instant = round(time * (self._scale // 1000)) * 1000
         elif isinstance(time, datetime) and hasattr(time, "nanosecond"):  # pandas
             instant = of_datetime(time) + time.nanosecond
         else:
-            raise _Uncommon
+            raise TypeError
         if not -LATEST <= instant <= LATEST:
-            raise _Uncommon
+            raise OverflowError
         return instant
 
-    def _text(self, text: Any, kind: Any) -> Any:
-        if type(text) is not str or 4 * len(self._texts) * len(text) > self._door.limits.row_bytes or kind not in _FLAT:
-            raise _Uncommon
+    def _text(self, text: Any) -> Any:
+        if type(text) is not str or 4 * len(self._texts) * len(text) > self._door.limits.row_bytes:
+            raise TypeError
         return pa.array((text,), TEXT)
 
     def _as_batch(self, row: Mapping[str, Any]) -> Any:
@@ -112,18 +128,18 @@ class RowDoor:
                 raise DataError(f'no column "{name}".{hint} Give None for a missing reading.')
             try:
                 columns[name] = pa.array([row[name]], from_pandas=True)
-            except (pa.ArrowException, OverflowError, TypeError, ValueError):
+            except _UNCOMMON:
                 raise DataError(f'column "{name}": cannot use {row[name]!r:.80}. Give a plain value.') from None
         return pa.record_batch(columns)
 
 
-_FLAT = (None, TEXT)
-_STRING, _INT64 = pa.string(), pa.int64()
+def _whole(number: Any) -> int:
+    if type(number) is not int or not -(2**63) <= number < 2**63:
+        raise TypeError
+    return number
 
 
-def _key(key: Any, kind: Any) -> bytes:
-    if type(key) is str and kind == _STRING:
-        return key.encode()
-    if type(key) is int and kind == _INT64 and -(2**63) <= key < 2**63:
-        return b"%d" % key
-    raise _Uncommon
+def _key(key: Any, kind: type | None) -> bytes:
+    if type(key) is not kind:
+        raise TypeError
+    return key.encode() if kind is str else b"%d" % _whole(key)

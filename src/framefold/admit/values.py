@@ -13,8 +13,9 @@ from framefold.windows.cells import as_bytes, binary_array, buffers_of, from_byt
 from framefold.windows.keys import KeyColumn
 
 _BETWEEN = pa.scalar(b"\xff", pa.large_binary())  # no UTF-8 holds this byte
-TEXT = pa.large_string()
+_STRING, TEXT = pa.string(), pa.large_string()
 TEXTS = pa.large_list(TEXT)
+_FLOATS = (pa.FloatArray, pa.DoubleArray)
 
 
 class Fault(NamedTuple):
@@ -78,6 +79,8 @@ def lists(column: Any) -> tuple[Any, Array]:
 
 def vectors(column: Any, name: str, width: int) -> tuple[Array, Array | None]:
     """(rows, width) readings, and which rows have another width, if any do."""
+    if width == 1 and type(column) in _FLOATS:
+        return column.to_numpy(False)[:, None], None
     column = plain(column)
     if pa.types.is_null(column.type):
         return np.full((len(column), width), np.nan), None
@@ -150,7 +153,7 @@ def key_column(columns: Sequence[Any], names: Sequence[str]) -> KeyColumn:
     if len(columns) > 1:
         return KeyColumn(buffers_of(pc.binary_join_element_wise(*map(as_bytes, columns), _BETWEEN)))
     (column,) = columns
-    if column.type in (pa.string(), TEXT):
+    if column.type in (_STRING, TEXT):
         return KeyColumn(buffers_of(column))
     if len(column) < 64 or is_binary(column.type) or column.type == pa.null():
         return KeyColumn(buffers_of(as_bytes(column)))
@@ -160,6 +163,9 @@ def key_column(columns: Sequence[Any], names: Sequence[str]) -> KeyColumn:
 
 def key_array(names: Ragged, fields: Sequence[Any]) -> Any:
     """Keys back from their bytes: one column as it was, or a struct of several."""
+    if len(fields) == 1 and fields[0].type == _STRING and len(names.values) < 2**31:
+        buffers = [None, pa.py_buffer(names.offsets.astype(np.int32)), pa.py_buffer(names.values)]
+        return pa.Array.from_buffers(_STRING, len(names), buffers)
     joined = binary_array(names)
     if len(fields) == 1:
         return from_bytes(joined, fields[0].type)

@@ -11,6 +11,7 @@ from framefold.windows.slots import offsets_of
 
 _NULL = b"\xffnull\xff"  # not UTF-8, nor a whole number of float64
 _BINARY = pa.large_binary()
+_TEXTS, _NARROW = (pa.string(), pa.large_string(), pa.string_view()), (pa.string(), pa.binary())
 _NO_BYTES = np.empty(0, np.uint8)
 
 
@@ -51,7 +52,7 @@ def from_bytes(column: Any, kind: Any) -> Any:
 
 
 def is_text(kind: Any) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+    return kind in _TEXTS
 
 
 def is_binary(kind: Any) -> bool:
@@ -63,7 +64,7 @@ def buffers_of(column: Any) -> Ragged:
     _, offsets, data = column.buffers()
     if not len(column):
         return Ragged(_NO_BYTES, np.zeros(1, np.int64))
-    dtype = np.dtype(np.int32 if column.type in (pa.string(), pa.binary()) else np.int64)
+    dtype = np.dtype(np.int32 if column.type in _NARROW else np.int64)
     edges = np.frombuffer(offsets, dtype, len(column) + 1, column.offset * dtype.itemsize)
     return Ragged(np.frombuffer(data, np.uint8) if data else _NO_BYTES, np.require(edges, np.int64, ("A",)))
 

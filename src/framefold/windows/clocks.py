@@ -99,3 +99,22 @@ def note(clock: Any, time: int, serial: int, timing: Timing) -> None:
     if serial > clock.highest - _RECENT:
         clock.seen |= 1 << (clock.highest - serial)
     clock.lowest = min(clock.lowest, serial)
+
+
+@inline
+def follows_on(clock: Any, time: int, serial: int, timing: Timing) -> Any:
+    """Whether a row simply goes on with its key's run, as most do. Only for a stream with no lateness."""
+    in_order = clock.running and time >= clock.newest and time >= clock.floor
+    return (
+        in_order
+        and (not timing.gap or time <= clock.last + timing.gap)
+        and (not timing.serials or serial > clock.highest)
+    )
+
+
+@inline
+def move_on(clock: Any, time: int, serial: int, span: int, timing: Timing) -> None:
+    """Take a row that `follows_on`."""
+    clock.newest, clock.last = time, max(clock.last, time + span)
+    if timing.serials:
+        note(clock, time, serial, timing)

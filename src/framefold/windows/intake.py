@@ -60,10 +60,10 @@ class Intake:
         self.waiting = Waiting(slots, shape.width - shape.burst_width, shape.cells)
         self.arrived = self.repeated = 0
         self._slots, self._limits, self._shape = slots, limits, shape
-        self._clocks = slots.array("clocks", CLOCK)
+        self.clocks = slots.array("clocks", CLOCK)
         durations = length(window.lateness), window.longest_gap, length(window.reset), Grid.of(window).grain
-        self._timing = Timing(*durations, int(shape.serials), limits.buffered_rows, -LATEST)
-        self._grows = grows or self._timing.lateness > 0
+        self.timing = Timing(*durations, int(shape.serials), limits.buffered_rows, -LATEST)
+        self._grows = grows or self.timing.lateness > 0
         self._ends = 0
 
     def nbytes(self) -> int:
@@ -79,28 +79,28 @@ class Intake:
             if spare < 0 and self._grows:
                 verdicts[verdicts == 0] = STATE_LIMIT
         most = min(limits.keys, before + spare // self._slots.bytes_each)
-        ordered = self._order(ROWS, self.keys.find(arrivals.keys, verdicts, most), self._timing, *arrivals[1:6])
+        ordered = self._order(ROWS, self.keys.find(arrivals.keys, verdicts, most), self.timing, *arrivals[1:6])
         if ordered.refused:
             if most < limits.keys:
                 verdicts[verdicts == KEY_LIMIT] = STATE_LIMIT
             try:
                 refuse(ordered.behind)
             except Exception:
-                self._clocks.rows[ordered.touched] = ordered.undo[: len(ordered.touched)]
+                self.clocks.rows[ordered.touched] = ordered.undo[: len(ordered.touched)]
                 self.keys.free(np.arange(before, self._slots.count, dtype=np.int32))
                 raise
         self.arrived += len(verdicts)
-        if len(arrivals.ends) and self._timing.serials:
+        if len(arrivals.ends) and self.timing.serials:
             self._ends += int(np.count_nonzero(arrivals.ends))
         return ordered
 
     def advance(self, time: int, keys: KeyColumn | None) -> Ordered:
         if keys is None:
-            self._timing = self._timing._replace(floor=max(time, self._timing.floor))
-        return self._control(ADVANCE, keys, self._timing._replace(floor=time))
+            self.timing = self.timing._replace(floor=max(time, self.timing.floor))
+        return self._control(ADVANCE, keys, self.timing._replace(floor=time))
 
     def close(self, keys: KeyColumn | None) -> Ordered:
-        return self._control(CLOSE, keys, self._timing)
+        return self._control(CLOSE, keys, self.timing)
 
     def slots_of(self, keys: KeyColumn) -> Array:
         """The slots of those of the keys that are live."""
@@ -110,7 +110,7 @@ class Intake:
     def pieces(self, ordered: Ordered, arrivals: Arrivals | None, types: dict[str, Any], most: int) -> Iterator[Piece]:
         """What was ordered, in pieces of about `most` rows. Call `tidy` after the last."""
         rows, sizes = (arrivals.rows, arrivals.sizes) if arrivals else (_NO_ROWS, None)
-        steps, waits = len(ordered.marks), self._timing.lateness
+        steps, waits = len(ordered.marks), self.timing.lateness
         self.repeated += ordered.repeated
         if waits:
             self.waiting.exchange(ordered, rows)
@@ -137,38 +137,38 @@ class Intake:
     def tidy(self, ordered: Ordered) -> None:
         """Free the keys that have nothing left. Slots move, so nothing may hold one across this."""
         if ordered.idle:
-            self.keys.free(ordered.touched[self._clocks.rows["known"][ordered.touched] == 0])
+            self.keys.free(ordered.touched[self.clocks.rows["known"][ordered.touched] == 0])
         if self._ends > REMEMBERED + self._slots.count // 8:
-            clocks, self._ends = self._clocks.rows[: self._slots.count], 0
+            clocks, self._ends = self.clocks.rows[: self._slots.count], 0
             closed = np.flatnonzero((clocks["running"] == 0) & (self.waiting.queues.lengths() == 0)).astype(np.int32)
             self.keys.free(closed[np.argsort(clocks["arrival"][closed])[:-REMEMBERED]])
-        if self._timing.lateness:
+        if self.timing.lateness:
             self.waiting.tidy()
 
     def save(self) -> tuple[dict[str, int], Arrays]:
         """The state of every stage, as all of it lies in the slots."""
         waiting = nest("store", self.waiting.save())
-        counts = {"arrived": self.arrived, "repeated": self.repeated, "ends": self._ends, "floor": self._timing.floor}
+        counts = {"arrived": self.arrived, "repeated": self.repeated, "ends": self._ends, "floor": self.timing.floor}
         return {**counts, "keys": self._slots.count}, self._slots.save() | waiting
 
     def restore(self, counts: dict[str, int], arrays: Arrays) -> None:
         self.arrived, self.repeated, self._ends = (int(counts[name]) for name in ("arrived", "repeated", "ends"))
-        self._timing = self._timing._replace(floor=int(np.int64(counts["floor"])))
+        self.timing = self.timing._replace(floor=int(np.int64(counts["floor"])))
         self._slots.restore(int(counts["keys"]), arrays)
         self.keys.reindex()
         self.waiting.restore(unnest("store", arrays))
-        arrivals = self._clocks.rows["arrival"][: self._slots.count]
+        arrivals = self.clocks.rows["arrival"][: self._slots.count]
         if not 0 <= self.arrived < 2**62 or (arrivals > self.arrived).any():
             raise FileError("its count of rows does not match its keys")
-        if self.waiting.count and not self._timing.lateness:
+        if self.waiting.count and not self.timing.lateness:
             raise FileError("it has waiting rows and no lateness")
 
     def _control(self, given: int, keys: KeyColumn | None, timing: Timing) -> Ordered:
         slots = np.arange(self._slots.count, dtype=np.int32) if keys is None else self.slots_of(keys)
-        slots = slots[np.argsort(self._clocks.rows["arrival"][slots])]
+        slots = slots[np.argsort(self.clocks.rows["arrival"][slots])]
         return self._order(given, slots, timing, NO_TIMES, NO_TIMES, NO_TIMES, NO_ENDS, NO_ENDS)
 
     def _order(self, given: int, slots: Array, timing: Timing, *columns: Array) -> Ordered:
         queues = self.waiting.queues
-        state = self._clocks.rows, queues.spans.rows, queues.data, self.waiting.count, self.arrived
+        state = self.clocks.rows, queues.spans.rows, queues.data, self.waiting.count, self.arrived
         return Ordered(*order(given, slots, *columns, *state, timing))  # type: ignore[call-arg, arg-type]

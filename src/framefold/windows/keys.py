@@ -1,7 +1,7 @@
 """From a key's bytes to its slot, through an open-addressed table. No Python object is made for a key."""
 
 import secrets
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,40 +28,40 @@ class Keys:
         preload(_hash_all, _find, _enter, _remove)
         self._slots = slots
         self.names = slots.cells("keys")
-        self._table = np.zeros(16, np.int64)
-        self._seed = secrets.randbits(63)  # so that nobody can choose keys that collide
+        self.table = np.zeros(16, np.int64)
+        self.seed = secrets.randbits(63)  # so that nobody can choose keys that collide
 
     def find(self, keys: KeyColumn, verdicts: Array, most: int) -> Array:
         """The slot of each row not yet refused, or -1. New keys get slots until `most` are in use."""
         names, slots = keys.names, self._slots
-        hashes = _hash_all(names.offsets, names.values, self._seed)
+        hashes = _hash_all(names.offsets, names.values, self.seed)
         found = np.empty(len(verdicts), np.int32)
         row = 0
         while True:
-            room = min(slots.capacity, len(self._table) // 2)
+            room = min(slots.capacity, len(self.table) // 3)
             row, slots.count, self.names.top = _find(
                 *(names.offsets, names.values, hashes, keys.codes, verdicts, found),
-                *(self._table, self.names.spans.rows, self.names.data, self.names.top),
+                *(self.table, self.names.spans.rows, self.names.data, self.names.top),
                 *(row, slots.count, room, most),
             )
             if row == len(verdicts):
                 return found
             self.names.make_room(len(names[keys.codes[row] if len(keys.codes) else row]))
             slots.reserve(slots.count + 1)
-            if 2 * (slots.count + 1) > len(self._table):
+            if slots.count >= len(self.table) // 3:
                 self.reindex()
 
     def free(self, freed: Array) -> None:
         """Forget these keys. Other keys move into their slots."""
         sources, targets = self._slots.moves(freed)
         count = self._slots.count - len(freed)
-        few = len(freed) < count and 16 * count > len(self._table)
+        few = len(freed) < count and 16 * count > len(self.table)
         if few:
             gone = np.concatenate([freed, sources])
-            _remove(self._hashes(gone), gone, self._table)
+            _remove(self._hashes(gone), gone, self.table)
         self._slots.shorten(count, sources, targets)
         if few:
-            _enter(self._hashes(targets), targets, self._table)
+            _enter(self._hashes(targets), targets, self.table)
         else:
             self.reindex()
 
@@ -70,46 +70,70 @@ class Keys:
 
     def reindex(self) -> None:
         every = np.arange(self._slots.count, dtype=np.int32)
-        self._table = np.zeros(max(16, 2 ** (3 * len(every)).bit_length()), np.int64)
-        _enter(self._hashes(every), every, self._table)
+        self.table = np.zeros(max(16, 2 ** (4 * len(every)).bit_length()), np.int64)
+        _enter(self._hashes(every), every, self.table)
 
     def _hashes(self, slots: Array) -> Array:
         names = self.names.get(slots)
-        return _hash_all(names.offsets, names.values, self._seed)
+        return _hash_all(names.offsets, names.values, self.seed)
 
 
 @inline
-def _word(data: Bytes, start: int, end: int) -> np.uint64:
-    """Up to eight bytes from `start`, stopping at `end`."""
-    count = min(end - start, 8)
-    if start + 8 <= len(data):
-        return np.uint64(word_at(data, start) << np.uint64(64 - 8 * count))
+def _last_word(data: Bytes, start: int, length: int) -> np.uint64:
+    """The last eight bytes of a name, or all of a shorter one."""
+    if length >= 8:
+        return np.uint64(word_at(data, start + length - 8))
+    if length and start + 8 <= len(data):
+        return np.uint64(word_at(data, start) << np.uint64(64 - 8 * length))
     word = np.uint64(0)
-    for i in range(count):
-        word |= np.uint64(data[start + i]) << np.uint64(8 * (i + 8 - count))
+    for i in range(length):
+        word |= np.uint64(data[start + i]) << np.uint64(8 * (i + 8 - length))
     return word
+
+
+@inline
+def _hash(data: Bytes, start: int, length: int, seed: int) -> int:
+    mixed = np.uint64(seed + length) * _MIX
+    for at in range(start, start + length - 8, 8):
+        mixed ^= word_at(data, at)
+        mixed = (mixed ^ (mixed >> np.uint64(32))) * _MIX
+    mixed ^= _last_word(data, start, length)
+    mixed = (mixed ^ (mixed >> np.uint64(32))) * _MIX
+    return int(((mixed ^ (mixed >> np.uint64(29))) * _MIX) >> np.uint64(33))
+
+
+@inline
+def _probe(data: Bytes, start: int, length: int, hashed: int, table: Longs, spans: Longs2, heap: Bytes) -> int:
+    """Where a name is in the table, or the empty place where it would go."""
+    at = hashed & (len(table) - 1)
+    while table[at]:
+        slot = np.uint64((table[at] & _SLOT) - 1)
+        if table[at] >> 32 == hashed and spans[slot, LENGTH] == length:
+            other = spans[slot, START]
+            differs = _last_word(data, start, length) ^ _last_word(heap, other, length)
+            for i in range(0, length - 8, 8):
+                differs |= word_at(data, start + i) ^ word_at(heap, other + i)
+                if differs:  # this also keeps so short a loop from being vectorised
+                    break
+            if not differs:
+                break
+        at = (at + 1) & (len(table) - 1)
+    return at
+
+
+@inline
+def slot_of(name: Any, seed: int, table: Longs, spans: Longs2, heap: Bytes) -> Any:
+    """A key's slot, or -1."""
+    hashed = np.int64(_hash(name, 0, len(name), seed))
+    return (table[_probe(name, 0, len(name), hashed, table, spans, heap)] & _SLOT) - 1  # type: ignore[arg-type]
 
 
 @kernel(allocates=True)
 def _hash_all(offsets: Longs, data: Bytes, seed: int) -> Ints:
     hashes = np.empty(len(offsets) - 1, np.int32)
     for i in range(len(hashes)):
-        at, end = offsets[i], offsets[i + 1]
-        mixed = np.uint64(seed + end - at) * _MIX
-        while at < end:
-            mixed ^= _word(data, at, end)
-            mixed = (mixed ^ (mixed >> np.uint64(32))) * _MIX
-            at += 8
-        hashes[i] = ((mixed ^ (mixed >> np.uint64(29))) * _MIX) >> np.uint64(33)
+        hashes[i] = _hash(data, offsets[i], offsets[i + 1] - offsets[i], seed)
     return hashes
-
-
-@inline
-def _same(data: Bytes, start: int, heap: Bytes, other: int, length: int) -> bool:
-    at = 0
-    while at < length and _word(data, start + at, start + length) == _word(heap, other + at, other + length):
-        at += 8
-    return at >= length
 
 
 @kernel
@@ -141,13 +165,7 @@ def _find(
             continue
         name = codes[row] if len(codes) else row
         start, length, hashed = offsets[name], offsets[name + 1] - offsets[name], np.int64(hashes[name])
-        at = hashed & mask
-        while table[at]:
-            slot = (table[at] & _SLOT) - 1
-            alike = table[at] >> 32 == hashed and spans[slot, LENGTH] == length
-            if alike and _same(data, start, heap, spans[slot, START], length):
-                break
-            at = (at + 1) & mask
+        at = _probe(data, start, length, hashed, table, spans, heap)  # type: ignore[arg-type]
         if not table[at]:
             if count >= most:
                 verdicts[row] = KEY_LIMIT

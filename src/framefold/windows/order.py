@@ -11,7 +11,7 @@ from framefold.kernels import Bytes, Ints, Longs, Longs2, Of, Out, inline, kerne
 from framefold.kernels.memory import move_bytes, prefetch
 from framefold.parts import Array
 from framefold.windows.causes import BUFFER_LIMIT, LATE, REPEAT, TAKEN
-from framefold.windows.clocks import CLOCK, LATEST, RESTART, Timing, judge, note, watermark
+from framefold.windows.clocks import CLOCK, LATEST, RESTART, Timing, follows_on, judge, move_on, note, watermark
 from framefold.windows.pieces import CUT, ENDS, ROW, SILENT
 from framefold.windows.slots import AHEAD, LENGTH, START, record
 
@@ -90,7 +90,7 @@ def _pass_on(out: Steps, tally: Any, slot: int, clock: Any, row: Any, timing: Ti
     elif timing.gap and row.time > clock.last + timing.gap:
         mark |= CUT | SILENT
     clock.last = row.time + row.span if mark & CUT else max(clock.last, row.time + row.span)
-    clock.running, clock.released = 1 - row.ends, row.serial
+    clock.running = 1 - row.ends
     _step(out, tally, slot, mark, row.time)
     out.sources[tally.rows] = row.source
     tally.rows += 1
@@ -106,6 +106,7 @@ def _release(out: Steps, tally: Any, slot: int, clock: Any, nodes: Any, until: i
         if timing.serials and row.serial == clock.released:
             tally.repeated += 1
         else:
+            clock.released = row.serial
             _pass_on(out, tally, slot, clock, row, timing)
     closing = until > LATEST
     if clock.running and (closing or (timing.gap and until > clock.last + timing.gap)):
@@ -171,9 +172,15 @@ def order(
         before = watermark(clock, timing)
         if given == ROWS:
             clock.arrival = arrived + i + 1
+            time, serial = times[i] if len(times) else 0, serials[i] if len(serials) else clock.arrival
+            span, end = spans[i] if len(spans) else 0, ends[i] if len(ends) else 0
+            if not timing.lateness and not end and follows_on(clock, time, serial, timing):
+                move_on(clock, time, serial, span, timing)
+                _step(out, tally, slot, ROW, time)
+                out.sources[tally.rows], tally.rows = i, tally.rows + 1
+                continue
             row = nodes[tally.nodes + 1]
-            row.time, row.serial = times[i] if len(times) else 0, serials[i] if len(serials) else clock.arrival
-            row.span, row.ends, row.source = spans[i] if len(spans) else 0, ends[i] if len(ends) else 0, i
+            row.time, row.serial, row.span, row.ends, row.source = time, serial, span, end, i
             verdict = judge(clock, row.time, row.serial, timing)
             if verdict == TAKEN and timing.lateness and tally.waiting >= timing.most_waiting:
                 frees = clock.heap and nodes[clock.heap].time < row.time - timing.lateness
@@ -215,6 +222,6 @@ def order(
         offsets[i + 1] = tally.entries * _ENTRY_BYTES
     steps = out.slots[: tally.steps], out.marks[: tally.steps], out.times[: tally.steps], out.sources[: tally.rows]
     changes = touched[: tally.touched], undo, entries[: tally.entries], offsets
-    counts = behind, tally.repeated, tally.refused, tally.waiting
     # A record does not keep its array alive, so `tallies` must be what is read last.
-    return steps + changes + counts + (tallies[0].idle,)
+    counts = behind, tally.repeated, tally.refused, tally.waiting, tallies[0].idle
+    return steps + changes + counts

@@ -46,10 +46,8 @@ class Block(NamedTuple):
         if len(self.numbers) == 1:
             return Block(count, (np.ascontiguousarray(self.numbers[0][where], np.float64),), cells)
         matrix = np.empty((count, sum([column.shape[1] for column in self.numbers])))
-        at = 0
-        for column in self.numbers:
-            matrix[:, at : at + column.shape[1]] = column[where]
-            at += column.shape[1]
+        if self.numbers:
+            np.concatenate([column[where] for column in self.numbers], axis=1, out=matrix)
         return Block(count, (matrix,), cells)
 
     @staticmethod

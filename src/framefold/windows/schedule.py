@@ -24,7 +24,7 @@ EVENT = np.dtype([("at", np.int64), ("slot", np.int32), ("ring", np.int32), ("wh
 """It happens before the unit `at`. `ring` is the pane's place in the ring of totals, or -1 if it needs none."""
 WINDOW = record("slot fresh complete start_row end_row start_frame end_frame start_time end_time last")
 """`last` is the number of the window's last row among all the rows that the schedule has seen."""
-_CURSOR = record(
+CURSOR = record(
     "rows units opened due last last_time pane last_pane "  # what every row touches: `opened` is units before the pane
     "window covered origin base dirty decided"  # `base` is the first pane since the totals were last cleared
 )
@@ -32,7 +32,7 @@ _PROGRESS = record("at events windows")
 _NEVER = 2**63 - 1
 
 Events = Annotated[Array, Of(EVENT)]
-_Cursors = Annotated[Array, Of(_CURSOR)]
+_Cursors = Annotated[Array, Of(CURSOR)]
 
 
 class Grid(NamedTuple):
@@ -86,7 +86,7 @@ class Schedule:
     def __init__(self, slots: Slots, grid: Grid, most_windows: int) -> None:
         preload(_plan)
         self.grid = grid
-        self.cursors = slots.array("cursors", _CURSOR)
+        self.cursors = slots.array("cursors", CURSOR)
         self.seen = 0
         self._starts = slots.array("starts", np.int64, grid.panes + 1, 2)  # the first row of each pane, and its time
         self._events = np.empty(4 * most_windows + 16, EVENT)

@@ -146,6 +146,10 @@ class Cells:
     def get(self, slots: Array) -> Ragged:
         return Ragged(*_gather(slots, self.spans.rows, self.data))
 
+    def one(self, slot: int) -> bytes:
+        start, length, _ = self.spans.rows[slot].tolist()
+        return self.data[start : start + length].tobytes()
+
     def put(self, slots: Array, cells: Ragged) -> None:
         self.make_room(int(cells.offsets[-1] - cells.offsets[0]))
         self.top = _scatter(slots, cells.offsets, cells.values, self.spans.rows, self.data, self.top)

@@ -1,0 +1,84 @@
+"""A short way in for single rows, which skips what only a batch needs.
+
+It takes a row only if nothing is unusual about it: its key has a run open, and it is next in order. Such a row is
+held, already admitted, until one comes that may end a window. So most rows cost one kernel call.
+"""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from framefold.kernels import Bytes, Doubles2, Ints, Longs, Longs2, Of, Out, kernel, preload
+from framefold.kernels.memory import move_bytes
+from framefold.parts import Array
+from framefold.windows.clocks import Timing, follows_on, move_on
+from framefold.windows.intake import Intake
+from framefold.windows.keys import slot_of
+from framefold.windows.order import Clocks
+from framefold.windows.pieces import ROW, Block, Piece
+from framefold.windows.schedule import CURSOR, Schedule
+
+UNUSUAL, HELD, DUE = range(3)
+MOST_HELD = 64
+
+
+class Lane:
+    def __init__(self, intake: Intake, schedule: Schedule, width: int) -> None:
+        preload(_hold)
+        self.held = 0
+        self._intake, self._keys, self._cursors = intake, intake.keys, schedule.cursors
+        self._marks = np.full(MOST_HELD, ROW, np.uint8)
+        self._rows = np.empty(MOST_HELD, np.int32), np.empty(MOST_HELD, np.int64), np.empty((MOST_HELD, width))
+        timing = intake.timing
+        self._settings = intake.keys.seed, timing.gap, timing.serials, schedule.grid.by_time
+
+    def hold(self, name: bytes, time: int, serial: int, readings: bytes) -> int:
+        """UNUSUAL if the row was not taken. After DUE, `release` must come before anything else."""
+        intake, keys = self._intake, self._keys
+        state = keys.table, keys.names.spans.rows, keys.names.data, intake.clocks.rows, self._cursors.rows
+        outcome = _hold(name, time, serial, readings, *state, *self._rows, self.held, intake.arrived, *self._settings)
+        if outcome:
+            self.held += 1
+            intake.arrived += 1
+        return outcome
+
+    def release(self) -> Piece:
+        count, self.held = self.held, 0
+        slots, times, numbers = self._rows
+        return Piece(slots[:count], self._marks[:count], times[:count], Block(count, (numbers[:count],), {}))
+
+
+@kernel
+def _hold(
+    name: bytes,
+    time: int,
+    serial: int,
+    readings: bytes,
+    table: Longs,
+    spans: Longs2,
+    heap: Bytes,
+    clocks: Out[Clocks],
+    cursors: Annotated[Array, Of(CURSOR)],
+    slots: Out[Ints],
+    times: Out[Longs],
+    numbers: Out[Doubles2],
+    held: int,
+    arrived: int,
+    seed: int,
+    gap: int,
+    serials: int,
+    by_time: int,
+) -> Any:
+    slot, timing = slot_of(name, seed, table, spans, heap), Timing(0, gap, 0, 0, serials, 0, 0)
+    if slot < 0 or len(readings) != 8 * numbers.shape[1] or not follows_on(clocks[slot], time, serial, timing):
+        return UNUSUAL
+    clocks[slot].arrival = arrived + 1
+    move_on(clocks[slot], time, serial, 0, timing)
+    slots[held], times[held] = slot, time
+    move_bytes(numbers, held * numbers.shape[1], readings, 0, len(readings))
+    position = time
+    if not by_time:
+        position = cursors[slot].units
+        for row in range(held + 1):
+            position += slots[row] == slot
+    return DUE if position >= cursors[slot].due or held + 1 == len(slots) else HELD

@@ -1,0 +1,95 @@
+"""A stream as a guest in someone else's process."""
+
+import os
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from window_oracle import by_key
+
+import framefold as ff
+
+RANDOM = np.random.default_rng(0)
+LABELS = np.arange(8000) % 4
+LOG = pa.table({"key": LABELS.astype(str), "label": LABELS, "t": np.arange(8000), "x": RANDOM.normal(LABELS)})
+RECIPE = {
+    "input": {"key": "key", "label": "label", "time": "t", "time_unit": "s"},
+    "frames": {"kind": "numeric", "columns": ["x"], "deltas": 1},
+    "scorer": {"kind": "gmm", "components": 2},
+    "window": {"kind": "sliding", "size": 16, "hop": 4},
+}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return ff.fit(RECIPE, LOG)
+
+
+def test_one_model_serves_many_threads(model):
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda _: model.replay(LOG.to_batches(100)).read_all(), range(4)))
+    assert all(result.equals(model.replay(LOG).read_all()) for result in results)
+
+
+def test_threads_take_turns_on_one_stream(model):
+    stream = model.stream()
+
+    def push_key(key):
+        rows = LOG.filter(pa.array(key == LABELS))
+        singly = [decision.to_dict() for row in rows[:500].to_pylist() for decision in stream.push_row(row)]
+        return singly + [decision for batch in rows[500:].to_batches(50) for decision in stream.push(batch).to_pylist()]
+
+    with ThreadPoolExecutor(4) as pool:
+        decisions = [decision for each in pool.map(push_key, range(4)) for decision in each]
+    assert by_key(decisions) == by_key(model.replay(LOG).read_all().to_pylist())
+
+
+def test_a_model_can_be_sent_to_another_process(model):
+    assert pickle.loads(pickle.dumps(model)).replay(LOG).read_all().equals(model.replay(LOG).read_all())
+
+
+GUEST = """
+import logging, os, signal, sys, threading
+import framefold as ff
+from numba.core import event
+
+handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+model = ff.load(sys.argv[1])
+streams = [model.stream(), model.stream(window={"lateness": "3s"})]
+with event.install_recorder("numba:compiler_lock") as compiling:
+    for stream in streams:
+        stream.push({"key": ["a"] * 99, "t": range(99), "x": [None, 1.0, 2.0] * 33})
+        for time in range(99, 120):
+            stream.push_row({"key": "a", "t": time, "x": 0.5})
+        stream.peek("a"), stream.advance(200), stream.snapshot(), stream.stats, stream.close("a"), stream.flush()
+assert not compiling.buffer, "a kernel was loaded after the stream was made"
+assert threading.active_count() == 1 and not logging.getLogger().handlers
+assert handlers == [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+
+log = {"key": ["a"] * 99, "t": range(99), "x": range(99)}
+expected = model.replay(log).read_all()
+if not os.fork():
+    os._exit(0 if model.replay(log).read_all().equals(expected) else 1)
+sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+
+def run_guest(model, tmp_path, **environment):
+    model.save(tmp_path / "model.ffm")
+    command = [sys.executable, "-c", GUEST, tmp_path / "model.ffm"]
+    guest = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=600)
+    assert guest.returncode == 0, guest.stderr
+
+
+def test_a_stream_loads_its_kernels_up_front_leaves_the_host_alone_and_survives_a_fork(model, tmp_path):
+    run_guest(model, tmp_path)
+
+
+@pytest.mark.slow
+def test_it_works_with_nowhere_to_cache_kernels(model, tmp_path):
+    (tmp_path / "a file").touch()
+    run_guest(model, tmp_path, FRAMEFOLD_CACHE=str(tmp_path / "a file" / "cannot be a folder"))
