@@ -11,10 +11,6 @@ from framefold.parts.faults import blame as blame
 _FLOAT64 = np.dtype(np.float64)
 
 
-def blame(part: Part, method: str, problem: str) -> PluginError:
-    return PluginError(f'the {part.role} "{part.kind}": `{method}` {problem}. Mend it, or tell its author.')
-
-
 def matrix(part: Part, method: str, values: Any, rows: int, width: int | None) -> Array:
     """Real numbers of this shape, as contiguous float64. A width of None is any."""
     if type(values) is np.ndarray and values.shape == (rows, width) and values.dtype is _FLOAT64:

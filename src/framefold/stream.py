@@ -9,12 +9,14 @@ from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from framefold.admit.entrance import Entrance
 from framefold.admit.forms import load_types, save_types
 from framefold.admit.refusals import OnRejected, row_of
 from framefold.admit.rows import RowDoor
 from framefold.admit.times import instant
+from framefold.admit.values import key_array
 from framefold.archive import SNAPSHOT
 from framefold.checks import count_missing
 from framefold.columns import Need
@@ -261,3 +263,5 @@ class Stream:
         if header["types"]:
             self._door.types, self._door.settled = load_types(header["types"]), True
             self._follow_types()
+        if fields := [pa.field(name, self._types[f"key/{name}"]) for name in self.recipe.input.key]:
+            key_array(self._intake.keys.all_names(), fields).validate(full=True)

@@ -3,7 +3,6 @@
 import tomllib
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pytest
 from densities import assert_close, clusters, with_gaps

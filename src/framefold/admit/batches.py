@@ -89,7 +89,8 @@ class Door:
             rows = [[key[name] for name in names] if isinstance(key, Mapping) else key for key in keys]
             rows = [[key] for key in keys] if len(names) == 1 else rows
             if all(len(row) == len(names) and not isinstance(row, str) and None not in row for row in rows):
-                columns = [values.plain(pa.array([row[i] for row in rows])) for i in range(len(names))]
+                written = [[str(value) if type(value) is int else value for value in row] for row in rows]
+                columns = [values.plain(pa.array([row[i] for row in written])) for i in range(len(names))]
                 kinds = [self.types[f"key/{name}"] for name in names]
                 columns = [c.cast(k) if pa.types.is_temporal(k) else c for c, k in zip(columns, kinds, strict=True)]
                 return values.key_column(columns, names)

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from framefold.errors import StreamError
 from framefold.parts import Ragged
 from framefold.windows.slots import offsets_of
 
@@ -23,6 +24,13 @@ def to_cells(column: Any) -> Ragged:
 
 
 def from_cells(cells: Ragged, kind: Any) -> Any:
+    try:
+        return _decoded(cells, kind)
+    except (pa.ArrowException, OSError, EOFError) as error:
+        raise StreamError(f"a stored value is not {kind}, so the snapshot was not sound: {error}.") from None
+
+
+def _decoded(cells: Ragged, kind: Any) -> Any:
     if pa.types.is_nested(kind):
         schema = pa.schema([("value", kind)])
         rows = [pa.ipc.read_record_batch(pa.py_buffer(cell.tobytes()), schema)[0] for cell in cells]  # type: ignore[attr-defined]
