@@ -76,9 +76,9 @@ class _Projector:
         framer = self._branch.reader.framer
         made = framer.part.make(framer.fitted, Rows(np.empty((1, 0)), (pa.array([str(word)], pa.large_string()),)))
         # Of the tokens in it, the word itself is the one with its folded spelling.
-        spellings = {str(word), " ".join(folded(str(word)).split())}
+        spellings = {str(word), folded(str(word)).strip(), f"[{folded(str(word))}]"}
         tokens = (made.values if isinstance(made, Ragged) else made).tolist()
-        return next((token for token in tokens if token >= 0 and self.words[token].strip("[]") in spellings), -1)
+        return next((token for token in tokens if token >= 0 and self.words[token] in spellings), -1)
 
     def windows(self, data: Any, keep: Sequence[str]) -> Any:
         given = self._pipeline.recipe.input

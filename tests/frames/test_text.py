@@ -89,6 +89,13 @@ def test_real_sentences_agree_with_plain_python(data_sets):
     assert tokens_of(both, texts) == [oracle.words(text) + oracle.characters(text, 1, 3) for text in texts]
 
 
+def test_a_pile_of_marks_is_put_in_order():
+    piles = ["a" + "\u0301\u0323ﾞ" * 40 + "b", "é" + "!\u0345\u0323½" * 40]
+    assert tokens_of(CHARACTERS, piles) == [oracle.characters(text) for text in piles]
+    # Ordered by insertion, this would take minutes.
+    assert tokens_of(WORDS, ["x" + "\u0301ﾞ" * 200_000]) == [["x" + "\u3099" * 200_000 + "\u0301" * 200_000]]
+
+
 def test_bytes_that_are_not_utf8_are_replaced():
     broken = [b"a\xff b", b"\xe7\x8c", b"\xc0\xaf", b"\xe0\x80\xaf", b"\xed\xa0\x80", b"\xf4\x90\x80\x80", b"\x80"]
     column = pa.array(broken, pa.large_binary()).view(pa.large_string())

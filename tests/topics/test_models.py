@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment, minimize
 from scipy.sparse import csr_array
 from scipy.special import gammaln, softmax
 
-from framefold.errors import FileError
+from framefold.errors import FileError, RecipeError
 from framefold.topics.gibbs import Chain
 from framefold.topics.lda import Lda
 from framefold.topics.lsa import Lsa
@@ -121,6 +121,12 @@ def test_the_least_data_gives_a_usable_model(kind, topics):
     vectors = part.project(fitted, csr_array([[0, 1e9], [1, 1]]))
     assert vectors.shape == (2, topics)
     assert all(np.isfinite(each).all() for each in (vectors, part.salience(fitted), part.word_vectors(fitted)))
+
+
+@pytest.mark.parametrize("kind", [Lsa, Plsa, Lda])
+def test_topics_that_would_fill_memory_are_refused(kind):
+    with pytest.raises(RecipeError, match="fewer topics"):
+        kind(topics=1000).fit(csr_array(([1.0], [0], [0, 1]), shape=(1, 1_000_000)))
 
 
 def test_damaged_topics_are_refused():

@@ -62,6 +62,7 @@ def test_documents_are_found_and_clustered(space):
     documents = space.documents(log, keep=["label"])
     assert documents.table["start_row"].to_pylist() == list(range(2, 32))
     assert documents.vectors.shape == (30, 3)
+    assert len(space.documents(log[:2]).similar("ship")) == len(space.documents(log[:0])) == 0
     assert documents.similar("Tanker in port", 10)["label"].to_pylist() == ["sea"] * 10
     like_first = documents.similar(0, 9)
     assert sorted(like_first["start_row"].to_pylist()) == list(range(5, 32, 3))

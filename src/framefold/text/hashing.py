@@ -1,5 +1,7 @@
 """An open-addressed table from the 64-bit hash of a token to its number."""
 
+import os
+
 import numpy as np
 
 from framefold.kernels import Bytes, Hashes, Ints, Longs, Out, inline, kernel
@@ -8,6 +10,8 @@ from framefold.parts import Array
 
 AHEAD = 32
 """How many tokens before it is needed a slot is fetched."""
+SALT = int.from_bytes(os.urandom(7))
+"""Added to the family, so that no text can be written to crowd the table. No token's number depends on it."""
 _ODD, _OTHER_ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 _HALF, _ONES = np.uint64(32), np.uint64(0xFFFFFFFFFFFFFFFF)
 
@@ -25,9 +29,9 @@ def _mix(value: np.uint64) -> np.uint64:
 
 
 @inline
-def hash_of(data: Bytes, start: int, end: int, family: int) -> np.uint64:
+def hash_of(data: Bytes, start: int, end: int, salt: int) -> np.uint64:
     """Reads up to eight bytes beyond the end."""
-    value = np.uint64(2 * (end - start) + family + 1) * _OTHER_ODD  # a null's length is negative, unlike any token's
+    value = np.uint64(2 * (end - start) + salt) * _OTHER_ODD  # a null's length is negative, unlike any token's
     while end - start > 8:
         value = _mix(value ^ word_at(data, start))
         start += 8
@@ -55,9 +59,9 @@ def token_at(table: Hashes, slot: np.uint64) -> int:
 
 
 @kernel
-def hash_all(data: Bytes, starts: Longs, ends: Longs, family: int, hashes: Out[Hashes]) -> None:
+def hash_all(data: Bytes, starts: Longs, ends: Longs, salt: int, hashes: Out[Hashes]) -> None:
     for index in range(len(starts)):
-        hashes[index] = hash_of(data, starts[index], ends[index], family)
+        hashes[index] = hash_of(data, starts[index], ends[index], salt)
 
 
 @kernel

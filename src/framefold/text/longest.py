@@ -13,7 +13,7 @@ from framefold.kernels.memory import prefetch
 from framefold.parts import Ragged
 from framefold.text.cutting import CHARACTERS, character_edges, fewest_characters
 from framefold.text.folding import Folded
-from framefold.text.hashing import AHEAD, find_all, hash_of
+from framefold.text.hashing import AHEAD, SALT, find_all, hash_of
 from framefold.text.vocabulary import Vocabulary
 
 
@@ -43,12 +43,12 @@ def find_longest(vocabulary: Vocabulary, text: Folded, shortest: int, longest: i
     found = Longest(
         np.empty(count, np.int32), np.empty(count, np.uint8), np.empty(count, np.uint8), firsts, np.empty_like(firsts)
     )
-    _search(vocabulary.table, text.data, edges, shortest, longest, found)
+    _search(vocabulary.table, SALT + CHARACTERS, text.data, edges, shortest, longest, found)
     return found
 
 
 @kernel(allocates=True)
-def _search(table: Hashes, data: Bytes, edges: Longs, shortest: int, longest: int, found: Longest) -> None:
+def _search(table: Hashes, salt: int, data: Bytes, edges: Longs, shortest: int, longest: int, found: Longest) -> None:
     """Try the longest n-gram at every character, then a shorter one where that failed, and so on."""
     tokens, known, possible, firsts, offsets = found
     waiting, sizes = np.empty(len(tokens), np.uint64), np.empty(len(tokens), np.uint8)
@@ -65,7 +65,7 @@ def _search(table: Hashes, data: Bytes, edges: Longs, shortest: int, longest: in
     while count:
         for index in range(count):
             at = waiting[index]
-            hashes[index] = hash_of(data, edges[at], edges[at + sizes[at]], CHARACTERS)
+            hashes[index] = hash_of(data, edges[at], edges[at + sizes[at]], salt)
         find_all(table, hashes[:count], numbers)
         tried, count = count, 0
         for index in range(tried):

@@ -1,7 +1,9 @@
 """What text is folded to, and the part that each character plays in a word."""
 
+import re
 import unicodedata
 from functools import cache
+from itertools import groupby
 
 # The roles of characters. A tail (a mark, or a later byte of a character) belongs to whatever it follows.
 GAP, LETTER, TAIL, UNSPACED, SYMBOL = range(5)
@@ -27,11 +29,19 @@ class _Cleaning(dict[int, str]):
 
 
 _CLEANING = _Cleaning()
+_MAYBE_MARKS = re.compile(r"(?:[^\w\s]|[\uff9e\uff9f]){64,}")  # those two are letters that normalise to marks
+
+
+def _in_order(run: re.Match[str]) -> str:
+    """Decomposed, with marks in canonical order. Python's own ordering takes quadratic time over a pile of them."""
+    decomposed = "".join(unicodedata.normalize("NFKD", character) for character in run[0])
+    piles = groupby(decomposed, lambda character: unicodedata.combining(character) > 0)
+    return "".join(character for _, pile in piles for character in sorted(pile, key=unicodedata.combining))
 
 
 def folded(text: str) -> str:
     """NFKC and case folding, with controls as spaces and without invisible formatting such as soft hyphens."""
-    compatible = unicodedata.normalize("NFKC", text.translate(_CLEANING))
+    compatible = unicodedata.normalize("NFKC", _MAYBE_MARKS.sub(_in_order, text.translate(_CLEANING)))
     return unicodedata.normalize("NFKC", compatible.casefold())
 
 

@@ -10,7 +10,7 @@ from framefold.kernels import Bytes, Flags, Ints, Longs, Out, kernel
 from framefold.kernels.memory import move_bytes
 from framefold.parts import Array, Arrays, stored
 from framefold.text.cutting import CHARACTERS, Cut
-from framefold.text.hashing import add_all, find_all, hash_all, new_table
+from framefold.text.hashing import SALT, add_all, find_all, hash_all, new_table
 from framefold.text.strings import SLACK, Strings
 
 
@@ -109,7 +109,7 @@ class _Tally:
 
 def _hashes(tokens: Strings, family: int) -> Array:
     hashes = np.empty(len(tokens.starts), np.uint64)
-    hash_all(*tokens, family, hashes)
+    hash_all(*tokens, SALT + family, hashes)
     return hashes
 
 

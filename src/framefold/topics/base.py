@@ -5,9 +5,11 @@ from typing import Any
 
 from pydantic import Field
 
-from framefold.parts import Array, Projection
+from framefold.errors import RecipeError
+from framefold.parts import Array, Arrays, Projection
 
 MOST_TOPICS = 4096
+_MOST_CELLS = 2**28  # a gigabyte for each table of words by topics
 
 
 class TopicModel(Projection):
@@ -15,6 +17,18 @@ class TopicModel(Projection):
 
     topics: int = Field(50, ge=1, le=MOST_TOPICS)
     """How many topics to find."""
+
+    def fit(self, bags: Any) -> Arrays:
+        if (words := bags.shape[1]) * self.topics > _MOST_CELLS:
+            raise RecipeError(
+                f"{self.topics:,} topics of {words:,} words are over the limit of {_MOST_CELLS:,} topics × words. "
+                "Ask for fewer topics, or raise the frames' min_count."
+            )
+        return self.learn(bags)
+
+    @abstractmethod
+    def learn(self, bags: Any) -> Arrays:
+        """`fit`, for bags that are within the limit."""
 
     def size(self, fitted: Any) -> int:
         return self.topics

@@ -27,7 +27,7 @@ class Lsa(TopicModel):
     kind: ClassVar[str] = "lsa"
     reads: ClassVar[Literal["counts", "weights"]] = "weights"
 
-    def fit(self, bags: Any) -> Arrays:
+    def learn(self, bags: Any) -> Arrays:
         found, directions = _strongest(bags, self.topics)
         rank = np.count_nonzero(found > _LEAST_STRENGTH * found[0])
         words, strengths = np.zeros((bags.shape[1], self.topics), np.float32), np.zeros(self.topics)

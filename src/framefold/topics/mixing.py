@@ -44,7 +44,7 @@ class Mixing(TopicModel):
     def count(self, bags: Any) -> tuple[Array, Array]:
         """How often each word is of each topic (words, topics), and the prior (topics,)."""
 
-    def fit(self, bags: Any) -> Arrays:
+    def learn(self, bags: Any) -> Arrays:
         counts, prior = self.count(bags)
         order = np.argsort(-counts.sum(axis=0, dtype=np.float64), kind="stable")
         counts = counts[:, order] + np.float32(self.smoothing)
