@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 import pyarrow as pa
@@ -109,7 +110,7 @@ def measure() -> Iterator[Result]:
 
         batch = batch_of(39, 10)
         model = fitted(batch, 256, folder / "large.ffm")
-        log = written(batch, 16, folder / "wide.arrow")
-        two, one = race(command(*replay(model, log, 2)), command(*replay(model, log, 1)), rounds=1)
-        rows = 16 * BATCH / 1e6
+        log, rows = written(batch, 32, folder / "wide.arrow"), 32 * BATCH / 1e6
+        command(*replay(model, written(batch[:2000], 1, folder / "warm.arrow")))()
+        two, one = (timeit(command(*replay(model, log, workers)), number=1) for workers in (2, 1))  # too long to repeat
         yield Result("two workers; gmm 39, 10, 256", rows / two, "one worker", rows / one, "M rows/s", 1.7)

@@ -1,3 +1,4 @@
+import csv
 import gzip
 import io
 import json
@@ -5,6 +6,7 @@ import sys
 import zlib
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from unittest.mock import patch
 
 import duckdb
 import numpy as np
@@ -15,6 +17,8 @@ import pyarrow.csv
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from framefold.columns import Need
 from framefold.errors import DataError, FileError, FramefoldError, RowError
@@ -307,3 +311,13 @@ def test_damage_gives_a_clear_error_or_every_row(name, saved):
         assert sum(map(len, batches)) == (lines if cut and plain_text else len(ROWS))
         if name.endswith(".gz"):
             assert [row for batch in batches for row in batch.to_pylist()] == ROWS
+
+
+@given(st.lists(st.tuples(*[st.text('a,"\n é', min_size=1, max_size=5)] * 2), max_size=8), st.integers(1, 30))
+def test_quoted_fields_survive_any_cut(tmp_path_factory, cells, block_bytes):
+    path = tmp_path_factory.getbasetemp() / "quoted.csv"
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("a", "b"), *cells])
+    with patch.object(text, "BLOCK_BYTES", block_bytes):
+        rows = rows_of(path, dict.fromkeys("ab", Need("any", "input.keep")))
+    assert [(row["a"], row["b"]) for row in rows] == cells

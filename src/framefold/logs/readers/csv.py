@@ -42,10 +42,20 @@ class _Parser:
         plain = rb'[^"\r\n ]++| ' if header.spaced else rb'[^"\r\n]++'
         record = rb'(?:%b%b|(?!%b")(?:%b|"))*+' % (opening, _QUOTED, opening, plain)
         self._records = re.compile(rb"(?:%b[\r\n])*+" % record)
+        self._precedes_quote = np.isin(np.arange(256), list(f'{header.delimiter}\r\n"'.encode()))
         self._spaced_quotes = re.compile(rb"%b(%b)" % (opening, _QUOTED))
 
     def whole(self, block: bytes) -> int:
-        return whole_lines(block) if b'"' not in block else self._records.match(block).end()  # type: ignore[union-attr]
+        """How many bytes are whole records. The pattern is slow, and mostly it is enough to count quotes."""
+        end = whole_lines(block)
+        if b'"' not in block:
+            return end
+        data = np.frombuffer(block, np.uint8, end)
+        quotes = np.flatnonzero(data == ord('"'))
+        # At the very start, -1 finds the last line's end, which serves.
+        if len(quotes) % 2 == 0 and self._precedes_quote[data[quotes[::2] - 1]].all():
+            return end
+        return self._records.match(block).end()  # type: ignore[union-attr]
 
     def rows(self, block: bytes) -> Iterator[pa.RecordBatch | RowError]:
         if not block.strip():
