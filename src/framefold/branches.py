@@ -1,5 +1,6 @@
 """A fitted branch: a track into the engine, and the accumulator that finishes what comes out."""
 
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,7 @@ class FittedBranch:
     def __init__(self, settings: Branch, arrays: Arrays, reader: Reader) -> None:
         self.settings, self.arrays, self.reader = settings, arrays, reader
         self.accumulator = accumulator = settings.accumulator
-        self.weight = settings.weight or 1.0
+        self.weight = float(settings.weight or 1)
         self.fitted = accumulator.prepare(unnest("accumulator", arrays), reader.task(accumulator.reads))
         lift = partial(accumulator.lift, self.fitted) if isinstance(accumulator, Summing) else None
         affine = accumulator.affine(self.fitted) if isinstance(accumulator, Summing) else None
@@ -41,6 +42,12 @@ class FittedBranch:
     def load(cls, settings: Branch, arrays: Arrays, forms: Forms, classes: tuple[Label, ...]) -> "FittedBranch":
         framer = Framer(settings.frames, unnest("frames", arrays), forms)
         return cls(settings, arrays, Reader(framer, settings.scorer, unnest("scorer", arrays), classes))
+
+    def weighted(self, settings: Branch) -> "FittedBranch":
+        """The same fit, under settings that differ only in their weight."""
+        other = copy(self)
+        other.settings, other.weight = settings, float(settings.weight or 1)
+        return other
 
     def finish(self, sums: Sums) -> Finished:
         """A window without evidence gets zeros."""

@@ -11,8 +11,11 @@ from framefold.errors import DataError, FramefoldWarning
 from framefold.manifest import Training
 from framefold.model import Model
 from framefold.recipe import Recipe, RecipeSource
+from framefold.search.contest import BUDGET, search
+from framefold.search.fusion import with_learned_weights
 from framefold.training.collecting import Progress, collect
 from framefold.training.finishing import finish
+from framefold.training.folds import Folds
 from framefold.training.learning import learn, with_classes
 
 
@@ -21,12 +24,15 @@ def fit(
     data: Any,
     *,
     labels: Any = None,
+    auto: bool = False,
+    budget: float = BUDGET,
     plugins: Iterable[object] = (),
     progress: Progress | None = None,
 ) -> Model:
     """Fit a recipe (a TOML file, a dict or a `Recipe`) to a log (paths, or any table that Arrow can take).
 
-    `labels` is a table of (key, from, to, label) intervals, for a log that has no label column.
+    `labels` is a table of (key, from, to, label) intervals, for a log that has no label column. `auto` keeps the
+    recipe's input, columns and window, and searches for the rest in about `budget` seconds: see `Model.leaderboard`.
     """
     plugins = tuple(plugins)
     recipe = Recipe.read(recipe, plugins)
@@ -35,9 +41,14 @@ def fit(
         sample = f"a seeded sample of {len(corpus):,} of the log's {corpus.rows_read:,} rows"
         warnings.warn(f"fitting on {sample}. To use more, raise limits.training_bytes.", FramefoldWarning, stacklevel=2)
     corpus = with_classes(recipe, corpus, labels is not None or bool(recipe.input.label))
+    leaderboard = None
+    if auto:
+        recipe, leaderboard, _ = search(recipe, corpus, budget, progress)
+    elif any(branch.weight == "learned" for branch in recipe.branches):
+        recipe = with_learned_weights(recipe, Folds.of(corpus, recipe.window, 4))
     if progress:
         progress("Fitting", 0, None)
-    return Model(finish(recipe, corpus, learn(recipe, corpus), progress), Training.on(corpus), plugins)
+    return Model(finish(recipe, corpus, learn(recipe, corpus), progress), Training.on(corpus), plugins, leaderboard)
 
 
 def fit_sequences(
@@ -45,6 +56,7 @@ def fit_sequences(
     labels: Sequence[Any] | Any,
     *,
     groups: Sequence[Any] | Any = None,
+    auto: bool = False,
     plugins: Iterable[object] = (),
     **tables: Any,
 ) -> Model:
@@ -67,7 +79,7 @@ def fit_sequences(
     if "branches" not in tables:
         defaults["frames"] = frames | ({"kind": chosen} if isinstance(chosen, str) else chosen)
         defaults |= {"scorer": {"kind": "gmm"}} if widths and "accumulator" not in tables else {}
-    return fit(defaults | tables, log, plugins=plugins)
+    return fit(defaults | tables, log, auto=auto, plugins=plugins)
 
 
 def _column(values: list[Any], name: str) -> Any:

@@ -28,6 +28,7 @@ from framefold.parts import Array, Label
 from framefold.pipeline import Pipeline
 from framefold.recipe import Recipe
 from framefold.scoring import frame_scores
+from framefold.search.leaderboard import Leaderboard
 from framefold.stream import Stream
 from framefold.topics.space import TopicSpace
 from framefold.training.collecting import Progress, collect
@@ -43,10 +44,18 @@ Table = Mapping[str, Any] | None
 class Model:
     """Made by `fit` or `load`. It never changes, so any number of threads and streams can share one."""
 
-    def __init__(self, pipeline: Pipeline, training: Training, plugins: Iterable[object] = ()) -> None:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        training: Training,
+        plugins: Iterable[object] = (),
+        leaderboard: Leaderboard | None = None,
+    ) -> None:
         self.pipeline, self.plugins = pipeline, handed_parts(pipeline.recipe, plugins)
         self.training = training
         """What it was fitted on."""
+        self.leaderboard = leaderboard
+        """What `fit(..., auto=True)` tried. It is not saved."""
 
     @property
     def classes(self) -> list[Label]:

@@ -78,8 +78,8 @@ class Branch(Settings):
     scorer: Annotated[Scorer, ByKind()] | None = None
     """By default naive_bayes; for an accumulator that reads codes, vq over numbers and none over tokens."""
     accumulator: Annotated[Accumulator, ByKind()] = "logprob_sum"  # type: ignore[assignment]
-    weight: PositiveFloat | None = None
-    """What the branch's scores are multiplied by. By default 1."""
+    weight: PositiveFloat | Literal["learned"] | None = None
+    """What the branch's scores are multiplied by: by default 1. "learned" has `fit` find it on held-out groups."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

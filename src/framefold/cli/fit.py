@@ -15,6 +15,10 @@ def fit(
     logs: Logs,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="Where to write the model.")],
     labels: Labels = None,
+    auto: Annotated[
+        bool, Option("--auto", help="Keep the input, columns and window, and search for the rest.")
+    ] = False,
+    budget: Annotated[float, Option(min=0, metavar="SECONDS", help="About how long --auto may take.")] = 240,
     workers: Workers = None,
 ) -> None:
     """Fit a recipe to labelled logs."""
@@ -23,7 +27,9 @@ def fit(
         from framefold.threads import WORKERS
 
         WORKERS.set(workers)
-        model = ff.fit(recipe, logs, labels=labels, progress=line)
+        model = ff.fit(recipe, logs, labels=labels, auto=auto, budget=budget, progress=line)
         model.save(output)
+    if model.leaderboard:
+        print(model.leaderboard)
     rows, classes = counted(model.training.labelled_rows, "labelled row"), counted(len(model.classes), "class")
     note(f"Wrote {output}: {classes}, from {rows}.")

@@ -1,0 +1,156 @@
+"""The search: try branches within a budget, fuse the best of each family, and prefer the cheaper of two equals."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from framefold.errors import DataError
+from framefold.parts import Array
+from framefold.recipe import Recipe
+from framefold.search.candidates import Candidate, candidates
+from framefold.search.fusion import Fusion, fuse
+from framefold.search.heldout import HeldOut, held_out
+from framefold.search.leaderboard import Leaderboard, Standing, described
+from framefold.training.collecting import Progress
+from framefold.training.corpus import Corpus
+from framefold.training.folds import Folds, Trial
+from framefold.training.learning import bare_pipeline, first_come
+
+BUDGET = 240.0
+_MOST_BRANCHES = 4
+_WORTH_A_BRANCH = 0.97
+"""Another branch must cut the loss to this share."""
+_SMALL = 400_000
+"""Up to this many numbers or bytes of text, there is time for more folds."""
+
+
+class _Entry(NamedTuple):
+    members: tuple[tuple[Candidate, HeldOut], ...]
+    fusion: Fusion
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.fusion.right.mean())
+
+    @property
+    def cost(self) -> float:
+        return sum(candidate.cost for candidate, _ in self.members)
+
+    def recipe(self, given: Recipe) -> Recipe:
+        weighted = zip(self.members, self.fusion.weights, strict=True)
+        branches = tuple(candidate.branch.model_copy(update={"weight": weight}) for (candidate, _), weight in weighted)
+        return given.model_copy(update={"branches": branches})
+
+
+class Found(NamedTuple):
+    recipe: Recipe
+    leaderboard: Leaderboard
+    trials: list[Trial]
+    """The winner, fitted without each fold."""
+
+
+def search(recipe: Recipe, corpus: Corpus, budget: float, progress: Progress | None) -> Found:
+    """`budget` is in seconds, and includes the last fit. The first candidate is tried however long it takes."""
+    started = time.monotonic()
+    if len(corpus.classes) < 2:
+        raise DataError("a search needs labels of at least two classes. Set input.label, or fit the recipe as it is.")
+    size = corpus.rows.numbers[0].size + sum(column.nbytes for column in corpus.rows.cells.values())
+    folds = Folds.of(corpus, recipe.window, 10 if size <= _SMALL else 4)
+    queue, untried, failure = candidates(recipe, corpus), 0, None
+    entries: list[_Entry] = []
+    leaders: dict[str, _Entry] = {}
+    spent: list[tuple[Candidate, float]] = []
+    for place, candidate in enumerate(queue):
+        if candidate.family in leaders and not _is_promising(leaders[candidate.family], entries):
+            continue
+        start = time.monotonic()
+        last_fit = 2 * sum(sorted(seconds for _, seconds in spent)[-2:]) / max(folds.count - 1, 1)
+        if entries and start - started + _expected(candidate, spent) + last_fit > budget:
+            untried += 1
+            continue
+        if progress:
+            progress(f"Trying {described(candidate.branch)}", place, len(queue))
+        try:
+            held = held_out(recipe, candidate.branch, folds)
+        except DataError as error:  # such as runs that are too short for these frames
+            failure = failure or error
+            continue
+        spent.append((candidate, time.monotonic() - start))
+        entry = _Entry(((candidate, held),), fuse([held]))
+        entries.append(entry)
+        if candidate.family not in leaders or entry.fusion.loss < leaders[candidate.family].fusion.loss:
+            leaders[candidate.family] = entry
+        for each in entries:  # only leaders can be fused, and the others' fits take memory
+            if not any(each is leader for leader in leaders.values()):
+                each.members[0][1].trials.clear()
+    if not entries:
+        raise failure or DataError("there was nothing to try.")
+    entries += _ensembles(list(leaders.values()))
+    winner = _winner(entries, entries[0].members[0][1].units, folds)
+    standings = [_standing(entry, recipe, len(corpus), entry is winner) for entry in entries]
+    standings.sort(key=lambda each: (-each.accuracy, each.loss))
+    leaderboard = Leaderboard(tuple(standings), folds.count, folds.by, untried)
+    return Found(winner.recipe(recipe), leaderboard, _trials(winner, recipe, corpus))
+
+
+def _is_promising(leader: _Entry, entries: list[_Entry]) -> bool:
+    least = min(1 - entry.accuracy for entry in entries)
+    return least > 0 and 1 - leader.accuracy <= 1.5 * least + 0.015
+
+
+def _expected(candidate: Candidate, spent: list[tuple[Candidate, float]]) -> float:
+    """The seconds that a candidate may take, by the nearest one so far: of its own family, if there is one."""
+    kin = [each for each in spent if each[0].family == candidate.family] or spent
+    nearest, seconds = min(kin, key=lambda each: abs(np.log(each[0].cost / candidate.cost)))
+    return float(seconds * max(1.0, candidate.cost / nearest.cost))
+
+
+def _ensembles(leaders: list[_Entry]) -> list[_Entry]:
+    """Start from the best, and keep adding whichever helps most."""
+    best, found = min(leaders, key=lambda entry: entry.fusion.loss), list[_Entry]()
+    while len(best.members) < _MOST_BRANCHES:
+        taken = [candidate for candidate, _ in best.members]
+        teams = [best.members + leader.members for leader in leaders if leader.members[0][0] not in taken]
+        grown = [_Entry(team, fuse([held for _, held in team])) for team in teams]
+        better = min(grown, key=lambda entry: entry.fusion.loss, default=None)
+        if better is None or better.fusion.loss >= _WORTH_A_BRANCH * best.fusion.loss:
+            break
+        found.append(best := better)
+    return found
+
+
+def _winner(entries: list[_Entry], units: Array, folds: Folds) -> _Entry:
+    """The cheapest that chance alone could have put behind the best, by accuracy and by loss.
+
+    Held-out stretches are like their neighbours, which flatters the costlier models, so there the doubt is larger.
+    """
+    best = min(entries, key=lambda entry: entry.fusion.loss)
+    doubt = 0.5 if folds.by == "groups" else 2.0
+    _, places, sizes = np.unique(units, return_inverse=True, return_counts=True)
+
+    def within_doubt(shortfall: Array) -> bool:
+        spread = np.sqrt(((np.bincount(places, shortfall) - sizes * shortfall.mean()) ** 2).sum())
+        return bool(shortfall.sum() <= doubt * spread + 1e-3 * len(shortfall))
+
+    equals = [
+        entry
+        for entry in entries
+        if within_doubt(best.fusion.right.astype(float) - entry.fusion.right)
+        and within_doubt(entry.fusion.losses - best.fusion.losses)
+    ]
+    return min(equals, key=lambda entry: entry.cost)
+
+
+def _standing(entry: _Entry, recipe: Recipe, rows: int, chosen: bool) -> Standing:
+    seconds = max(sum(held.seconds for _, held in entry.members), 1e-9)
+    return Standing(entry.recipe(recipe), entry.accuracy, entry.fusion.loss, rows / seconds, chosen)
+
+
+def _trials(entry: _Entry, given: Recipe, corpus: Corpus) -> list[Trial]:
+    """The members' fits of each fold, put together under their weights. None if some are no longer kept."""
+    recipe, joined = entry.recipe(given), []
+    for trials in zip(*(held.trials for _, held in entry.members), strict=False):
+        branches = [trial.pipeline.branches[0].weighted(b) for trial, b in zip(trials, recipe.branches, strict=True)]
+        joined.append(trials[0]._replace(pipeline=bare_pipeline(recipe, corpus, branches, first_come(corpus))))
+    return joined

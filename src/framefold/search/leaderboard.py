@@ -1,0 +1,60 @@
+"""What a search tried, and how each did."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from framefold.parts import Part
+from framefold.recipe import Branch, Recipe
+
+
+class Standing(NamedTuple):
+    recipe: Recipe
+    accuracy: float
+    """On held-out groups of the training data. The best of many is a little too high."""
+    loss: float
+    rows_per_second: float
+    """On one core, without reading and writing."""
+    chosen: bool
+
+    @property
+    def name(self) -> str:
+        return " + ".join(map(described, self.recipe.branches))
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    standings: tuple[Standing, ...]
+    """The most accurate first."""
+    folds: int
+    held_out: str
+    """What the folds were made of: groups or stretches."""
+    untried: int
+    """How many candidates the budget left no time for. A search is repeatable if there were none."""
+
+    def __iter__(self) -> Iterator[Standing]:
+        return iter(self.standings)
+
+    def __len__(self) -> int:
+        return len(self.standings)
+
+    def __str__(self) -> str:
+        lines = [f"  accuracy   loss       rows/s  recipe ({self.folds} folds of {self.held_out})"]
+        for each in self:
+            mark = "*" if each.chosen else " "
+            lines.append(f"{mark} {each.accuracy:8.2%} {each.loss:6.3f} {each.rows_per_second:12,.0f}  {each.name}")
+        if self.untried:
+            lines.append(f"The budget left no time for {self.untried} more. Raise it to try them.")
+        return "\n".join(lines)
+
+
+def described(branch: Branch) -> str:
+    """A branch by its kinds, and the settings that are not defaults."""
+    parts = [branch.frames, branch.scorer, None if branch.accumulator.kind == "logprob_sum" else branch.accumulator]
+    return " → ".join(_named(part) for part in parts if part)
+
+
+def _named(part: Part) -> str:
+    chosen: dict[str, Any] = part.model_dump(mode="json", include=part.model_fields_set - {"column", "columns"})
+    settings = ", ".join(f"{name}={value}" for name, value in chosen.items())
+    return f"{part.kind}({settings})" if settings else part.kind

@@ -1,0 +1,76 @@
+"""`auto=True`, and learned weights."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import framefold as ff
+
+pytestmark = pytest.mark.filterwarnings("ignore::framefold.FramefoldWarning")
+RECIPE = {
+    "input": {"key": "key", "label": "label"},
+    "frames": {"kind": "numeric", "columns": ["x", "y"]},
+    "window": {"kind": "row"},
+}
+
+
+def clouds(seed, count=600, apart=0.0, tilt=0.0):
+    """Two classes, whose means are `apart` and whose columns go together or against each other by `tilt`."""
+    random, labels = np.random.default_rng(seed), np.arange(count) % 2
+    x, noise = random.normal(size=(2, count))
+    y = tilt * (2 * labels - 1) * x + np.sqrt(1 - tilt**2) * noise
+    return pa.table({"key": np.arange(count) // 20, "label": labels, "x": x + apart * labels, "y": y})
+
+
+def test_it_finds_a_method_that_the_recipe_lacks_and_stores_it(tmp_path):
+    train, test = clouds(0, tilt=0.99), clouds(1, tilt=0.99)
+    assert ff.fit(RECIPE, train).evaluate(test).accuracy < 0.6
+    model = ff.fit(RECIPE, train, auto=True)
+    assert model.evaluate(test).accuracy > 0.9
+    (winner,) = [standing for standing in model.leaderboard if standing.chosen]
+    assert winner.accuracy == pytest.approx(model.evaluate(test).accuracy, abs=0.03)
+    assert (model.recipe.input, model.recipe.window) == (ff.Recipe(**RECIPE).input, ff.Recipe(**RECIPE).window)
+
+    (tmp_path / "won.toml").write_text(ff.load(model.to_bytes()).recipe.to_toml())
+    again = ff.fit(tmp_path / "won.toml", train)
+    assert again.replay(test).read_all()["scores"].equals(model.replay(test).read_all()["scores"])
+
+
+def test_it_prefers_the_cheaper_of_equals():
+    (branch,) = ff.fit(RECIPE, clouds(0, apart=40), auto=True).recipe.branches
+    assert branch.scorer.kind == "linear"
+
+
+def test_its_accuracy_is_on_groups_that_it_did_not_learn_from():
+    random, keys = np.random.default_rng(0), np.arange(1200) // 20
+    x, y = random.normal(size=(2, 60))[:, keys] + random.normal(scale=0.001, size=(2, 1200))
+    model = ff.fit(RECIPE, {"key": keys, "label": keys % 2, "x": x, "y": y}, auto=True)
+    assert max(standing.accuracy for standing in model.leaderboard) < 0.8
+
+
+def test_a_spent_budget_still_gives_a_model_and_says_what_was_left():
+    model = ff.fit(RECIPE, clouds(0, apart=4), auto=True, budget=0)
+    assert len(model.leaderboard) == 1
+    assert "no time for" in str(model.leaderboard)
+
+
+def test_it_searches_text_too():
+    random = np.random.default_rng(0)
+    stems = ["".join(random.choice(list("abcdefgh"), 8)) for _ in range(120)]
+    texts = [stem + ("ing" if place % 2 else "ung") for place, stem in enumerate(stems)]
+    model = ff.fit_sequences(texts[:100], [0, 1] * 50, auto=True)
+    assert model.predict(texts[100:]) == [0, 1] * 10
+
+
+def test_learned_weights_count_a_doubled_branch_once_and_a_fixed_one_as_given():
+    x, y = ({"frames": {"kind": "numeric", "columns": [name]}} for name in "xy")
+    log = clouds(0, 4000, apart=1.5)
+    branches = [x | {"weight": "learned"}, x | {"weight": "learned"}, y | {"weight": 0.25}]
+    model = ff.fit({"input": RECIPE["input"], "window": RECIPE["window"], "branches": branches}, log)
+    first, second, fixed = (branch.weight for branch in model.recipe.branches)
+    assert (first + second, fixed) == (pytest.approx(1, abs=0.15), 0.25)
+
+
+def test_too_little_data_is_refused():
+    with pytest.raises(ff.DataError, match="at least two classes"):
+        ff.fit(RECIPE, clouds(0)[:1], auto=True)
