@@ -37,6 +37,11 @@ class FittedBranch:
         self.example = self._finish(Ragged(example, np.arange(2)) if track.retains else example, np.ones(1, np.int64))
         """How one window is finished."""
         self._vector_size = None if self.example.vector is None else self.example.vector.shape[1]
+        twice = Ragged(example.repeat(2, axis=0), np.array([0, 2])) if track.retains else 2 * example
+        pair = self.example.scores, self._finish(twice, np.full(1, 2)).scores
+        once, doubled = (abs(scores[np.isfinite(scores)]).sum() for scores in pair)
+        self.summed = accumulator.scale == "log" and bool(doubled >= 1.5 * once)
+        """Whether scores grow with the window, as a sum does and a mean does not."""
 
     @classmethod
     def load(cls, settings: Branch, arrays: Arrays, forms: Forms, classes: tuple[Label, ...]) -> "FittedBranch":

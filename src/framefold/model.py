@@ -66,6 +66,11 @@ class Model:
     def recipe(self) -> Recipe:
         return self.pipeline.recipe
 
+    @property
+    def calibration(self) -> str:
+        """A note on how far its confidence can be trusted."""
+        return self.pipeline.calibration.note
+
     @cached_property
     def requires(self) -> tuple[Requirement, ...]:
         """The parts that it needs from plugins, each with its package and version."""
@@ -168,7 +173,9 @@ class Model:
         branches, precedence = relearn(self.pipeline, corpus, 1 - forget)
         forms = replace(self.pipeline.forms, types={**self.pipeline.forms.types, "label": corpus.forms.types["label"]})
         bare = bare_pipeline(self.recipe, replace(corpus, forms=forms), branches, precedence)
-        return Model(refinish(self.pipeline, corpus, bare), self.training.after(corpus), self.plugins)
+        share = len(corpus) / (len(corpus) + (1 - forget) * self.training.rows)
+        pipeline = refinish(self.pipeline, corpus, bare, 1 - forget, max(share, forget))
+        return Model(pipeline, self.training.after(corpus), self.plugins)
 
     def topics(self, branch: int | None = None) -> TopicSpace:
         """Its topic model, for top words, similar words and documents, and clusters. By default the first one."""
@@ -194,9 +201,9 @@ class Model:
 
     @cached_property
     def _whole(self) -> Pipeline:
-        """The same parts, over plain sequences."""
-        pipeline = self.pipeline
-        recipe = self.recipe.replace(input={"key": plain.KEY}, window={"kind": "sequence"})
+        """The same parts, over plain sequences. Those have one window each, and no columns for a rule to read."""
+        pipeline = self.pipeline.keeping(lambda rule: rule.stands_alone)
+        recipe = pipeline.recipe.replace(input={"key": plain.KEY}, window={"kind": "sequence"})
         forms = replace(pipeline.forms, types={**pipeline.forms.types, f"key/{plain.KEY}": pa.int64()})
         return Pipeline(recipe, forms, pipeline.classes, pipeline.branches, pipeline.arrays)
 

@@ -1,6 +1,7 @@
 """Decisions as users get them: an Arrow batch, or Python objects with the same values."""
 
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from operator import attrgetter
@@ -12,9 +13,8 @@ import pyarrow as pa
 
 from framefold.admit.times import EPOCH, EPOCH_UTC
 from framefold.admit.values import key_array
-from framefold.parts import Array, Decisions, Label
+from framefold.parts import WINDOW, Array, Decisions, Label
 from framefold.pipeline import Pipeline
-from framefold.windows.schedule import WINDOW
 from framefold.windows.settings import Window
 from framefold.windows.slots import Cells
 
@@ -131,6 +131,17 @@ class _Confidence(_Column):
         return [chance(i, label) if label >= 0 else None for i, label in enumerate(decisions.label.tolist())]
 
 
+class _Number(_Column):
+    """NaN is null."""
+
+    def arrow(self, decisions: Decisions) -> Any:
+        values = self.values(decisions)
+        return _wrapped(values, self.kind, ~np.isnan(values))
+
+    def python(self, decisions: Decisions, windows: Fields) -> Any:
+        return [None if math.isnan(value) else value for value in self.values(decisions).tolist()]
+
+
 class _Vector(_Column):
     def __init__(self, name: str, size: int) -> None:
         super().__init__(name, pa.list_(pa.float64(), size), attrgetter(name))
@@ -142,6 +153,15 @@ class _Vector(_Column):
 
 def _of_window(name: str) -> Callable[[Decisions], Array]:
     return lambda decisions: decisions.windows[name]
+
+
+def _added(name: str, choices: Sequence[Label] | None) -> _Column:
+    def values(decisions: Decisions) -> Array:
+        return decisions.added[name]
+
+    if choices is None:
+        return _Number(name, pa.float64(), values)
+    return _Choice(name, choices, pa.array(choices).type, values)
 
 
 class Output:
@@ -170,6 +190,7 @@ class Output:
         ]
         if pipeline.vector_size:
             columns.append(_Vector("vector", pipeline.vector_size))
+        columns += [_added(name, choices) for rule in pipeline.rules for name, choices in rule.columns.items()]
         for name in given.keep:
             columns.append(_Kept(name, types[f"keep/{name}"], lambda each, name=name: each.kept[name]))  # type: ignore[misc]
         self._columns, self._names = columns, [column.name for column in columns]

@@ -1,6 +1,6 @@
 """All that was fitted, and how finished windows become decisions. It holds no stream state, so threads share it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,12 @@ import numpy as np
 from framefold.admit.forms import Forms
 from framefold.branches import FittedBranch
 from framefold.calibration import Calibration
+from framefold.errors import RecipeError
 from framefold.kernels import Bytes, Doubles2, Ints, Longs, Out, kernel, preload
-from framefold.parts import Array, Arrays, Decisions, Label, nest, stored, unnest
-from framefold.recipe import Recipe
+from framefold.parts import WINDOW, Arrays, Context, Decisions, Label, Rule, nest, stored, unnest
+from framefold.recipe import DECISION_COLUMNS, Recipe
+from framefold.rules.costs import Costs
+from framefold.ruling import FittedRule, dtype_of
 from framefold.windows.engine import Due
 
 DECIDED, NO_EVIDENCE, IMPOSSIBLE = range(3)
@@ -25,16 +28,17 @@ class Pipeline:
         preload(_choose)
         self.recipe, self.forms, self.classes, self.branches, self.arrays = recipe, forms, classes, branches, arrays
         self.tracks = [branch.track for branch in branches]
-        self.reasons = (None, "no_evidence", "impossible")
         self.shares = all(branch.accumulator.scale == "share" for branch in branches)
         self.log_prior = next((branch.log_prior for branch in branches if branch.log_prior is not None), None)
         self.vector_size = sum(b.example.vector.shape[1] for b in branches if b.example.vector is not None)
         self.precedence = stored(arrays, "precedence", np.int64, len(classes))
         """Of classes that tie in every way, the one that came first in training wins."""
-        self.calibration = Calibration(unnest("calibration", arrays), self.shares)
-        self.rules = [
-            (rule, rule.prepare(unnest(f"rule{i}", arrays), classes)) for i, rule in enumerate(recipe.decision.rules)
-        ]
+        prior = np.zeros(len(classes)) if self.log_prior is None else np.nan_to_num(self.log_prior, neginf=0.0)
+        summed, tokens = any(b.summed for b in branches), all(b.settings.frames.makes == "tokens" for b in branches)
+        self.reasons = reasons_with(recipe.decision.rules)
+        self.context = Context(classes, self.reasons, prior, summed, tokens)
+        self.calibration = Calibration(unnest("calibration", arrays), self.shares, summed)
+        self.rules = _fitted_rules(recipe, classes, arrays)
 
     @classmethod
     def load(cls, recipe: Recipe, forms: Forms, classes: tuple[Label, ...], arrays: Arrays) -> "Pipeline":
@@ -70,15 +74,53 @@ class Pipeline:
             scores = scores + self.log_prior
         label, reason = np.empty(len(frames), np.int32), np.empty(len(frames), np.uint8)
         _choose(scores, tiebreak, self.precedence, frames, label, reason)
-        probabilities = self.calibration.probabilities(scores, frames, label)
+        probabilities = self.calibration.probabilities(scores, frames)
         vector = np.hstack(vectors) if vectors else None
         windows = due.tape.windows.copy()
-        return Decisions(windows, frames, offered, scores, probabilities, label, reason, vector, due.kept)
+        return Decisions(
+            self.context, windows, frames, offered, scores, probabilities, label, reason, vector, kept=due.kept
+        )
 
-    def apply_rules(self, decisions: Decisions, states: Sequence[Array]) -> Decisions:
-        for (rule, fitted), state in zip(self.rules, states, strict=True):
-            decisions = rule.apply(fitted, decisions, state)
-        return decisions
+    def no_decisions(self, rules: Sequence[FittedRule] = ()) -> Decisions:
+        """An empty block, with the columns that some rules add."""
+        counts, scores = np.empty(0, np.int64), np.empty((0, len(self.classes)))
+        arrays = np.empty(0, WINDOW), counts, counts, scores, scores, np.empty(0, np.int32), np.empty(0, np.uint8)
+        vector = np.empty((0, self.vector_size)) if self.vector_size else None
+        added = {name: np.empty(0, dtype_of(choices)) for rule in rules for name, choices in rule.columns.items()}
+        return Decisions(self.context, *arrays, vector, counts, counts, added=added)
+
+    def keeping(self, wanted: Callable[[FittedRule], bool]) -> "Pipeline":
+        """With just some of the recipe's rules."""
+        rules = [rule for rule in self.rules if not isinstance(rule.part, Costs)]
+        if all(map(wanted, rules)):
+            return self
+        rules = list(filter(wanted, rules))
+        arrays = {name: array for name, array in self.arrays.items() if not name.startswith("rule")}
+        for i, rule in enumerate(rules):
+            arrays |= nest(f"rule{i}", rule.arrays)
+        recipe = self.recipe.with_rules(rule.part for rule in rules)
+        return Pipeline(recipe, self.forms, self.classes, self.branches, arrays)
+
+
+def reasons_with(rules: Sequence[Rule]) -> tuple[str | None, ...]:
+    return tuple(dict.fromkeys([None, "no_evidence", "impossible", *(name for rule in rules for name in rule.reasons)]))
+
+
+def _fitted_rules(recipe: Recipe, classes: tuple[Label, ...], arrays: Arrays) -> list[FittedRule]:
+    """The costs come after every rule that judges a window's class."""
+    rules = [FittedRule(rule, unnest(f"rule{i}", arrays), classes) for i, rule in enumerate(recipe.decision.rules)]
+    if recipe.decision.costs:
+        place = max([i + 1 for i, rule in enumerate(rules) if rule.part.judged and not rule.part.looks_ahead] or [0])
+        rules.insert(place, FittedRule(Costs(table=recipe.decision.costs), {}, classes))
+    taken = [*DECISION_COLUMNS, *recipe.input.keep]
+    for rule in rules:
+        if clashes := [name for name in rule.columns if name in taken]:
+            raise RecipeError(
+                f'decision: "{rule.part.kind}" adds the column "{clashes[0]}", which decisions have already. '
+                "Rename the kept column, or remove a rule."
+            )
+        taken += rule.columns
+    return rules
 
 
 @kernel

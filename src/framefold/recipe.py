@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import tomli_w
-from pydantic import BeforeValidator, PositiveFloat, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, ValidationError, model_validator
 
 from framefold.catalog import installed
 from framefold.columns import Need
@@ -16,6 +16,7 @@ from framefold.complaints import complaint
 from framefold.errors import RecipeError, suggest
 from framefold.logs.settings import Log
 from framefold.parts import Accumulator, ByKind, Frames, Rule, Scorer, Settings
+from framefold.rules.costs import CostTable
 from framefold.windows.settings import Limits, Row, Sequence, Window
 
 Names = Annotated[
@@ -66,9 +67,20 @@ class DecisionSettings(Settings):
     """How scores become decisions."""
 
     calibrate: bool = True
-    """Fit confidence to held-out data."""
+    """Fit confidence to held-out data. Without it, probabilities are the raw posterior."""
+    folds: Annotated[int, Field(ge=2, le=100)] = 3
+    """How many parts the training data is cut into, to be held out in turn for calibration and rules."""
     rules: tuple[Annotated[Rule, ByKind()], ...] = ()
     """Rules, applied in order."""
+    costs: CostTable | None = None
+    """For each action, its cost under each true class ("*" for the rest), or one cost for all. An action that names
+    a class costs 0 under that class, unless it is given. The action with the least expected loss is chosen."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if early := [rule.kind for rule in self.rules[:-1] if rule.looks_ahead]:
+            raise ValueError(f'the rule "{early[0]}" must be the last. Move it there')
+        return self
 
 
 class Branch(Settings):
@@ -182,6 +194,8 @@ class Recipe(Settings):
             raise ValueError(f'"{self.input.label}" is both the label and a feature. Remove it from the frames')
         if self.input.burst and (set(read.values()) != {"numbers"} or set(self.burst_columns) - set(read)):
             raise ValueError("input.burst must name columns that the frames read, and those must all be numbers")
+        for rule in self.decision.rules:
+            rule.check(self.window.model_dump(exclude_none=True))
         return self
 
     @property
@@ -197,12 +211,19 @@ class Recipe(Settings):
     @property
     def kept_columns(self) -> tuple[str, ...]:
         """The columns whose value in a window's last row is needed."""
-        return self.input.keep
+        return tuple(dict.fromkeys([*self.input.keep, *(name for rule in self.decision.rules for name in rule.inputs)]))
+
+    def with_rules(self, rules: Iterable[Rule], **settings: Any) -> "Recipe":
+        """With some of its rules, and maybe other settings of `[decision]`."""
+        decision = self.decision.model_copy(update={"rules": tuple(rules), **settings})
+        return self.model_copy(update={"decision": decision})
 
     def needs(self, labelled: bool = False) -> dict[str, Need]:
         """The columns that a log must have: to stream, or if `labelled` to fit and evaluate."""
         given = self.input
-        needs = {name: Need("any", "input.keep") for name in self.kept_columns}
+        needs = {
+            name: Need("any", "input.keep" if name in given.keep else "decision.rules") for name in self.kept_columns
+        }
         if labelled:
             needs |= {name: Need("text", "input.group") for name in given.group}
             needs |= {given.label: Need("label", "input.label")} if given.label else {}

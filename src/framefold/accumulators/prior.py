@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import NonNegativeFloat
 
 from framefold.errors import RecipeError, suggest
-from framefold.parts import Array, Arrays, Summing, Task, TrainingWindows, stored
+from framefold.parts import Array, Arrays, Summing, Task, TrainingWindows, label_name, stored
 
 
 class WithPrior(Summing):
@@ -30,8 +30,8 @@ class WithPrior(Summing):
         return log_prior
 
     def _weights(self, task: Task) -> Array:
-        table = {_name(label): weight for label, weight in dict(self.prior).items()}  # type: ignore[arg-type]
-        names = list(map(_name, task.classes))
+        table = {label_name(label): weight for label, weight in dict(self.prior).items()}  # type: ignore[arg-type]
+        names = list(map(label_name, task.classes))
         if strangers := [name for name in table if name not in names]:
             raise RecipeError(f'accumulator.prior: there is no class "{strangers[0]}".{suggest(strangers[0], names)}')
         if absent := [name for name in names if name not in table]:
@@ -39,8 +39,3 @@ class WithPrior(Summing):
         if not any(table.values()):
             raise RecipeError("accumulator.prior: every weight is 0. Raise at least one.")
         return np.array([table[name] for name in names], np.float64)
-
-
-def _name(label: object) -> str:
-    """A class as the key of a TOML or JSON table."""
-    return str(label).lower() if isinstance(label, bool) else str(label)

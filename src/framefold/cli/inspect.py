@@ -13,6 +13,7 @@ def inspect(model: ModelFile, json: Json = False) -> None:
     columns = {name: need.holds for name, need in recipe.needs().items()}
     if json:
         facts = {"fingerprint": loaded.fingerprint, "classes": loaded.classes, "columns": columns}
+        facts["calibration"] = loaded.calibration
         print_json(facts | {"training": training.model_dump(mode="json"), "recipe": recipe.tables()})
         return
     sampled = f", sampled from {training.rows_read:,}" if training.rows < training.rows_read else ""
@@ -23,7 +24,8 @@ def inspect(model: ModelFile, json: Json = False) -> None:
         "Reads": ", ".join(f"{name} ({holds})" for name, holds in columns.items()),
         "Fitted": f"on {counted(training.rows, 'row')}{sampled}, {training.labelled_rows:,} of them labelled, "
         f"in {counted(training.groups, 'group')}{updated}",
+        "Confidence": f"calibration {loaded.calibration}",
     }
     for name, line in lines.items():
-        print(f"# {name:8} {inert(line)}")
+        print(f"# {name:10} {inert(line)}")
     print(f"\n{recipe.to_toml()}", end="")

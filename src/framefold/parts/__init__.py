@@ -12,30 +12,35 @@ from framefold.parts.base import (
     Ragged,
     Settings,
     Task,
+    label_name,
     nest,
     stored,
     unnest,
 )
+from framefold.parts.decisions import WINDOW, Context, Decisions
 from framefold.parts.frames import Frames, Rows
 from framefold.parts.plugin import hookimpl
 from framefold.parts.projection import Projection
 from framefold.parts.reader import LogFile, Reader
 from framefold.parts.registry import ByKind
-from framefold.parts.rule import Decisions, Rule
+from framefold.parts.rule import HeldOut, Rule
 from framefold.parts.scorer import Examples, Scorer
 
 __all__ = [
     "DENSE_CODES",
+    "WINDOW",
     "Accumulator",
     "Array",
     "Arrays",
     "ByKind",
+    "Context",
     "Decisions",
     "Examples",
     "Finished",
     "FrameKind",
     "Frames",
     "Growth",
+    "HeldOut",
     "Label",
     "Layout",
     "LogFile",
@@ -52,6 +57,7 @@ __all__ = [
     "Task",
     "TrainingWindows",
     "hookimpl",
+    "label_name",
     "nest",
     "stored",
     "unnest",

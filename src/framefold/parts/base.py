@@ -122,6 +122,11 @@ class Ragged:
         return self.values[self.offsets[index] : self.offsets[index + 1]]
 
 
+def label_name(label: object) -> str:
+    """A class as the key of a TOML or JSON table."""
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
 def stored(arrays: Mapping[str, Array], name: str, dtype: DTypeLike, *shape: int | None) -> Array:
     """A fitted array, checked as it may come from a file: of this type and shape (None is any length), and no NaN."""
     array = arrays.get(name)

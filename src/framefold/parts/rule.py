@@ -1,78 +1,80 @@
 """The contract of rules, which see each key's decisions in order and may change them."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
-import pyarrow as pa
-
-from framefold.parts.base import Array, Arrays, Label, Part
+from framefold.parts.base import Array, Arrays, Growth, Label, Part
+from framefold.parts.decisions import Decisions
 
 
-@dataclass(slots=True)
-class Decisions:
-    """A block of decisions of many keys, as arrays. Those of one key are in order."""
+class HeldOut(NamedTuple):
+    """What a rule learns from: decisions on rows that the scorers had not learnt from, unless there are too few."""
 
-    windows: Array
-    """Records with the fields slot (the key's row of state), fresh (the first decision of its run),
-    complete, start_row, end_row, start_frame, end_frame, start_time and end_time (nanoseconds)."""
-    frames: Array
-    """int64: how many frames gave evidence."""
-    offered: Array
-    """int64: how many frames there were, counting unknown tokens and missing frames."""
-    scores: Array
-    """float64 (decisions, classes): raw, with the prior."""
-    probabilities: Array
-    label: Array
-    """int32: an index among the classes, or -1 if undecided."""
-    reason: Array
-    """uint8: 0 if decided, and otherwise an index among the model's reasons."""
-    vector: Array | None = None
-    kept: dict[str, Any] = field(default_factory=dict)
-    """An Arrow array for each kept column: its value in each window's last row."""
-
-    def __len__(self) -> int:
-        return len(self.label)
-
-    @property
-    def confidence(self) -> Array:
-        """The probability of each label; meaningless where undecided."""
-        confidence: Array = self.probabilities[np.arange(len(self.label)), self.label]
-        return confidence
-
-    def take(self, where: Array) -> "Decisions":
-        """The decisions at some indices."""
-        arrays = {name: None if (array := getattr(self, name)) is None else array[where] for name in _ARRAYS}
-        return Decisions(**arrays, kept={name: column.take(where) for name, column in self.kept.items()})  # type: ignore[arg-type]
-
-    @staticmethod
-    def join(blocks: Sequence["Decisions"]) -> "Decisions":
-        """At least one block of decisions, one after another."""
-        if len(blocks) == 1:
-            return blocks[0]
-        present = [name for name in _ARRAYS if getattr(blocks[0], name) is not None]
-        kept = {name: pa.concat_arrays([block.kept[name] for block in blocks]) for name in blocks[0].kept}
-        return Decisions(**{name: np.concatenate([getattr(b, name) for b in blocks]) for name in present}, kept=kept)
-
-
-_ARRAYS = [each.name for each in fields(Decisions) if each.name != "kept"]
+    decisions: Decisions
+    """Run after run, calibrated, as the rules before this one leave them. There may be none."""
+    truth: Array
+    """int32: each window's commonest label, or -1 where most of its rows have none."""
+    taught: Array
+    """For each class, whether this fit or update has rows of it."""
 
 
 class Rule(Part):
-    """Write `apply`."""
+    """Write `apply`; `state_size` to remember earlier decisions; and `fit` to learn.
+
+    A decision's fate may depend on the earlier ones of its run, through the state, and on no other in its block.
+    """
 
     role: ClassVar[str] = "rule"
+    reasons: ClassVar[tuple[str, ...]] = ()
+    """The reasons for which it may `withhold` a label."""
+    judged: ClassVar[bool] = True
+    """Whether `evaluate` applies it. Not so if it gives something other than its view of each window's class."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns of the log that it reads from `decisions.kept`."""
+        return ()
+
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether the engine holds each decision back until it can give `decisions.following`. Only the last may."""
+        return False
+
+    @property
+    def cohort(self) -> int:
+        """How many training windows the model keeps, to be decided again and added to what `update` is given."""
+        return 0
+
+    def check(self, window: Mapping[str, Any]) -> None:
+        """Raise ValueError if it cannot work with this `[window]` table."""
+
+    def fit(self, held: HeldOut) -> Arrays:
+        """Learn, repeatably."""
+        return {}
+
+    def update(self, arrays: Arrays, held: HeldOut, growth: Growth) -> Arrays:
+        """Follow an update of the model, which may have new classes. By default nothing changes."""
+        return arrays
 
     def prepare(self, arrays: Arrays, classes: tuple[Label, ...]) -> Any:
         """Check the arrays and load any kernels. The result is the `fitted` of the other methods."""
         return arrays
 
     def state_size(self, fitted: Any) -> int:
-        """How many float64 the engine keeps for each key."""
+        """How many float64 the engine keeps for each key. They are zeros when a run starts."""
         return 0
+
+    def columns(self, fitted: Any) -> Mapping[str, tuple[Label, ...] | None]:
+        """The columns that it puts in `decisions.added`.
+
+        One with choices holds int32 indices among them, with -1 for null; one with None float64, with NaN for null.
+        """
+        return {}
 
     @abstractmethod
     def apply(self, fitted: Any, decisions: Decisions, state: Array) -> Decisions:
-        """The decisions to pass on. A key's state is `state[decisions.windows["slot"][i]]`."""
+        """The decisions to pass on: these, changed in place, or a `take` of them, in order.
+
+        The state of the i-th is `state[decisions.run[i]]`. Several may be of one run.
+        """

@@ -38,6 +38,7 @@ def collect(
     labelled: bool = True,
 ) -> Corpus:
     """All of `data`, or a seeded sample of its stretches if it is over `limits.training_bytes`."""
+    recipe = recipe.with_rules(rule for rule in recipe.decision.rules if rule.judged)  # the others' columns can wait
     needs = recipe.needs(labelled)
     label = recipe.input.label if labelled and intervals is None else None
     needs = {name: need for name, need in needs.items() if label or need.holds != "label"}

@@ -1,8 +1,9 @@
 """Grouped, stratified folds of a corpus, and models that were fitted without each."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -50,6 +51,10 @@ class Folds:
     def held(self, fold: int) -> Corpus:
         return self.corpus.select(self.of_rows == fold)
 
+    def trial(self, fold: int, learner: Callable[[Corpus], Pipeline]) -> "Trial":
+        training = self.training(fold)
+        return Trial(learner(training), self.held(fold), taught_by(training))
+
 
 class Trial(NamedTuple):
     """Branches, and rows that they have not learnt from."""
@@ -60,14 +65,17 @@ class Trial(NamedTuple):
     """For each class, whether the branches had any rows of it."""
 
 
+def taught_by(corpus: Corpus) -> Array:
+    """For each class, whether there are rows of it."""
+    return np.bincount(corpus.labels + 1, minlength=len(corpus.classes) + 1)[1:] > 0
+
+
 def trials(recipe: Recipe, folds: Folds, chosen: Iterable[int] | None = None) -> list[Trial]:
     """The recipe's branches, fitted without each fold in turn. Folds that leave too little to learn are left out."""
 
     def attempt(fold: int) -> Trial | None:
-        training = folds.training(fold)
         with suppress(DataError):
-            taught = np.bincount(training.labels + 1, minlength=len(training.classes) + 1)[1:] > 0
-            return Trial(learn(recipe, training), folds.held(fold), taught)
+            return folds.trial(fold, partial(learn, recipe))
         return None
 
     return [trial for trial in in_parallel(attempt, range(folds.count) if chosen is None else chosen) if trial]

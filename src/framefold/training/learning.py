@@ -30,7 +30,7 @@ def learn(recipe: Recipe, corpus: Corpus) -> Pipeline:
 
 
 def bare_pipeline(recipe: Recipe, corpus: Corpus, branches: list[FittedBranch], precedence: Array) -> Pipeline:
-    bare = recipe.model_copy(update={"decision": recipe.decision.model_copy(update={"rules": ()})})
+    bare = recipe.with_rules((), costs=None)
     return Pipeline(bare, corpus.forms, corpus.classes, branches, {"precedence": precedence})
 
 

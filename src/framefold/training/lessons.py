@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from framefold.errors import DataError
-from framefold.parts import Accumulator, Array, Examples, Frames, Ragged, Rows, Scorer, Task
+from framefold.parts import WINDOW, Accumulator, Array, Examples, Frames, Ragged, Rows, Scorer, Task
 from framefold.tracks import Counter, Framer, Lifter, Reader
 from framefold.training.corpus import Corpus
 from framefold.training.passes import frames_of, windows_of
 from framefold.training.spans import Spans
-from framefold.windows.schedule import WINDOW, Grid
+from framefold.windows.schedule import Grid
 from framefold.windows.settings import Window
 from framefold.windows.slots import offsets_of
 from framefold.windows.totals import Sums

@@ -30,14 +30,24 @@ def frames_of(corpus: Corpus, framer: Framer) -> Iterator[tuple[Array, Array]]:
         first += piece.rows.count
 
 
-def windows_of(corpus: Corpus, window: Window, tracks: Sequence[Track]) -> Iterator[Due]:
-    engine = Engine(_one_slot(), window, tracks)
+def windows_of(corpus: Corpus, window: Window, tracks: Sequence[Track], kept: Sequence[str] = ()) -> Iterator[Due]:
+    engine = Engine(_one_slot(), window, tracks, kept)
     for piece in corpus.pieces(engine.piece_rows):
         yield from (due for due in engine.fold(piece) if len(due.tape.windows))
 
 
+def side_by_side(corpus: Corpus, windows: Sequence[Window], tracks: Sequence[Track]) -> Iterator[tuple[int, Due]]:
+    """Several kinds of window, all in one unit, for the cost of scoring once. Each comes with its kind's index."""
+    engines = [Engine(_one_slot(), window, tracks) for window in windows]
+    for piece in corpus.pieces(engines[0].piece_rows):
+        weighed = engines[0].weigh(engines[0].feed(piece))
+        for i, engine in enumerate(engines):
+            yield from ((i, due) for due in engine.fold(piece, weighed) if len(due.tape.windows))
+
+
 def decision_blocks(corpus: Corpus, pipeline: Pipeline, window: Window) -> Iterator[Decisions]:
-    folder = Folder(_one_slot(), pipeline, window)
+    """Rules that are not `judged` are left out."""
+    folder = Folder(_one_slot(), pipeline.keeping(lambda rule: rule.part.judged), window)
     for piece in corpus.pieces(folder.engine.piece_rows):
         yield from folder.fold(piece)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from framefold.kernels import Bytes, Ints, Longs, Longs3, Of, Out, inline, kernel, preload
 from framefold.kernels.memory import prefetch
-from framefold.parts import Array
+from framefold.parts import WINDOW, Array
 from framefold.windows.pieces import CUT, ENDS, PEEK, ROW, SILENT, Piece
 from framefold.windows.settings import Row, Sliding, Window, length
 from framefold.windows.slots import AHEAD, Slots, record
@@ -22,8 +22,6 @@ TURN, EMIT, CLEAR, END = range(4)
 
 EVENT = np.dtype([("at", np.int64), ("slot", np.int32), ("ring", np.int32), ("what", np.int64)])
 """It happens before the unit `at`. `ring` is the pane's place in the ring of totals, or -1 if it needs none."""
-WINDOW = record("slot fresh complete start_row end_row start_frame end_frame start_time end_time last")
-"""`last` is the number of the window's last row among all the rows that the schedule has seen."""
 CURSOR = record(
     "rows units opened due last last_time pane last_pane "  # what every row touches: `opened` is units before the pane
     "window covered origin base dirty decided"  # `base` is the first pane since the totals were last cleared

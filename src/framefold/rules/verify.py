@@ -1,0 +1,88 @@
+"""Checking a claimed identity."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field
+
+from framefold.errors import DataError, FramefoldWarning
+from framefold.parts import Array, Arrays, Decisions, Growth, HeldOut, Label, Rule, stored
+from framefold.rules.tails import upper_bound
+
+_LOWEST = -1e300
+
+
+class Fitted(NamedTuple):
+    thresholds: Array
+    names: Any
+    """The classes as Arrow text, so that the claim 7 matches the class "7"."""
+
+
+class Verify(Rule):
+    """Accepts the class that a column claims, if the window's mean score for it is above that class's threshold."""
+
+    kind = "verify"
+    reasons = ("rejected", "no_claim", "unknown_claim")
+    judged = False
+
+    column: str = "claim"
+    """The column with the claimed class, read from a window's last row. Fitting does not need it."""
+    false_accepts: float = Field(default=0.01, gt=0, lt=1)
+    """The share of other classes' windows that may pass for a class."""
+    impostors: int = Field(default=600, ge=0, le=100_000)
+    """How many training windows of numbers the model keeps, to set the thresholds of classes that `update` enrols."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    @property
+    def cohort(self) -> int:
+        return self.impostors
+
+    def fit(self, held: HeldOut) -> Arrays:
+        return self._set(np.empty(len(held.taught)), np.full(len(held.taught), True), held)
+
+    def update(self, arrays: Arrays, held: HeldOut, growth: Growth) -> Arrays:
+        thresholds = np.full(growth.classes, np.inf)
+        thresholds[growth.places] = arrays["thresholds"]
+        return self._set(thresholds, held.taught | (growth.retain < 1) | (thresholds == np.inf), held)
+
+    def prepare(self, arrays: Arrays, classes: tuple[Label, ...]) -> Fitted:
+        return Fitted(stored(arrays, "thresholds", np.float64, len(classes)), pa.array(classes).cast(pa.string()))
+
+    def columns(self, fitted: Fitted) -> Mapping[str, tuple[Label, ...] | None]:
+        return {"accepted": (False, True)}
+
+    def apply(self, fitted: Fitted, decisions: Decisions, state: Array) -> Decisions:
+        claims = decisions.kept[self.column]
+        try:
+            claimed = pc.index_in(claims.cast(pa.string()), fitted.names).fill_null(-1).to_numpy()
+        except pa.ArrowException:
+            raise DataError(f'column "{self.column}": expected a class, found {claims.type}. Convert it.') from None
+        scores = decisions.mean_scores()[np.arange(len(claimed)), claimed]
+        if claims.null_count:
+            decisions.withhold(claims.is_null().to_numpy(zero_copy_only=False), "no_claim")
+        decisions.withhold(claimed < 0, "unknown_claim").withhold(scores <= fitted.thresholds[claimed], "rejected")
+        accepted = decisions.label >= 0
+        decisions.label[accepted], decisions.added["accepted"] = claimed[accepted], accepted.astype(np.int32)
+        return decisions
+
+    def _set(self, thresholds: Array, changed: Array, held: HeldOut) -> Arrays:
+        scores, usable = held.decisions.mean_scores(), (held.truth >= 0) & (held.decisions.frames > 0)
+        for c in np.flatnonzero(changed):
+            # A class scores -inf throughout a fold that held all its rows, which says nothing of its impostors.
+            impostors = scores[usable & (held.truth != c) & (scores[:, c] > _LOWEST), c]
+            thresholds[c] = upper_bound(impostors, self.false_accepts)
+        if barred := np.flatnonzero(thresholds == np.inf).tolist():
+            warnings.warn(
+                f'verify: every claim to be "{held.decisions.context.classes[barred[0]]}" will be rejected, as there '
+                "are no windows of other classes to set its threshold by. Add some to the data.",
+                FramefoldWarning,
+                stacklevel=2,
+            )
+        return {"thresholds": thresholds}
