@@ -123,6 +123,12 @@ def test_sort_spans_files_and_places_rejected_rows(run, model, log):
     assert rejected == {("b.csv", 15_001, "no_key"), ("b.csv", 15_002, "bad_value")}
 
 
+def test_sort_does_not_merge_keys_of_different_types(run, log):
+    pq.write_table(log[:1].set_column(0, "stream", pa.array([7])), "a.parquet")
+    Path("b.csv").write_bytes(as_csv(log[:1].set_column(0, "stream", pa.array(["007"]))))
+    assert "one type" in run("replay model.ffm a.parquet b.csv --sort", code=1).err
+
+
 def test_rejected_rows_are_collected_in_order(run, model, log):
     late, short, unreadable = b"device-13,2026-03-04 09:00:00,,1,2,3\n", b"device-13\n", b"a,2026-03-04,,x,2,3\n"
     Path("log.csv").write_bytes(as_csv(log[:1000]) + late + unreadable + short + as_csv(log[1000:], header=False))

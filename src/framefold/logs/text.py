@@ -73,8 +73,11 @@ def _recoded(decoder: codecs.IncrementalDecoder, piece: bytes) -> bytes:
     try:
         return decoder.decode(piece, final=not piece).encode()
     except UnicodeDecodeError as error:
+        if b"\0" in error.object:
+            remedy = "Give Arrow, Parquet, CSV or JSON Lines (save a spreadsheet as CSV), or install a reader for it."
+            raise DataError(f"not a log in a known format. {remedy}") from None
         near = error.object[max(error.start - 20, 0) : error.end + 10]
-        raise DataError(f"not text in {error.encoding}, near {near!r}. Set log.encoding, or log.format.") from None
+        raise DataError(f"not text in {error.encoding}, near {near!r}. Set log.encoding.") from None
 
 
 def _encoding_of(piece: bytes) -> str:

@@ -1,14 +1,15 @@
 """Logs that are out of time order: how far, and sorting them. DuckDB does both, on disk where memory is short."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from framefold.admit.times import instants
+from framefold.columns import Need
 from framefold.errors import DataError, FileError, RecipeError
 from framefold.logs.chunks import MOST_BYTES, MOST_ROWS
 from framefold.logs.tables import plain
@@ -28,12 +29,17 @@ def in_order(feed: Feed, given: Input, skipped: int | None) -> Iterator[Step]:
             if step.errors and skipped is None:
                 yield step._replace(batch=None, place=None)
             if step.batch is not None and step.batch.num_rows:
-                batch = _storable(step.batch, given)
+                batch = _storable(step.batch, feed.reading.needs or {})
                 schema = schema or batch.schema
                 step_rows = max(1, min(step_rows, MOST_BYTES * batch.num_rows // max(batch.nbytes, 1)))
                 _store(
                     database,
-                    [times_of(step.batch, given), step.files.astype(np.int32), step.rows, *_as_stored(batch, schema)],
+                    [
+                        times_of(step.batch, given),
+                        step.files.astype(np.int32),
+                        step.rows,
+                        *map(_as_stored, batch.columns, schema),
+                    ],
                 )
         if schema is None:
             return
@@ -91,25 +97,26 @@ def times_of(batch: pa.RecordBatch, given: Input) -> pa.Array:
     return pa.array(times, mask=np.logical_or.reduce([fault.rows for fault in faults]) if faults else None)
 
 
-def _storable(batch: pa.RecordBatch, given: Input) -> pa.RecordBatch:
-    """In types that the next file's are likely to fit."""
+def _storable(batch: pa.RecordBatch, needs: Mapping[str, Need]) -> pa.RecordBatch:
+    """With readings in float64, as the stream takes them, so that those of any other file fit."""
     batch = plain(batch)
-    fixed = {*given.key, *given.keep, given.serial, given.time}
-    return batch.cast(
-        pa.schema([field if field.name in fixed else field.with_type(_wide(field.type)) for field in batch.schema])
-    )
+    fields = [
+        field.with_type(_wide(field.type)) if needs[field.name].holds == "numbers" else field for field in batch.schema
+    ]
+    return batch.cast(pa.schema(fields), safe=False)
 
 
 def _wide(kind: pa.DataType) -> pa.DataType:
     if hasattr(kind, "value_type"):
-        return pa.large_list(pa.float64() if pa.types.is_floating(kind.value_type) else kind.value_type)
-    return pa.float64() if pa.types.is_floating(kind) else kind
+        return pa.large_list(_wide(kind.value_type))
+    return pa.float64() if pa.types.is_floating(kind) or pa.types.is_integer(kind) else kind
 
 
-def _as_stored(batch: pa.RecordBatch, schema: pa.Schema) -> list[pa.Array]:
-    """Times go as counts, as DuckDB would round those that have a zone to microseconds."""
-    try:
-        columns = batch.cast(schema).columns
-    except (pa.ArrowException, ValueError) as error:
-        raise DataError(f"the logs cannot be sorted together, as their types differ: {error}. Convert them.") from None
-    return [column.cast(pa.int64()) if pa.types.is_timestamp(column.type) else column for column in columns]
+def _as_stored(column: pa.Array, field: pa.Field) -> pa.Array:
+    """In the first file's type. Times go as counts, as DuckDB would round those with a zone to microseconds."""
+    with suppress(pa.ArrowException):
+        stored = column.cast(field.type)
+        if column.type == field.type or stored.cast(column.type).equals(column):  # 007 must not become 7
+            return stored.cast(pa.int64()) if pa.types.is_timestamp(stored.type) else stored
+    kinds = f"is {field.type} in some rows and {column.type} in others"
+    raise DataError(f'column "{field.name}" {kinds}, so they cannot be sorted together. Give it one type.')
