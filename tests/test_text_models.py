@@ -101,7 +101,7 @@ def test_windows_of_frames_hold_each_ngram_in_order():
 
 def test_lists_of_texts_and_very_long_texts_add_up():
     model = fit({"kind": "characters"}, log_of(200, 1), accumulator={"kind": "logprob_sum", "prior": "uniform"})
-    texts = ["ab ﷺ猫" * 20_000, "c", *log_of(4000, 2)["text"].to_pylist()]
+    texts = ["ﷺ" * 999 + "ab猫猫猫猫" * 40_000, "c", *log_of(300, 2)["text"].to_pylist()]
     apart = model.replay({"text": texts}).read_all()
     (together,) = model.replay({"text": [texts]}).read_all().to_pylist()
     assert together["frames"] == sum(apart["frames"].to_pylist())

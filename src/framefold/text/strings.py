@@ -10,8 +10,8 @@ from framefold.parts import Array
 
 SLACK = 16
 """Spare bytes at the end of a buffer, as kernels read and write up to this many at a time."""
-PIECE_BYTES = 1 << 18
-"""How much text is worked on at once, so that what is made of it stays in the cache."""
+PIECE_BYTES = 1 << 19
+"""How much text is worked on at once, so that what is made of it stays small."""
 
 
 class Strings(NamedTuple):

@@ -19,7 +19,7 @@ from framefold.windows.slots import Slots, offsets_of
 from framefold.windows.waiting import Waiting
 
 NO_ENDS = np.empty(0, np.uint8)
-PIECE_BYTES = 2**17
+PIECE_BYTES = 2**18
 """How much text, or how many bytes of bursts, a piece holds."""
 REMEMBERED = 100_000
 """How many keys closed by their `end` flag are remembered, at least, so that a repeat of their rows is known."""
