@@ -1,6 +1,7 @@
 """Gaussian mixtures: streaming decisions, EM, and the share of the core's arithmetic that scoring uses."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -86,17 +87,20 @@ def streaming(dims, classes, components, scikit_learn_too):
 
 
 def em(dims, components, covariance):
-    """A whole fit of a fixed number of rounds. The peer gets its cheapest start, and framefold its usual one."""
-    labels, rounds = np.zeros(40_000, int), 20
+    """What more rounds add to a fit of one round, so that neither side's way of starting counts."""
+    labels, rounds = np.zeros(40_000, int), 12
     frames = simulate(labels, dims, components, seed=1)
-    scorer = Gmm(components=components, covariance=covariance, iterations=rounds, tolerance=0)
-    kind = {"diagonal": "diag", "full": "full"}[covariance]
-    peer = GaussianMixture(components, covariance_type=kind, max_iter=rounds, tol=0, init_params="random_from_data")
-    examples, work = examples_of(frames, labels), len(frames) * rounds / 1e6
+    examples, kind = examples_of(frames, labels), {"diagonal": "diag", "full": "full"}[covariance]
+    fits = []
+    for count in (1, 1 + rounds):
+        scorer = Gmm(components=components, covariance=covariance, iterations=count, tolerance=0)
+        peer = GaussianMixture(components, covariance_type=kind, max_iter=count, tol=0, random_state=0)
+        fits += [partial(scorer.fit, examples), partial(peer.set_params(init_params="random_from_data").fit, frames)]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        mine, theirs = race(lambda: scorer.fit(examples), lambda: peer.set_params(random_state=0).fit(frames), rounds=1)
-    title = f"EM, {covariance}: {dims} dims, {components} components"
-    return Result(title, work / mine, "GaussianMixture", work / theirs, "M frame-iterations/s", 5)
+        short, long = np.reshape(race(*fits, rounds=2), (2, 2))
+    mine, theirs = (len(frames) * rounds / (long - short) / 1e6).tolist()
+    work = f"EM, {covariance}: {dims} dims, {components} components"
+    return Result(work, mine, "GaussianMixture", theirs, "M frame-iterations/s", 5)
 
 
 @kernel

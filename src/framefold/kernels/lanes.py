@@ -125,17 +125,33 @@ def widen(_: Any, lanes: Any) -> Any:
     return Lanes(lanes.dtype, 4)(lanes), lambda context, builder, signature, values: _pick(builder, values[0], places)
 
 
+def _registers(builder: Any, wide: Any) -> list[Any]:
+    step = wide.type.count // 4
+    return [_pick(builder, wide, list(range(at, at + step))) for at in range(0, 4 * step, step)]
+
+
 @_intrinsic
-def fold(_: Any, wide: Any) -> Any:
-    """The sum of the four registers of wide lanes."""
+def fold(_: Any, wide: Any, total: Any) -> Any:
+    """One register, `total`, plus each register of wide lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        total = values[0]
-        for half in (wide.count // 2, wide.count // 4):
-            total = builder.fadd(*(_pick(builder, total, list(range(at, at + half))) for at in (0, half)))
-        return total
+        a, b, c, d = _registers(builder, values[0])
+        return builder.fadd(builder.fadd(builder.fadd(a, b), builder.fadd(c, d)), values[1])
 
-    return Lanes(wide.dtype)(wide), emit
+    return total(wide, total), emit
+
+
+@_intrinsic
+def fold_product(_: Any, a: Any, b: Any, total: Any) -> Any:
+    """`fold(multiply(a, b), total)`, in half the operations."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = values[2]
+        for factors in zip(_registers(builder, values[0]), _registers(builder, values[1]), strict=True):
+            result = _call(builder, "fmuladd", *factors, result)
+        return result
+
+    return total(a, b, total), emit
 
 
 @_intrinsic
@@ -225,6 +241,15 @@ def _if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """`then` in the lanes where a < b, and `otherwise` in the rest."""
     return _lanewise(_if_less, a, b, then, otherwise)
+
+
+@_intrinsic
+def any_positive(_: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        flags = builder.fcmp_ordered(">", values[0], _all(values[0].type, 0.0))
+        return builder.icmp_unsigned("!=", builder.bitcast(flags, ir.IntType(lanes.count)), ir.IntType(lanes.count)(0))
+
+    return types.boolean(lanes), emit
 
 
 @_intrinsic

@@ -8,14 +8,28 @@ Its terms are the bias, then the scale and shift of each column, then the mend o
 import numpy as np
 
 from framefold.kernels import Doubles2, Longs, Out, inline
-from framefold.kernels.lanes import add, broadcast, fill, fma, if_less, load, load_wide, multiply, store, widen, width
+from framefold.kernels.lanes import (
+    add,
+    any_positive,
+    broadcast,
+    fill,
+    fma,
+    if_less,
+    load,
+    load_wide,
+    multiply,
+    store,
+    subtract,
+    widen,
+    width,
+)
 from framefold.kernels.tiles import TILE, load_tile
 from framefold.mixtures.steps import (
     FLUSH,
-    HALF_BIT,
     LONE,
     Reals,
     add_into,
+    add_product_into,
     flush,
     in_both_precisions,
     in_data_units,
@@ -89,30 +103,40 @@ def score(
 
 
 @inline
-def _gather(tile: Array, absent: Array, missing: bool, terms: Array, k: int, shares: Array, running: Array) -> None:
-    """Add to one component's sums of 1, z and z², each frame weighted by the component's share of it."""
+def _gather(tile: Array, absent: Array, missing: bool, guesses: Array, k: int, shares: Array, running: Array) -> None:
+    """Add to one component's sums of 1, mean - x and its square, weighted by its share of each frame."""
     dims, zero = len(tile) // TILE, widen(fill(tile, 0))
-    own, slot = k * (1 + 3 * dims), k * (1 + 2 * dims)
+    own, slot = k * 2 * dims, k * (1 + 2 * dims)
     for at in range(0, TILE, 4 * width(tile)):
         weights = load_wide(shares, k * TILE + at)
+        if not any_positive(weights):
+            continue
         add_into(running, slot, weights)
         for d in range(dims):
-            z = fma(load_wide(tile, d * TILE + at), term(terms, own + 1 + 2 * d), term(terms, own + 2 + 2 * d))
-            firsts = multiply(weights, z)
-            seconds = multiply(firsts, z)
+            deviations = subtract(term(guesses, own + d), load_wide(tile, d * TILE + at))  # this order saves loads
             if missing:  # a missing reading is expected at the mean, with the present variance
                 gaps = load_wide(absent, d * TILE + at)
-                firsts = if_less(zero, gaps, zero, firsts)
-                seconds = if_less(zero, gaps, multiply(weights, fill(zero, HALF_BIT)), seconds)
-            add_into(running, slot + 1 + d, firsts)
-            add_into(running, slot + 1 + dims + d, seconds)
+                deviations = if_less(zero, gaps, zero, deviations)
+                add_product_into(running, slot + 1 + dims + d, multiply(weights, gaps), term(guesses, own + dims + d))
+            weighted = multiply(weights, deviations)
+            add_into(running, slot + 1 + d, weighted)
+            add_product_into(running, slot + 1 + dims + d, weighted, deviations)
 
 
 @in_both_precisions
 def expect(
-    frames: Doubles2, columns: Doubles2, offset: float, terms: Reals, sums: Out[Doubles2], out: Out[Doubles2]
+    frames: Doubles2,
+    columns: Doubles2,
+    offset: float,
+    terms: Reals,
+    guesses: Reals,
+    sums: Out[Doubles2],
+    out: Out[Doubles2],
 ) -> None:
-    """The E step of one mixture. `sums` is (components, 1 + 2 dims), and `out` gets each frame's log density."""
+    """The E step of one mixture. `guesses` has each component's means and then its variances.
+
+    `sums` is (components, 1 + 2 dims), and `out` gets each frame's log density.
+    """
     dims, count = frames.shape[1], len(sums)
     tile, absent, shrunk = np.empty(dims * TILE, terms.dtype), np.empty(dims * TILE, terms.dtype), np.empty(TILE)
     costs, bits = np.empty(count * TILE, terms.dtype), np.empty(TILE, terms.dtype)
@@ -124,6 +148,6 @@ def expect(
         to_posteriors(costs, count, rows, bits)
         in_data_units(bits, offset, columns[2], missing, absent, shrunk, out[first : first + rows])
         for k in range(count):
-            _gather(tile, absent, missing, terms, k, costs, running)
+            _gather(tile, absent, missing, guesses, k, costs, running)
         if (first + TILE) % FLUSH == 0 or first + rows == len(frames):
             flush(running, sums)

@@ -8,7 +8,6 @@ import numpy as np
 from framefold.mixtures import diagonal, full
 from framefold.mixtures.moments import LARGEST, Moments, clipped, products, share
 from framefold.mixtures.packing import ROUGH_REACH, Mixtures, pack
-from framefold.mixtures.steps import HALF_BIT
 from framefold.parts import Array
 
 
@@ -17,16 +16,22 @@ def expect(mixture: Mixtures, frames: Array) -> tuple[Moments, float]:
     packed, live, dims = pack(mixture, ROUGH_REACH), mixture.weights > 0, frames.shape[1]
     sums = np.zeros((len(packed.terms), 1 + dims + (dims * (dims + 1) // 2 if mixture.full else dims)))
     densities = np.empty((len(frames), 1))
-    kernel = (full if mixture.full else diagonal).expect[packed.terms.dtype]
-    kernel(frames, packed.columns, packed.offset, packed.terms.ravel(), *packed.precisions, sums, densities)
+    centre, scale, log_units = packed.columns
+    if mixture.full:
+        kernels, (extra,) = full.expect, packed.precisions
+    else:
+        guesses = [(mixture.means[live] - centre) * scale, mixture.covariances[live] * scale**2]
+        kernels, extra = diagonal.expect, np.hstack(guesses, dtype=packed.terms.dtype).ravel()
+    kernels[packed.terms.dtype](frames, packed.columns, packed.offset, packed.terms.ravel(), extra, sums, densities)
 
     counts, firsts, seconds = sums[:, :1], sums[:, 1 : 1 + dims], sums[:, 1 + dims :]
     if mixture.full:
         column = np.arange(dims)
         larger, smaller = np.maximum.outer(column, column), np.minimum.outer(column, column)
-        units, seconds = np.exp(packed.columns[2]) * mixture.used, seconds[:, larger * (larger + 1) // 2 + smaller]
+        seconds = seconds[:, larger * (larger + 1) // 2 + smaller]
     else:
-        units = np.sqrt(mixture.covariances[live] / HALF_BIT) * mixture.used
+        firsts = -firsts
+    units = np.exp(log_units) * mixture.used
     shifts = share(firsts, counts)
     moments = Moments.empty(*mixture.means.shape, full=mixture.full)
     moments.counts[live] = counts

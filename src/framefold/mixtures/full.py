@@ -7,7 +7,18 @@ then U's rows in pairs, each pair interleaved. A column of zeros makes the numbe
 import numpy as np
 
 from framefold.kernels import Doubles, Doubles2, Longs, Out, inline
-from framefold.kernels.lanes import broadcast, fill, fma, load, load_wide, multiply, store, subtract, width
+from framefold.kernels.lanes import (
+    any_positive,
+    broadcast,
+    fill,
+    fma,
+    load,
+    load_wide,
+    multiply,
+    store,
+    subtract,
+    width,
+)
 from framefold.kernels.tiles import TILE, load_tile
 from framefold.mixtures.marginals import GROUP, Gaps, find_gaps, room_for_gaps, solve
 from framefold.mixtures.steps import (
@@ -15,6 +26,7 @@ from framefold.mixtures.steps import (
     LONE,
     Reals,
     add_into,
+    add_product_into,
     flush,
     in_both_precisions,
     in_data_units,
@@ -141,12 +153,14 @@ def _gather(deviations: Array, dims: int, k: int, shares: Array, running: Array)
     slot = k * (1 + dims + dims * (dims + 1) // 2)
     for at in range(0, TILE, 4 * width(shares)):
         weights = load_wide(shares, k * TILE + at)
+        if not any_positive(weights):
+            continue
         add_into(running, slot, weights)
         for i in range(dims):
             weighted, row = multiply(weights, load_wide(deviations, i * TILE + at)), slot + 1 + dims + i * (i + 1) // 2
             add_into(running, slot + 1 + i, weighted)
             for j in range(i + 1):
-                add_into(running, row + j, multiply(weighted, load_wide(deviations, j * TILE + at)))
+                add_product_into(running, row + j, weighted, load_wide(deviations, j * TILE + at))
 
 
 @inline

@@ -18,6 +18,7 @@ from framefold.kernels.lanes import (
     exp2,
     fill,
     fold,
+    fold_product,
     if_less,
     load,
     load_like,
@@ -40,6 +41,7 @@ LONE = TILE // 8
 """Up to this many frames are scored with a component to a lane, by the same operations in the same order."""
 FLUSH = 32 * TILE
 """After this many frames, sums that are kept in lanes move to float64."""
+_NEGLIGIBLE = -20  # log2 of a share of a frame that is smaller than the error of exp2 in the largest
 
 Reals: TypeAlias = Annotated[Array, Of(np.floating)]
 """A flat array of float32 or of float64."""
@@ -66,7 +68,13 @@ def term(terms: Array, index: int) -> Any:
 @inline
 def add_into(running: Array, slot: int, wide: Any) -> None:
     at = slot * width(running)
-    store(running, at, add(load(running, at), fold(wide)))
+    store(running, at, fold(wide, load(running, at)))
+
+
+@inline
+def add_product_into(running: Array, slot: int, a: Any, b: Any) -> None:
+    at = slot * width(running)
+    store(running, at, fold_product(a, b, load(running, at)))
 
 
 @inline
@@ -123,7 +131,10 @@ def mix(costs: Array, count: int, rows: int, bits: Array, index: int) -> None:
 
 @inline
 def to_posteriors(costs: Array, count: int, rows: int, bits: Array) -> None:
-    """Replace costs with each component's share of each frame, and put the frame's log2 density in `bits`."""
+    """Replace costs with each component's share of each frame, and put the frame's log2 density in `bits`.
+
+    Tiny shares become 0. As frames that are close in time suit few components, most then have none of a tile.
+    """
     zero = widen(fill(costs, 0))
     for row in range(TILE):
         bits[row] = row < rows
@@ -131,7 +142,7 @@ def to_posteriors(costs: Array, count: int, rows: int, bits: Array) -> None:
         least, mass = _least(costs, count, TILE, at, zero), zero
         for k in range(count):
             behind = subtract(least, load_wide(costs, k * TILE + at))
-            density = if_less(fill(zero, -40), behind, exp2(behind), zero)  # less would lead to slow denormals
+            density = if_less(fill(zero, _NEGLIGIBLE), behind, exp2(behind), zero)
             store(costs, k * TILE + at, density)
             mass = add(mass, density)
         each = if_less(zero, mass, divide(load_wide(bits, at), mass), zero)
