@@ -41,14 +41,15 @@ def fit(
         sample = f"a seeded sample of {len(corpus):,} of the log's {corpus.rows_read:,} rows"
         warnings.warn(f"fitting on {sample}. To use more, raise limits.training_bytes.", FramefoldWarning, stacklevel=2)
     corpus = with_classes(recipe, corpus, labels is not None or bool(recipe.input.label))
-    leaderboard = None
+    leaderboard = trials = None
     if auto:
-        recipe, leaderboard, _ = search(recipe, corpus, budget, progress)
+        recipe, leaderboard, trials = search(recipe, corpus, budget, progress)
     elif any(branch.weight == "learned" for branch in recipe.branches):
         recipe = with_learned_weights(recipe, Folds.of(corpus, recipe.window, 4))
     if progress:
         progress("Fitting", 0, None)
-    return Model(finish(recipe, corpus, learn(recipe, corpus), progress), Training.on(corpus), plugins, leaderboard)
+    pipeline = finish(recipe, corpus, learn(recipe, corpus), progress, trials or None)
+    return Model(pipeline, Training.on(corpus), plugins, leaderboard)
 
 
 def fit_sequences(

@@ -140,6 +140,8 @@ def _whole(number: Any) -> int:
 
 
 def _key(key: Any, kind: type | None) -> bytes:
-    if type(key) is not kind:
+    if type(key) is str is kind:
+        return key.encode()
+    if kind is not int:
         raise TypeError
-    return key.encode() if kind is str else b"%d" % _whole(key)
+    return b"%d" % _whole(key)

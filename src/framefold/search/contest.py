@@ -16,11 +16,13 @@ from framefold.training.collecting import Progress
 from framefold.training.corpus import Corpus
 from framefold.training.folds import Folds, Trial
 from framefold.training.learning import bare_pipeline, first_come
+from framefold.windows.settings import Row
 
 BUDGET = 240.0
 _MOST_BRANCHES = 4
 _WORTH_A_BRANCH = 0.97
 """Another branch must cut the loss to this share."""
+_NEGLIGIBLE = 0.0005
 _SMALL = 400_000
 """Up to this many numbers or bytes of text, there is time for more folds."""
 
@@ -87,7 +89,9 @@ def search(recipe: Recipe, corpus: Corpus, budget: float, progress: Progress | N
     if not entries:
         raise failure or DataError("there was nothing to try.")
     entries += _ensembles(list(leaders.values()))
-    winner = _winner(entries, entries[0].members[0][1].units, folds)
+    # A held-out stretch of a signal is like its neighbours, which flatters the more flexible models.
+    doubt = 2.0 if folds.by == "stretches" and not isinstance(recipe.window, Row) else 0.25
+    winner = _winner(entries, entries[0].members[0][1].units, doubt)
     standings = [_standing(entry, recipe, len(corpus), entry is winner) for entry in entries]
     standings.sort(key=lambda each: (-each.accuracy, each.loss))
     leaderboard = Leaderboard(tuple(standings), folds.count, folds.by, untried)
@@ -120,25 +124,17 @@ def _ensembles(leaders: list[_Entry]) -> list[_Entry]:
     return found
 
 
-def _winner(entries: list[_Entry], units: Array, folds: Folds) -> _Entry:
-    """The cheapest that chance alone could have put behind the best, by accuracy and by loss.
-
-    Held-out stretches are like their neighbours, which flatters the costlier models, so there the doubt is larger.
-    """
+def _winner(entries: list[_Entry], units: Array, doubt: float) -> _Entry:
+    """The cheapest that is within `doubt` standard errors of the best, by accuracy and by loss."""
     best = min(entries, key=lambda entry: entry.fusion.loss)
-    doubt = 0.5 if folds.by == "groups" else 2.0
     _, places, sizes = np.unique(units, return_inverse=True, return_counts=True)
 
-    def within_doubt(shortfall: Array) -> bool:
-        spread = np.sqrt(((np.bincount(places, shortfall) - sizes * shortfall.mean()) ** 2).sum())
-        return bool(shortfall.sum() <= doubt * spread + 1e-3 * len(shortfall))
+    def slack(values: Array) -> float:
+        error = np.sqrt(((np.bincount(places, values) - sizes * values.mean()) ** 2).sum()) / len(values)
+        return float(doubt * error + _NEGLIGIBLE)
 
-    equals = [
-        entry
-        for entry in entries
-        if within_doubt(best.fusion.right.astype(float) - entry.fusion.right)
-        and within_doubt(entry.fusion.losses - best.fusion.losses)
-    ]
+    least, most = best.accuracy - slack(best.fusion.right), best.fusion.loss + slack(best.fusion.losses)
+    equals = [entry for entry in entries if entry.accuracy >= least and entry.fusion.loss <= most]
     return min(equals, key=lambda entry: entry.cost)
 
 
@@ -148,7 +144,7 @@ def _standing(entry: _Entry, recipe: Recipe, rows: int, chosen: bool) -> Standin
 
 
 def _trials(entry: _Entry, given: Recipe, corpus: Corpus) -> list[Trial]:
-    """The members' fits of each fold, put together under their weights. None if some are no longer kept."""
+    """The members' fits of each fold, put together under their weights. There are none if some are no longer kept."""
     recipe, joined = entry.recipe(given), []
     for trials in zip(*(held.trials for _, held in entry.members), strict=False):
         branches = [trial.pipeline.branches[0].weighted(b) for trial, b in zip(trials, recipe.branches, strict=True)]

@@ -36,7 +36,9 @@ class Lane:
         """UNUSUAL if the row was not taken. After DUE, `release` must come before anything else."""
         intake, keys = self._intake, self._keys
         state = keys.table, keys.names.spans.rows, keys.names.data, intake.clocks.rows, self._cursors.rows
-        outcome = _hold(name, time, serial, readings, *state, *self._rows, self.held, intake.arrived, *self._settings)
+        outcome: int = _hold(
+            name, time, serial, readings, *state, *self._rows, self.held, intake.arrived, *self._settings
+        )
         if outcome:
             self.held += 1
             intake.arrived += 1
