@@ -9,6 +9,8 @@ from densities import assert_close, clusters, with_gaps
 
 import framefold as ff
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*fewer than 3 keys")
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SCORERS = [
     {"kind": "naive_bayes"},

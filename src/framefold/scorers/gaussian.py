@@ -7,22 +7,21 @@ from pydantic import Field, model_validator
 
 from framefold.mixtures.density import Density
 from framefold.mixtures.learning import Learning
-from framefold.mixtures.memory import Memory
 from framefold.mixtures.moments import Moments, share
 from framefold.mixtures.priors import Means
 from framefold.mixtures.shared import SharedDensity
 from framefold.mixtures.spread import Spread, floored, shrinkage_for, shrunk
-from framefold.parts import Array, Arrays, Examples, Growth, Scorer, Task
+from framefold.mixtures.statistics import DensityScorer, Statistics
+from framefold.parts import Array, Examples
 from framefold.parts.base import refusal
 
 _LEAST_VARIANCE = 1e-9  # as a share of the columns' own; it matters only where some columns determine another
 
 
-class Gaussian(Means, Scorer):
+class Gaussian(Means, DensityScorer):
     """log N(frame; mean, covariance), by maximum likelihood."""
 
     kind = "gaussian"
-    missing = "marginalise"
 
     covariance: Literal["full", "shared", "diagonal", "identity"] = "full"
     """A matrix for each class, one matrix for all, each column's variance alone, or 1 in the data's own units."""
@@ -35,18 +34,18 @@ class Gaussian(Means, Scorer):
             raise refusal({"known_variance": f'it cannot go with covariance = "{self.covariance}". Use "diagonal".'})
         return self
 
-    def fit(self, examples: Examples) -> Arrays:
-        task = examples.task
-        return self._teach(Memory.empty(len(task.classes), *self._shape(task)), examples)
+    def shape(self) -> tuple[int, bool]:
+        full = self.covariance in ("full", "shared")
+        return int(full), full
 
-    def update(self, arrays: Arrays, examples: Examples, growth: Growth) -> Arrays:
-        return self._teach(
-            Memory.read(arrays, len(growth.places), *self._shape(examples.task)).carried(growth), examples
-        )
+    def teach(self, statistics: Statistics, examples: Examples) -> Statistics:
+        columns = Moments.of_columns(examples.frames, examples.labels, len(examples.task.classes))
+        if statistics.components.full:
+            return statistics.taught(columns, examples.by_class(), _learn_full)
+        return statistics._replace(columns=statistics.columns.merged(columns))
 
-    def prepare(self, arrays: Arrays, task: Task) -> Density:
-        columns, components = Memory.read(arrays, len(task.classes), *self._shape(task))
-        spread = Spread.of(columns)
+    def density(self, statistics: Statistics, spread: Spread) -> Density:
+        columns, components = statistics
         if self.covariance == "diagonal":
             return Density(self.gaussians(columns.counts, spread.means, spread.variances, spread.used))
         if self.covariance == "identity":
@@ -57,19 +56,6 @@ class Gaussian(Means, Scorer):
         covariances = np.broadcast_to(self._covariances(own, spread), own.scatter.shape)
         density = SharedDensity if self.covariance == "shared" else Density
         return density(self.gaussians(own.counts, own.means, covariances, spread.used))
-
-    def score(self, fitted: Density, frames: Array) -> Array:
-        return fitted.score(frames)
-
-    def _shape(self, task: Task) -> tuple[int, int, bool]:
-        full = self.covariance in ("full", "shared")
-        return int(full), task.layout.size, full
-
-    def _teach(self, memory: Memory, examples: Examples) -> Arrays:
-        columns = Moments.of_columns(examples.frames, examples.labels, len(examples.task.classes))
-        if memory.components.full:
-            return memory.taught(columns, examples.by_class(), _learn_full).named()
-        return memory._replace(columns=memory.columns.merged(columns)).named()
 
     def _covariances(self, own: Moments, spread: Spread) -> Array:
         counts, covariances, floors = own.counts, own.covariances, spread.floors(_LEAST_VARIANCE)

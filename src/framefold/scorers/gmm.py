@@ -2,37 +2,23 @@
 
 from framefold.mixtures.density import Density
 from framefold.mixtures.learning import Learning, fenced_columns
-from framefold.mixtures.memory import Memory
 from framefold.mixtures.moments import Moments
 from framefold.mixtures.spread import Spread
-from framefold.parts import Array, Arrays, Examples, Growth, Scorer, Task
+from framefold.mixtures.statistics import DensityScorer, Statistics
+from framefold.parts import Examples
 
 
-class Gmm(Learning, Scorer):
+class Gmm(Learning, DensityScorer):
     """log Σ weight × N(frame; mean, covariance), over the components of each class."""
 
     kind = "gmm"
-    missing = "marginalise"
 
-    def fit(self, examples: Examples) -> Arrays:
-        task = examples.task
-        return self._teach(Memory.empty(len(task.classes), *self._shape(task)), examples)
+    def shape(self) -> tuple[int, bool]:
+        return self.components, self.covariance == "full"
 
-    def update(self, arrays: Arrays, examples: Examples, growth: Growth) -> Arrays:
-        return self._teach(
-            Memory.read(arrays, len(growth.places), *self._shape(examples.task)).carried(growth), examples
-        )
-
-    def prepare(self, arrays: Arrays, task: Task) -> Density:
-        memory = Memory.read(arrays, len(task.classes), *self._shape(task))
-        return Density(self.estimate(memory.components, Spread.of(memory.columns)))
-
-    def score(self, fitted: Density, frames: Array) -> Array:
-        return fitted.score(frames)
-
-    def _shape(self, task: Task) -> tuple[int, int, bool]:
-        return self.components, task.layout.size, self.covariance == "full"
-
-    def _teach(self, memory: Memory, examples: Examples) -> Arrays:
+    def teach(self, statistics: Statistics, examples: Examples) -> Statistics:
         by_class = examples.by_class()
-        return memory.taught(Moments.stack([fenced_columns(each) for each in by_class]), by_class, self.learn).named()
+        return statistics.taught(Moments.stack([fenced_columns(each) for each in by_class]), by_class, self.learn)
+
+    def density(self, statistics: Statistics, spread: Spread) -> Density:
+        return Density(self.estimate(statistics.components, spread))

@@ -9,11 +9,11 @@ from framefold.errors import DataError
 from framefold.mixtures.density import NO_FRAMES, Density
 from framefold.mixtures.em import climb
 from framefold.mixtures.learning import Learning, fenced_columns
-from framefold.mixtures.memory import Memory
 from framefold.mixtures.moments import Moments
 from framefold.mixtures.packing import Mixtures
 from framefold.mixtures.shortlist import Ranking, Shortlisted
 from framefold.mixtures.spread import Spread
+from framefold.mixtures.statistics import Statistics
 from framefold.parts import Array, Arrays, Examples, Growth, Scorer, Task, nest, unnest
 from framefold.threads import in_parallel
 
@@ -59,9 +59,9 @@ class Ubm(Learning, Scorer):
 
     def fit(self, examples: Examples) -> Arrays:
         frames, dims = examples.frames, examples.task.layout.size
-        memory = Memory.empty(1, self.components, dims, full=False)
+        statistics = Statistics.empty(1, dims, self.components, full=False)
         arrays = nest(
-            "background", memory.taught(Moments.stack([fenced_columns(frames)]), [frames], self.learn).named()
+            "background", statistics.taught(Moments.stack([fenced_columns(frames)]), [frames], self.learn).named()
         )
         background = self._background(arrays, dims)
         earlier = Moments.empty(len(examples.task.classes), *background.mixture.means.shape, full=False)
@@ -99,9 +99,9 @@ class Ubm(Learning, Scorer):
         return fitted.ranking.best(frames, 1).ravel()
 
     def _background(self, arrays: Arrays, dims: int) -> Background:
-        memory = Memory.read(unnest("background", arrays), 1, self.components, dims, full=False)
-        spread = Spread.of(memory.columns).at(0)
-        mixture = self.estimate(memory.components.at(0), spread)
+        statistics = Statistics.read(unnest("background", arrays), 1, dims, self.components, full=False)
+        spread = Spread.of(statistics.columns).at(0)
+        mixture = self.estimate(statistics.components.at(0), spread)
         if not mixture.weights.any():
             raise DataError(NO_FRAMES)
         return Background(mixture.of(mixture.weights > 0), spread.floors(self.variance_floor))

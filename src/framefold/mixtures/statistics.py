@@ -1,46 +1,48 @@
 """What a scorer keeps of each class's frames, so that it can learn more without them."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from framefold.mixtures.density import Density
 from framefold.mixtures.moments import Moments
 from framefold.mixtures.spread import Spread
-from framefold.parts import Array, Arrays, Growth
+from framefold.parts import Array, Arrays, Examples, Growth, Scorer, Task
 from framefold.threads import in_parallel
 
 
-class Memory(NamedTuple):
+class Statistics(NamedTuple):
     columns: Moments
     """(classes, dims): the moments of the readings that each column has."""
     components: Moments
     """(classes, components, dims). There are no components where the columns say all."""
 
     @classmethod
-    def empty(cls, classes: int, components: int, dims: int, full: bool) -> "Memory":
+    def empty(cls, classes: int, dims: int, components: int, full: bool) -> "Statistics":
         return cls(Moments(*np.zeros((3, classes, dims))), Moments.empty(classes, components, dims, full=full))
 
     @classmethod
-    def read(cls, arrays: Arrays, classes: int, components: int, dims: int, full: bool) -> "Memory":
+    def read(cls, arrays: Arrays, classes: int, dims: int, components: int, full: bool) -> "Statistics":
         columns = Moments.read(arrays, "columns", classes, dims, by_column=True)
         return cls(columns, Moments.read(arrays, "components", classes, components, dims, full=full))
 
     def named(self) -> Arrays:
         return self.columns.named("columns") | self.components.named("components")
 
-    def carried(self, growth: Growth) -> "Memory":
-        return Memory(self.columns.carried(growth), self.components.carried(growth))
+    def carried(self, growth: Growth) -> "Statistics":
+        return Statistics(self.columns.carried(growth), self.components.carried(growth))
 
     def taught(
         self, columns: Moments, by_class: list[Array], learn: Callable[[Array, Spread, Moments], Moments]
-    ) -> "Memory":
+    ) -> "Statistics":
         """With more frames, whose moments are `columns`. `learn` adds a class's frames to its components."""
         columns = self.columns.merged(columns)
         spread = Spread.of(columns)
         earlier = self._filled(spread)
         learnt = in_parallel(lambda c: learn(by_class[c], spread.at(c), earlier.at(c)), range(len(by_class)))
-        return Memory(columns, Moments.stack(learnt))
+        return Statistics(columns, Moments.stack(learnt))
 
     def _filled(self, spread: Spread) -> Moments:
         """The components, taken to be like their whole class in the columns that it had no reading of."""
@@ -49,3 +51,34 @@ class Memory(NamedTuple):
         if self.components.full:
             kept, assumed = kept[..., None] & kept[..., None, :], assumed[..., None] * np.eye(len(spread.used))
         return Moments(counts, np.where(unseen, spread.means[:, None], means), scatter * kept + assumed)
+
+
+class DensityScorer(Scorer):
+    """A scorer whose arrays are `Statistics`. A fit is an update of empty ones."""
+
+    missing = "marginalise"
+
+    @abstractmethod
+    def shape(self) -> tuple[int, bool]:
+        """How many components each class has room for, and whether their covariances are full."""
+
+    @abstractmethod
+    def teach(self, statistics: Statistics, examples: Examples) -> Statistics: ...
+
+    @abstractmethod
+    def density(self, statistics: Statistics, spread: Spread) -> Density: ...
+
+    def fit(self, examples: Examples) -> Arrays:
+        layout, classes = examples.task.layout, examples.task.classes
+        return self.teach(Statistics.empty(len(classes), layout.size, *self.shape()), examples).named()
+
+    def update(self, arrays: Arrays, examples: Examples, growth: Growth) -> Arrays:
+        earlier = Statistics.read(arrays, len(growth.places), examples.task.layout.size, *self.shape())
+        return self.teach(earlier.carried(growth), examples).named()
+
+    def prepare(self, arrays: Arrays, task: Task) -> Density:
+        statistics = Statistics.read(arrays, len(task.classes), task.layout.size, *self.shape())
+        return self.density(statistics, Spread.of(statistics.columns))
+
+    def score(self, fitted: Density, frames: Array) -> Array:
+        return fitted.score(frames)
