@@ -20,24 +20,28 @@ from framefold.errors import (
 
 if TYPE_CHECKING:
     from framefold.evaluation.metrics import Evaluation
+    from framefold.explaining.explanation import Explanation
     from framefold.fitting import fit, fit_sequences
     from framefold.model import Model, load
     from framefold.output import Decision
     from framefold.recipe import Recipe
     from framefold.stream import Stats, Stream
     from framefold.topics.space import TopicSpace
+    from framefold.validating import cross_validate
     from framefold.windows.causes import Rejection
 
 # These are imported when first used, so that `framefold --help` does not wait for Numba and Arrow.
 _HOMES = {
     "Decision": "output",
     "Evaluation": "evaluation.metrics",
+    "Explanation": "explaining.explanation",
     "Model": "model",
     "Recipe": "recipe",
     "Rejection": "windows.causes",
     "Stats": "stream",
     "Stream": "stream",
     "TopicSpace": "topics.space",
+    "cross_validate": "validating",
     "fit": "fitting",
     "fit_sequences": "fitting",
     "load": "model",
@@ -47,6 +51,7 @@ __all__ = [
     "DataError",
     "Decision",
     "Evaluation",
+    "Explanation",
     "FileError",
     "FramefoldError",
     "FramefoldWarning",
@@ -60,6 +65,7 @@ __all__ = [
     "Stream",
     "StreamError",
     "TopicSpace",
+    "cross_validate",
     "fit",
     "fit_sequences",
     "load",

@@ -17,10 +17,13 @@ from framefold.admit.refusals import OnRejected
 from framefold.archive import MODEL, SNAPSHOT
 from framefold.atomic import written_whole
 from framefold.catalog import installed
+from framefold.display import model_html, parts_of
 from framefold.errors import FileError, RecipeError, RowError
 from framefold.evaluation.caveats import caveats
 from framefold.evaluation.judging import Judgement
-from framefold.evaluation.metrics import Evaluation
+from framefold.evaluation.metrics import Evaluation, check_truth
+from framefold.explaining.asking import explain
+from framefold.explaining.explanation import Explanation
 from framefold.exploring import topic_space
 from framefold.logs.reading import Chunk, read
 from framefold.manifest import Manifest, Requirement, Training, handed_parts, requirements
@@ -150,17 +153,28 @@ class Model:
         return frame_scores(self.pipeline, branch, data, self.plugins)
 
     def evaluate(
-        self, data: Any, labels: Any = None, window: Table = None, progress: Progress | None = None
+        self,
+        data: Any,
+        labels: Any = None,
+        window: Table = None,
+        progress: Progress | None = None,
+        limits: Table = None,
     ) -> Evaluation:
         """Judge the decisions over a labelled log. `labels` is a table of intervals, if the log has no column."""
-        if labels is None and not self.recipe.input.label:
-            raise RecipeError("evaluate needs the truth. Set input.label in the recipe, or give a table of labels.")
-        recipe = self.recipe.adjusted(window=window)
+        check_truth(self.recipe, labels)
+        recipe = self.recipe.adjusted(window=window, limits=limits)
         corpus = self._corpus(recipe, data, labels, progress)
         if progress:
             progress("Judging", 0, None)
         judgement = Judgement.of(self.pipeline, corpus, recipe.window)
-        return Evaluation([judgement], caveats(recipe, corpus, self.training)).announced()
+        return Evaluation([judgement], caveats(recipe, corpus, self.training), self.training.memory.means).announced()
+
+    def explain(self, rows: Any, label: Label | None = None, against: Label | None = None) -> Explanation:
+        """What weighed for and against a class, in some rows of one key that are taken as one window.
+
+        `rows` is a table, a file, a row, an array or a text. By default the best class is set against the next best.
+        """
+        return explain(self.pipeline, self.training.memory.means, rows, label, against, self.plugins)
 
     def update(self, data: Any, labels: Any = None, forget: float = 0.0) -> "Model":
         """A new model that has also learnt from `data`, which may have new classes. The old data is not needed.
@@ -182,8 +196,10 @@ class Model:
         return topic_space(self.pipeline, branch, lambda pipeline: Model(pipeline, self.training, self.plugins))
 
     def __repr__(self) -> str:
-        parts = (" → ".join(p.kind for p in (b.frames, b.scorer, b.accumulator) if p) for b in self.recipe.branches)
-        return f"<framefold.Model {' + '.join(parts)}, {len(self.classes)} classes>"
+        return f"<framefold.Model {parts_of(self.recipe)}, {len(self.classes)} classes>"
+
+    def _repr_html_(self) -> str:
+        return model_html(self.pipeline, self.training)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load, (self.to_bytes(), self.plugins)

@@ -1,5 +1,6 @@
 """How a model's decisions compare with the truth."""
 
+import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -8,15 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from framefold.errors import DataError, FramefoldWarning
-from framefold.evaluation import formulas
+from framefold.atomic import written_whole
+from framefold.errors import DataError, FramefoldWarning, RecipeError
+from framefold.evaluation import formulas, summary
 from framefold.evaluation.changes import Changes
 from framefold.evaluation.formulas import Reliability, Tradeoff, share
 from framefold.evaluation.judging import Judgement
 from framefold.parts import Array, Label
-from framefold.pipeline import Pipeline
-from framefold.training.corpus import Corpus
-from framefold.windows.settings import Window
+from framefold.recipe import Recipe
 
 _LEAST_UNITS, _STRETCHES = 4, 20
 _MOST_LISTED_CLASSES = 2000
@@ -40,8 +40,9 @@ class Evaluation:
     An undecided window counts as wrong, but `unknown` is the right answer for a class that the model lacks.
     """
 
-    def __init__(self, judgements: Sequence[Judgement], caveats: Sequence[str] = ()) -> None:
-        self.judgements = judgements
+    def __init__(self, judgements: Sequence[Judgement], caveats: Sequence[str], means: Array) -> None:
+        """`means` are those of the columns in training, by which the report explains mistakes."""
+        self.judgements, self.means = judgements, means
         self.warnings = list(caveats)
         """Reasons to doubt the figures."""
         self.classes: list[Label] = list(judgements[0].corpus.classes)
@@ -150,6 +151,21 @@ class Evaluation:
     def equal_error_rate(self) -> float | None:
         return None if self.tradeoff is None else self.tradeoff.equal_error_rate
 
+    @property
+    def verifies(self) -> bool:
+        """Whether the model is one for verification, whose scores are made to be held against a threshold."""
+        recipe = self.judgements[0].pipeline.recipe
+        parts = [*recipe.decision.rules, *(branch.scorer for branch in recipe.branches)]
+        return any(part and part.kind in ("ubm", "verify") for part in parts)
+
+    def save_report(self, path: str | os.PathLike[str], title: str = "Evaluation") -> None:
+        """Write one self-contained HTML page. It needs `pip install 'framefold[report]'`."""
+        from framefold.evaluation.report.page import page
+
+        text = page(self, title)
+        with written_whole(path) as file:
+            file.write(text.encode(errors="replace"))
+
     def to_dict(self) -> dict[str, Any]:
         """All the figures, as data that JSON can hold. Past 2,000 classes, the confusion matrix is None."""
         return {name: getattr(self, name) for name in _FIGURES} | {
@@ -167,6 +183,9 @@ class Evaluation:
             f"<framefold.Evaluation accuracy {self.accuracy:.1%} ({low:.1%} to {high:.1%}), "
             f"macro F1 {self.macro_f1:.1%}, {self.windows:,} windows>"
         )
+
+    def _repr_html_(self) -> str:
+        return summary.notebook_html(self)
 
     def _reason_is(self, name: str) -> Array:
         matches: Array = np.array([each == name for each in self.judgements[0].pipeline.reasons])[
@@ -187,6 +206,6 @@ class Evaluation:
         return "stretches", order * _STRETCHES // self.windows
 
 
-def evaluate(pipeline: Pipeline, corpus: Corpus, window: Window) -> Evaluation:
-    """The corpus has all the model's classes, and maybe more."""
-    return Evaluation([Judgement.of(pipeline, corpus, window)])
+def check_truth(recipe: Recipe, labels: Any) -> None:
+    if labels is None and not recipe.input.label:
+        raise RecipeError("evaluate needs the truth. Set input.label in the recipe, or give a table of labels.")
