@@ -28,7 +28,7 @@ def test_it_finds_a_method_that_the_recipe_lacks_and_stores_it(tmp_path):
     model = ff.fit(RECIPE, train, auto=True)
     assert model.evaluate(test).accuracy > 0.9
     (winner,) = [standing for standing in model.leaderboard if standing.chosen]
-    assert winner.accuracy == pytest.approx(model.evaluate(test).accuracy, abs=0.03)
+    assert winner.accuracy == pytest.approx(1 - np.arccos(0.99) / np.pi, abs=0.03)  # the best possible
     assert (model.recipe.input, model.recipe.window) == (ff.Recipe(**RECIPE).input, ff.Recipe(**RECIPE).window)
 
     (tmp_path / "won.toml").write_text(ff.load(model.to_bytes()).recipe.to_toml())

@@ -101,7 +101,9 @@ def test_a_timeline_marks_just_the_wrong_stretch(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "frames", [{"kind": "numeric", "deltas": 2}, {"kind": "segments", "size": 5, "hop": 3}], ids=lambda each: each["kind"]
+    "frames",
+    [{"kind": "numeric", "deltas": 2}, {"kind": "segments", "size": 5, "hop": 3}],
+    ids=lambda each: each["kind"],
 )
 def test_a_mistake_is_explained_from_the_frames_that_it_was_made_on(frames, tmp_path, monkeypatch):
     model = fitted(fleet(list("ab"), np.arange(20), 64, 0), frames=frames | {"columns": ["x"]})

@@ -7,8 +7,8 @@ import numpy as np
 
 from framefold.evaluation.judging import Judgement
 from framefold.parts import Array
-from framefold.training.corpus import Corpus
 from framefold.pipeline import Pipeline
+from framefold.training.corpus import Corpus
 from framefold.windows.schedule import Grid
 from framefold.windows.settings import LONGEST, Sliding
 
