@@ -87,9 +87,11 @@ class Branch(Settings):
     """Frames, a scorer and an accumulator. A model adds up the finished scores of its branches."""
 
     frames: Annotated[Frames, ByKind()]
+    """What turns rows into vectors or tokens."""
     scorer: Annotated[Scorer, ByKind()] | None = None
     """By default naive_bayes; for an accumulator that reads codes, vq over numbers and none over tokens."""
     accumulator: Annotated[Accumulator, ByKind()] = "logprob_sum"  # type: ignore[assignment]
+    """What turns a window's frames into a score for each class."""
     weight: PositiveFloat | Literal["learned"] | None = None
     """What the branch's scores are multiplied by: by default 1. "learned" has `fit` find it on held-out groups."""
 

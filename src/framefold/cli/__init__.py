@@ -26,6 +26,8 @@ COMMANDS = [
     "inspect",
     "warm",
     "topics",
+    "plugins",
+    "schema",
 ]
 """Each is a function, or a `typer.Typer` of subcommands."""
 

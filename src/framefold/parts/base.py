@@ -1,7 +1,8 @@
 """What every part is: frozen settings, and pure functions of the named arrays that its `fit` returns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -116,6 +117,9 @@ class Ragged:
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self.values[start:end] for start, end in pairwise(self.offsets.tolist()))
 
     def __getitem__(self, index: int) -> Array:
         index = range(len(self))[index]

@@ -12,6 +12,9 @@ from pydantic import BaseModel
 
 from framefold.errors import FramefoldError, PluginError
 
+_MEANT = {"read": (ValueError, OSError), "check": (ValueError,)}
+"""What a contract tells a method to raise: a reader's for a damaged file, and a rule's for the wrong window."""
+
 
 def blame(part: Any, method: str, problem: str) -> PluginError:
     """A part that holds plugins' parts passes on what they give, so those are named too."""
@@ -58,9 +61,7 @@ def name_failures(part: type) -> None:
 
 def _naming(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     def failure(part: Any, error: Exception) -> None:
-        # A reader's contract lets it raise these two for a file that is damaged or cannot be read.
-        meant = (ValueError, OSError) if part.role == "reader" else ()
-        if not isinstance(error, (FramefoldError, MemoryError, *meant)):
+        if not isinstance(error, (FramefoldError, MemoryError, *_MEANT.get(name, ()))):
             raise blame(part, name, f"raised {described(error, method.__code__.co_filename)}") from error
 
     def yielding(part: Any, items: Iterator[Any]) -> Iterator[Any]:

@@ -1,0 +1,108 @@
+"""framefold plugins"""
+
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Context, Exit, Option, Typer
+
+from framefold.cli.options import Json
+from framefold.cli.terminal import counted, inert, note, print_json, print_table, status
+from framefold.errors import PluginError, suggest
+from framefold.scaffold import STARTS, write_package
+
+if TYPE_CHECKING:
+    from framefold.parts import Part
+
+plugins = Typer(rich_markup_mode=None)
+Start = Enum("Start", {name: name for name in STARTS}, type=str)  # type: ignore[misc]
+
+
+@plugins.callback(invoke_without_command=True)
+def _plugins(context: Context, json: Json = False) -> None:
+    """List, start and check plugins."""
+    if context.invoked_subcommand is None:
+        list_parts(json)
+
+
+@plugins.command("list")
+def list_parts(json: Json = False) -> None:
+    """Show every part that a recipe may name, and any plugin that is broken."""
+    import framefold
+    from framefold.catalog import installed
+    from framefold.schemas.recipes import settings_of
+
+    registry, parts = installed(), []
+    for (role, kind), part in sorted(registry.parts.items()):
+        plugin = registry.find(role, kind).plugin
+        origin = {"package": plugin.package or "framefold", "version": plugin.version or framefold.__version__}
+        parts.append(
+            {"role": role, "kind": kind, **origin, "settings": settings_of(part) if json else part.model_fields}
+        )
+    faults = [(plugin, fault) for plugin in registry.plugins for fault in registry.faults(plugin) if plugin.package]
+    if json:
+        broken = [{"plugin": p.name, "package": p.package, "version": p.version, "fault": fault} for p, fault in faults]
+        print_json({"parts": parts, "faults": broken})
+        return
+    rows: list[Any] = [[*list(part.values())[:-1], ", ".join(part["settings"])] for part in parts]
+    print_table(["role", "kind", "package", "version", "settings"], rows, text_columns=5)
+    for plugin, fault in faults:
+        print(inert(f"Broken: {plugin} {fault}."))
+
+
+@plugins.command()
+def new(
+    name: Annotated[str, Argument(metavar="NAME", help="The kind that recipes will name it by.")],
+    kind: Annotated[
+        Start, Option(help="What to start from. An accumulator sums; a reducing one sees whole windows.")
+    ] = Start("scorer"),  # noqa: B008
+) -> None:
+    """Write ./NAME: an installable package with a working part, a README and tests."""
+    folder = write_package(name, kind.value, Path())
+    [source] = folder.glob("src/*/__init__.py")
+    note(f"Wrote {folder}. The part is in {source}. Next:")
+    note(f"  pip install -e './{folder}[test]'\n  pytest {folder}\n  framefold plugins check {name}")
+
+
+@plugins.command()
+def check(
+    name: Annotated[str, Argument(metavar="NAME", help="An installed plugin, its package, or the kind of a part.")],
+    sample: Annotated[
+        list[Path] | None, Option(metavar="FILE", exists=True, dir_okay=False, help="A sound file, for a reader.")
+    ] = None,
+) -> None:
+    """Run the conformance checks, and say whether batch cuts leave decisions exact."""
+    from framefold.testing import EXACT, ROUNDED, CheckError, checks_for
+
+    parts, faults = _named(name)
+    outcomes: list[str | None] = []
+    for each in checks_for(*parts, samples=sample or ()):
+        try:
+            with status(str(each)):
+                outcomes.append(each())
+        except CheckError as error:
+            faults.append(f"{each}: {error}")
+            print(inert(f"FAILED  {each}"), flush=True)
+        else:
+            print(inert(f"passed  {each}" + (f" ({outcomes[-1]})" if outcomes[-1] else "")), flush=True)
+    if not sample and any(part.role == "reader" for part in parts):
+        note("To check a reader on a real file too, give one with --sample.")
+    if faults:
+        note("\n".join([f"{counted(len(faults), 'fault')}:", *faults]))
+        raise Exit(1)
+    verdict = f"Decisions agree {ROUNDED}." if ROUNDED in outcomes else f"Decisions are {EXACT}." * (EXACT in outcomes)
+    print(f"All {len(outcomes)} checks passed. {verdict}".strip())
+
+
+def _named(name: str) -> tuple[list[type["Part"]], list[str]]:
+    """The parts that a name stands for, and the faults of their plugin."""
+    from framefold.catalog import installed
+
+    registry = installed()
+    if found := [plugin for plugin in registry.plugins if name in (plugin.name, plugin.package)]:
+        faults = [f"{plugin} {fault}." for plugin in found if plugin.package for fault in registry.faults(plugin)]
+        return [part for plugin in found for part in plugin.parts], faults
+    if parts := [part for plugin in registry.plugins for part in plugin.parts if part.kind == name]:
+        return parts, []
+    names = [plugin.name for plugin in registry.plugins] + [kind for _, kind in registry.parts]
+    raise PluginError(f'no plugin or part "{name}" is installed.{suggest(name, names)} See: framefold plugins list')

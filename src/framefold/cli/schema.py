@@ -1,0 +1,26 @@
+"""framefold schema"""
+
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Argument
+
+from framefold.cli.terminal import print_json
+
+
+class Subject(StrEnum):
+    recipe = "recipe"
+    decision = "decision"
+    manifest = "manifest"
+
+
+def schema(of: Annotated[Subject, Argument(help="What the schema describes.")] = Subject.recipe) -> None:
+    """Print the JSON Schema of recipes, with installed plugins' parts."""
+    from framefold.catalog import installed
+    from framefold.schemas.decisions import decision_schema
+    from framefold.schemas.recipes import manifest_schema, recipe_schema
+
+    if of is Subject.decision:
+        print_json(decision_schema())
+    else:
+        print_json(recipe_schema(installed()) if of is Subject.recipe else manifest_schema())

@@ -1,0 +1,30 @@
+"""A log reader for framefold."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from framefold.parts import LogFile, Part, Reader, hookimpl
+
+
+class Mine(Reader):
+    """Lines of `name=value` pairs, parted by spaces."""
+
+    kind = "mine"
+    suffixes = (".mine",)
+    typed = False  # so framefold converts the text to what the recipe needs
+
+    def read(self, file: LogFile) -> Iterator[dict[str, list[str | None]]]:
+        """Batches of rows, each as a dict of columns. A `ValueError` says that the file is damaged."""
+        lines, names = file.stream(), dict[str, None]()
+        while batch := list(islice(lines, 10_000)):
+            rows = [dict(pair.split("=", 1) for pair in line.decode().split()) for line in batch]
+            names |= {name: None for row in rows for name in row}
+            yield {name: [row.get(name) for row in rows] for name in names}
+
+
+framefold_contract = 1
+
+
+@hookimpl
+def framefold_parts() -> list[type[Part]]:
+    return [Mine]

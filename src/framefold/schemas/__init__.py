@@ -1,0 +1,1 @@
+"""JSON Schemas, made from the classes that do the work."""

@@ -1,0 +1,67 @@
+"""The conformance checks that every part, built in or not, should pass.
+
+@pytest.mark.parametrize("check", checks_for(Mine), ids=str)
+def test_conformance(check):
+    check()
+"""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from framefold.errors import FramefoldError, FramefoldWarning
+from framefold.parts import Part, Reader
+from framefold.testing import files, streams
+from framefold.testing.comparing import EXACT, ROUNDED, CheckError
+from framefold.testing.trials import example_of, trials_of
+
+__all__ = ["EXACT", "ROUNDED", "Check", "CheckError", "checks_for"]
+
+
+@dataclass(frozen=True)
+class Check:
+    """Calling it raises `CheckError`, or gives `EXACT` or `ROUNDED` where it compares decisions, or else None."""
+
+    part: Part
+    name: str
+    case: str
+    """What the part is given: a kind of frames, or a file."""
+    run: Callable[[], str | None]
+    exact: bool = False
+
+    def __str__(self) -> str:
+        return "-".join(filter(None, (self.part.kind, self.name, self.case)))
+
+    def __call__(self) -> str | None:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", FramefoldWarning)  # they are about the small, made-up logs
+                agreement = self.run()
+        except FramefoldError as error:
+            raise CheckError(str(error)) from error
+        if self.exact and agreement == ROUNDED:
+            raise CheckError("the decisions agree only to rounding. BLAS (`@`, `dot`) rounds by the size of a block.")
+        return agreement
+
+
+def checks_for(
+    *parts: Part | type[Part], exact: bool = False, samples: Iterable[str | os.PathLike[str]] = ()
+) -> list[Check]:
+    """The checks of some parts. Nothing is fitted until one is called.
+
+    A class gets its default settings, and for a required one the first of its `Field(examples=[...])`. With `exact`,
+    decisions that agree only to rounding fail. `samples` are sound files for a reader to read.
+    """
+    checks, paths = [], list(map(Path, samples))
+    for part in (each if isinstance(each, Part) else example_of(each) for each in parts):
+        if isinstance(part, Reader):
+            checks += [Check(part, check.__name__, "", partial(check, part)) for check in files.OF_READERS]
+            for path in paths:
+                checks += [Check(part, c.__name__, path.name, partial(c, part, path)) for c in files.OF_SAMPLES]
+        else:
+            for trial in trials_of(part):
+                checks += [Check(part, c.__name__, trial.name, partial(c, trial), exact) for c in streams.CHECKS]
+    return checks

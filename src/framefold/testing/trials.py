@@ -1,0 +1,127 @@
+"""Small recipes around a part, and made-up logs that suit them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pydantic import ValidationError
+
+import framefold as ff
+from framefold.complaints import complaint
+from framefold.parts import Accumulator, Array, Frames, Layout, Part, Projection, Scorer
+from framefold.testing.comparing import gathered
+
+CLASSES = ("a", "b", "c")
+KEYS = 12
+_COLUMNS = ("w", "x", "y", "z")
+_WORDS = np.array(["ash", "birch", "cedar", "elm", "fir", "hazel", "larch", "maple", "oak", "pine", "rowan", "yew"])
+_FRAMES: dict[str, dict[str, Any]] = {
+    "numbers": {"kind": "numeric", "columns": _COLUMNS},
+    "tokens": {"kind": "words", "column": "text"},
+    "categories": {"kind": "categorical", "columns": _COLUMNS[:2]},
+}
+
+
+def example_of(part: type[Part]) -> Part:
+    """The part with its defaults, and an example of each required setting."""
+    known: dict[str, Any] = {"columns": _COLUMNS, "column": "x"}
+    required = {name: field for name, field in part.model_fields.items() if field.is_required()}
+    known |= {name: field.examples[0] for name, field in required.items() if field.examples}
+    try:
+        return part.model_validate({name: known[name] for name in required if name in known})
+    except ValidationError as error:
+        problems = complaint(error).replace("recipe", f'the {part.role} "{part.kind}"')
+        raise ff.PluginError(f"{problems} To check it, give each required setting `Field(examples=[...])`.") from None
+
+
+@dataclass
+class Trial:
+    """One place for a part in a recipe. `at` is the path to it among the `tables`."""
+
+    name: str
+    part: Part
+    tables: dict[str, Any]
+    at: tuple[str, ...]
+
+    def recipe(self, part: Part | None = None, calibrate: bool = False) -> ff.Recipe:
+        """With the part, or with another in its place."""
+        given = {"key": "key", "time": "time", "label": "label"}
+        tables: dict[str, Any] = {"input": given, "decision": {"calibrate": calibrate}, **self.tables}
+        table, *setting = self.at
+        placed: Any = (part or self.part,) if setting == ["rules"] else part or self.part
+        tables[table] = {**tables[table], setting[0]: placed} if setting else placed
+        stride = self.part.stride if isinstance(self.part, Frames) else 1
+        return ff.Recipe(window={"kind": "sliding", "size": 7 * stride, "hop": 3 * stride}, **tables)
+
+    @cached_property
+    def frames(self) -> Frames:
+        return self.recipe().branches[0].frames
+
+    def columns(self, seed: int) -> dict[str, Array]:
+        """Interleaved keys, each of one class. The classes overlap, so that decisions waver."""
+        random, steps = np.random.default_rng(seed), self.frames.lookback + 40 * self.frames.stride
+        step, key = np.divmod(np.arange(steps * KEYS), KEYS)
+        truth = key % len(CLASSES)
+        columns = {"key": key, "time": step.astype("datetime64[s]"), "label": np.array(CLASSES, object)[truth]}
+        for place, name in enumerate(self.frames.inputs):
+            own = truth == place % len(CLASSES)
+            if self.frames.reads == "numbers":
+                columns[name] = random.normal(0.6 * own, 1 + 0.3 * own)
+            else:
+                words = _WORDS[(random.geometric(0.2, (len(key), 3)) + 4 * truth[:, None]) % len(_WORDS)]
+                lengths = random.choice([1, 1, 1, 2, 3], len(key))
+                columns[name] = np.array([" ".join(each[:n]) for each, n in zip(words, lengths, strict=True)], object)
+        return columns
+
+    def fit(self, columns: dict[str, Array] | None = None, **changes: Any) -> ff.Model:
+        return ff.fit(self.recipe(**changes), batch_of(columns or self.columns(0)))
+
+    @cached_property
+    def model(self) -> ff.Model:
+        return self.fit()
+
+    @cached_property
+    def log(self) -> Any:
+        """Rows that the model has not seen."""
+        return batch_of(self.columns(1))
+
+    def reloaded(self, model: ff.Model) -> ff.Model:
+        return ff.load(model.to_bytes(), model.plugins)
+
+
+def batch_of(columns: dict[str, Array]) -> Any:
+    return pa.record_batch(columns)
+
+
+def decided(model: ff.Model, batches: Iterable[Any]) -> Any:
+    stream = model.stream()
+    return gathered([*map(stream.push, batches), stream.flush()])
+
+
+def trials_of(part: Part) -> list[Trial]:
+    """A trial for each kind of input that the part takes."""
+    numbers, tokens = {"frames": _FRAMES["numbers"]}, {"frames": _FRAMES["tokens"]}
+    bow = {"accumulator": {"kind": "bow"}}
+    if isinstance(part, Frames):
+        return [Trial("", part, {}, ("frames",))]
+    if isinstance(part, Projection):
+        return [Trial("", part, tokens | bow, ("accumulator", "projection"))]
+    if isinstance(part, Accumulator):
+        kinds = part.accepts if part.reads == "features" else ("numbers", "tokens")
+        scorer = {"scorer": {"kind": "vq", "codes": 8}} if part.reads == "codes" else {}
+        cases = {kind: {"frames": _FRAMES[kind]} | (scorer if kind == "numbers" else {}) for kind in kinds}
+        return [Trial(kind, part, tables, ("accumulator",)) for kind, tables in cases.items()]
+    if not isinstance(part, Scorer):
+        return [Trial("", part, numbers, ("decision", "rules"))]
+    frames = dict(_FRAMES)
+    if part.classes(Layout("numbers", len(CLASSES), names=CLASSES)):  # its columns are its classes
+        frames["numbers"] = {"kind": "numeric", "columns": CLASSES}
+    trials = [Trial(kind, part, {"frames": frames[kind]}, ("scorer",)) for kind in part.accepts if kind != "bags"]
+    if trials and type(part).code is not Scorer.code:
+        trials.append(Trial("codes", part, trials[0].tables | bow, ("scorer",)))
+    if "bags" in part.accepts:
+        trials.append(Trial("bags", part, tokens | bow, ("accumulator", "classifier")))
+    return trials
