@@ -1,7 +1,7 @@
 """A fitted model, and all that can be done with one."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -27,6 +27,7 @@ from framefold.explaining.explanation import Explanation
 from framefold.exploring import topic_space
 from framefold.logs.reading import Chunk, read
 from framefold.manifest import Manifest, Requirement, Training, handed_parts, requirements
+from framefold.output import Decision
 from framefold.parts import Array, Label
 from framefold.pipeline import Pipeline
 from framefold.recipe import Recipe
@@ -138,15 +139,11 @@ class Model:
 
     def predict(self, sequences: Any) -> list[Label | None]:
         """A label for each array or text, taken whole; None where it is undecided."""
-        sequences = plain.listed(sequences)
-        if not sequences:
-            return []
-        log = plain.as_log(sequences, self._whole.forms.widths, self._whole.recipe.text_columns)
-        stream = Stream(self._whole, "", self._whole.recipe)
-        stream.push(log)
-        decisions = stream.flush()
-        labels = dict(zip(decisions["key"].to_pylist(), decisions["label"].to_pylist(), strict=True))
-        return [labels.get(place) for place in range(len(sequences))]
+        return self._of_each(sequences, lambda decisions: decisions["label"].to_pylist())
+
+    def decide(self, sequences: Any) -> list[Decision | None]:
+        """As `predict`, but the whole decision for each; None for one that has no rows."""
+        return self._of_each(sequences, lambda decisions: [Decision(**each) for each in decisions.to_pylist()])
 
     def score_frames(self, data: Any, branch: int = 0) -> Array:
         """(frames, classes) log-likelihoods in the data's own units, in order of row. A missing frame has zeros."""
@@ -203,6 +200,16 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load, (self.to_bytes(), self.plugins)
+
+    def _of_each(self, sequences: Any, values: Callable[[Any], list[Any]]) -> list[Any]:
+        sequences = plain.listed(sequences)
+        if not sequences:
+            return []
+        stream = Stream(self._whole, "", self._whole.recipe)
+        stream.push(plain.as_log(sequences, self._whole.forms.widths, self._whole.recipe.text_columns))
+        decisions = stream.flush()
+        found = dict(zip(decisions["key"].to_pylist(), values(decisions), strict=True))
+        return [found.get(place) for place in range(len(sequences))]
 
     def _packed(self) -> list[Any]:
         pipeline = self.pipeline

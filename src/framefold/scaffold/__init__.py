@@ -23,6 +23,7 @@ STARTS = {
     "reducing": Start("accumulator", '[accumulator]\nkind = "$name"'),
     "frames": Start("frames", '[frames]\nkind = "$name"\ncolumns = ["x", "y"]'),
     "projection": Start("projection", '[accumulator]\nkind = "bow"\nprojection = { kind = "$name" }'),
+    "rule": Start("rule", '[[decision.rules]]\nkind = "$name"'),
     "reader": Start("reader", '[log]\nformat = "$name"  # only for files whose names do not end in .$name'),
 }
 """Each has a file of its name in `templates`, with a part of the kind "mine"."""

@@ -16,7 +16,8 @@ from framefold.testing.comparing import CheckError
 def _rows(reader: Reader, contents: bytes, name: str) -> str:
     settings = Log(format=reader.kind, readers=(reader,))
     with TemporaryDirectory() as folder:
-        (path := Path(folder, name)).write_bytes(contents)
+        (path := Path(folder, "logs", name)).parent.mkdir()
+        path.write_bytes(contents)
         chunks = read(path, None, settings=settings, plugins=[type(reader)])
         rows = [repr(row) for chunk in chunks for row in chunk.batch.to_pylist()]
     # A column that holds the file's path differs from one temporary folder to the next.

@@ -14,10 +14,15 @@ _PURE = "A result must depend only on `fitted` and its own input: not on the res
 _SAVED = "Return all that is learnt from `fit`, and keep nothing on the part, its class or its module."
 
 
+def _labelled(decisions: Any) -> set[int]:
+    """The keys that got a label, or would have if no rule had withheld it."""
+    rows = decisions.select(["key", "reason"]).to_pylist()
+    return {row["key"] for row in rows if row["reason"] not in ("no_evidence", "impossible")}
+
+
 def decides(trial: Trial) -> None:
     """It fits, with calibration, and gives some decisions a label."""
-    labels = decided(trial.fit(calibrate=True), [trial.log])["label"]
-    if labels.null_count == len(labels):
+    if not _labelled(decided(trial.fit(calibrate=True), [trial.log])):
         raise CheckError("no decision has a label, although no row lacks anything.")
 
 
@@ -81,8 +86,7 @@ def missing_values(trial: Trial) -> None:
         where = np.flatnonzero(random.random(len(columns[name])) < 0.03 / (1 + trial.frames.lookback))
         columns[name][where] = np.resize(holes, len(where))
         columns[name][columns["key"] == 0] = holes[0]
-    decisions = decided(trial.fit(columns), [batch_of(columns)])
-    labelled = decisions.filter(decisions["label"].is_valid())["key"].to_pylist()
+    labelled = _labelled(decided(trial.fit(columns), [batch_of(columns)]))
     if 0 in labelled:
         raise CheckError("a key whose readings are all missing got a label. A frame made of them should be missing.")
     if not labelled:
@@ -96,7 +100,7 @@ def awkward_numbers(trial: Trial) -> None:
         training[trial.frames.inputs[0]][:] = 5.0
         streamed[trial.frames.inputs[0]][streamed["key"] % 2 == 0] = 5.0
         streamed[trial.frames.inputs[-1]][len(streamed["key"]) // 2 :][:2] = 1e30, -1e30
-        if not decided(trial.fit(training), [batch_of(streamed)])["label"].drop_null():
+        if not _labelled(decided(trial.fit(training), [batch_of(streamed)])):
             raise CheckError("a column that was constant in training left no decision with a label.")
 
 

@@ -1,6 +1,7 @@
 """Small recipes around a part, and made-up logs that suit them."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,7 @@ from pydantic import ValidationError
 
 import framefold as ff
 from framefold.complaints import complaint
-from framefold.parts import Accumulator, Array, Frames, Layout, Part, Projection, Scorer
+from framefold.parts import Accumulator, Array, Frames, Layout, Part, Projection, Rule, Scorer
 from framefold.testing.comparing import gathered
 
 CLASSES = ("a", "b", "c")
@@ -49,12 +50,26 @@ class Trial:
     def recipe(self, part: Part | None = None, calibrate: bool = False) -> ff.Recipe:
         """With the part, or with another in its place."""
         given = {"key": "key", "time": "time", "label": "label"}
+        calibrate |= isinstance(self.part, Rule)  # rules may learn from calibrated decisions
         tables: dict[str, Any] = {"input": given, "decision": {"calibrate": calibrate}, **self.tables}
         table, *setting = self.at
         placed: Any = (part or self.part,) if setting == ["rules"] else part or self.part
         tables[table] = {**tables[table], setting[0]: placed} if setting else placed
+        return ff.Recipe(window=self._window(), **tables)
+
+    def _window(self) -> dict[str, Any]:
+        """A sliding one, unless the part is a rule that needs another."""
         stride = self.part.stride if isinstance(self.part, Frames) else 1
-        return ff.Recipe(window={"kind": "sliding", "size": 7 * stride, "hop": 3 * stride}, **tables)
+        windows: list[dict[str, Any]] = [
+            {"kind": "sliding", "size": 7 * stride, "hop": 3 * stride},
+            *({"kind": "sequence", "hop": 3}, {"kind": "sequence"}, {"kind": "row"}),
+        ]
+        if isinstance(self.part, Rule):
+            for window in windows:
+                with suppress(ValueError):
+                    self.part.check(window)
+                    return window
+        return windows[0]
 
     @cached_property
     def frames(self) -> Frames:
@@ -74,6 +89,8 @@ class Trial:
                 words = _WORDS[(random.geometric(0.2, (len(key), 3)) + 4 * truth[:, None]) % len(_WORDS)]
                 lengths = random.choice([1, 1, 1, 2, 3], len(key))
                 columns[name] = np.array([" ".join(each[:n]) for each, n in zip(words, lengths, strict=True)], object)
+        for name in self.part.inputs if isinstance(self.part, Rule) else ():
+            columns.setdefault(name, np.array(CLASSES, object)[key // 2 % len(CLASSES)])
         return columns
 
     def fit(self, columns: dict[str, Array] | None = None, **changes: Any) -> ff.Model:
@@ -114,8 +131,10 @@ def trials_of(part: Part) -> list[Trial]:
         scorer = {"scorer": {"kind": "vq", "codes": 8}} if part.reads == "codes" else {}
         cases = {kind: {"frames": _FRAMES[kind]} | (scorer if kind == "numbers" else {}) for kind in kinds}
         return [Trial(kind, part, tables, ("accumulator",)) for kind, tables in cases.items()]
-    if not isinstance(part, Scorer):
+    if isinstance(part, Rule):
         return [Trial("", part, numbers, ("decision", "rules"))]
+    if not isinstance(part, Scorer):
+        raise ff.PluginError(f"{type(part).__name__} derives from none of the contracts in framefold.parts.")
     frames = dict(_FRAMES)
     if part.classes(Layout("numbers", len(CLASSES), names=CLASSES)):  # its columns are its classes
         frames["numbers"] = {"kind": "numeric", "columns": CLASSES}

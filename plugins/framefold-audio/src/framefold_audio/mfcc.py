@@ -1,0 +1,103 @@
+"""Mel-frequency cepstral coefficients."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from framefold import DataError
+from framefold.parts import Array, Arrays, Frames, Layout, Rows
+from framefold_audio.rates import HIGHEST, LOWEST, column_at
+
+_SILENCE = float(np.finfo(np.float64).eps)  # the least energy, so that silence has a logarithm
+
+
+class Fitted(NamedTuple):
+    taper: Array
+    filters: Array
+    """(filters, frequencies)."""
+    cosines: Array
+    """(coefficients, filters): the DCT, liftered."""
+
+
+class Mfcc(Frames):
+    """Pre-emphasis, a Hamming taper, triangular mel filters, a logarithm and a DCT. Coefficient 0 is the log energy.
+
+    It reads the column `audio_RATE`, such as `audio_16000`, with a sample from -1 to 1 in each row. Pre-emphasis
+    needs the sample before, so a run's first frame starts at its second sample.
+    """
+
+    kind = "mfcc"
+
+    sample_rate: int = Field(16_000, ge=LOWEST, le=HIGHEST)
+    """Samples a second. Recordings at other rates are resampled as they are read."""
+    size_ms: float = Field(25, ge=4, le=200)
+    """How long a frame is, in milliseconds."""
+    hop_ms: float = Field(10, ge=1, le=1000)
+    """How far apart frames are, in milliseconds."""
+    coefficients: int = Field(13, ge=1)
+    """How many to keep."""
+    filters: int = Field(26, ge=1, le=256)
+    """How many mel filters cover the frequencies up to half the sample rate."""
+    pre_emphasis: float = Field(0.97, ge=0, le=1)
+    """The share of the sample before that is taken off each."""
+    lifter: int = Field(22, ge=0)
+    """Coefficient n is multiplied by 1 + lifter / 2 × sin(πn / lifter). With 0 it is left alone."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.coefficients > self.filters:
+            raise ValueError(f"coefficients ({self.coefficients}) is above filters ({self.filters}). Lower it")
+        if not self._mel_filters().any(axis=1).all():
+            raise ValueError("some filters are narrower than one frequency. Lower filters, or raise size_ms")
+        return self
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (column_at(self.sample_rate),)
+
+    @property
+    def lookback(self) -> int:
+        return int(self.size_ms * self.sample_rate / 1000 + 0.5)
+
+    @property
+    def stride(self) -> int:
+        return int(self.hop_ms * self.sample_rate / 1000 + 0.5)
+
+    @property
+    def _points(self) -> int:
+        """The length of the Fourier transform."""
+        return 1 << (self.lookback - 1).bit_length()
+
+    def _mel_filters(self) -> Array:
+        hertz = np.geomspace(700, 700 + self.sample_rate / 2, self.filters + 2) - 700  # even on the mel scale
+        edges = np.floor((self._points + 1) * hertz / self.sample_rate)[:, None]
+        low, peak, high, frequency = edges[:-2], edges[1:-1], edges[2:], np.arange(self._points // 2 + 1)
+        rising, falling = (frequency - low) / np.maximum(peak - low, 1), (high - frequency) / np.maximum(high - peak, 1)
+        filters: Array = np.maximum(np.where(frequency < peak, rising, falling), 0)
+        return filters
+
+    def prepare(self, arrays: Arrays, names: tuple[str, ...]) -> Fitted:
+        if len(names) != 1:
+            raise DataError(f'column "{self.inputs[0]}" holds lists of samples. Set input.burst = true.')
+        order = np.arange(self.coefficients)[:, None]
+        cosines = np.sqrt(2 / self.filters) * np.cos(np.pi * order * (np.arange(self.filters) + 0.5) / self.filters)
+        lift = 1 + self.lifter / 2 * np.sin(np.pi * order / max(self.lifter, 1))
+        return Fitted(np.hamming(self.lookback), self._mel_filters(), cosines * lift)
+
+    def layout(self, fitted: Fitted) -> Layout:
+        return Layout("numbers", self.coefficients, names=tuple(f"mfcc {n}" for n in range(self.coefficients)))
+
+    def make(self, fitted: Fitted, rows: Rows) -> Array:
+        spans = rows.spans(self.lookback + 1)[:, :, 0]
+        # NumPy transforms whole registers of signals by one path and the rest by another, which may round apart.
+        signals = np.zeros((len(spans) + -len(spans) % 8, self._points))
+        with np.errstate(invalid="ignore", over="ignore"):  # a missing sample gives a missing frame
+            signals[: len(spans), : self.lookback] = (spans[:, 1:] - self.pre_emphasis * spans[:, :-1]) * fitted.taper
+            spectra = np.fft.rfft(signals)
+            power = (spectra.real**2 + spectra.imag**2) / self._points
+            # Unlike BLAS, einsum rounds a frame's sums alike in any block.
+            bands = np.log(np.maximum(np.einsum("nf,bf->nb", power, fitted.filters), _SILENCE))
+            frames: Array = np.einsum("nb,cb->nc", bands, fitted.cosines)
+            frames[:, 0] = np.log(np.maximum(power.sum(axis=1), _SILENCE))
+        return frames[: len(spans)]

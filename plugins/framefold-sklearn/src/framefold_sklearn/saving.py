@@ -1,0 +1,79 @@
+"""A fitted estimator as bytes, by skops rather than pickle."""
+
+import json
+from collections.abc import Iterator
+from io import BytesIO
+from typing import Any
+from zipfile import BadZipFile, ZipFile, ZipInfo
+
+import numpy as np
+import skops.io
+from sklearn.base import BaseEstimator
+
+from framefold import FileError
+
+_INNER_CLASSES = {
+    "sklearn.calibration": ("_CalibratedClassifier", "_SigmoidCalibration", "_TemperatureScaling"),
+    "sklearn.ensemble._hist_gradient_boosting.predictor": ("TreePredictor",),
+    "sklearn.gaussian_process._gpc": ("_BinaryGaussianProcessClassifierLaplace",),
+    "sklearn.gaussian_process.kernels": ("ConstantKernel", "Product", "RBF"),
+    "sklearn.metrics._dist_metrics": tuple(f"{name}Distance64" for name in ("Chebyshev", "Euclidean", "Manhattan")),
+    "sklearn.multiclass": ("_ConstantPredictor",),
+    "sklearn.neighbors._ball_tree": ("BallTree",),
+    "sklearn.neighbors._kd_tree": ("KDTree",),
+    "sklearn.neural_network._stochastic_optimizers": ("AdamOptimizer", "SGDOptimizer"),
+    "sklearn.tree._tree": ("Tree",),
+    "sklearn.utils._bunch": ("Bunch",),
+}
+_TRUSTED = [f"{module}.{name}" for module, names in _INNER_CLASSES.items() for name in names]
+"""What fitted classifiers hold, beyond what skops trusts by itself."""
+
+
+def dumped(estimator: Any) -> bytes:
+    """skops names things by their address in memory. Numbering them makes the same fit give the same bytes."""
+    numbers: dict[Any, int] = {}
+    files: dict[str, str] = {}
+
+    def renumbered(node: dict[str, Any]) -> dict[str, Any]:
+        if "__loader__" in node and "__id__" in node:
+            node["__id__"] = numbers.setdefault(node["__id__"], len(numbers) + 1)
+        if "__loader__" in node and "file" in node:
+            node["file"] = files.setdefault(node["file"], f"{len(files)}.{node['file'].rpartition('.')[2]}")
+        return node
+
+    contents = BytesIO()
+    with ZipFile(BytesIO(skops.io.dumps(estimator))) as source, ZipFile(contents, "w") as target:
+        target.writestr(
+            ZipInfo("schema.json"), json.dumps(json.loads(source.read("schema.json"), object_hook=renumbered))
+        )
+        for old, new in files.items():
+            target.writestr(ZipInfo(new), source.read(old))
+    return contents.getvalue()
+
+
+def loaded(contents: bytes) -> Any:
+    try:
+        if strangers := set(skops.io.get_untrusted_types(data=contents)) - set(_TRUSTED):
+            raise FileError(f"the estimator holds {', '.join(sorted(strangers))}, which cannot be loaded safely")
+    except BadZipFile as error:
+        raise FileError(f"the estimator cannot be read: {error}") from None
+    estimator = skops.io.loads(contents, trusted=_TRUSTED)
+    for left, right, features, splits, width in _trees(estimator, 0):
+        places = np.flatnonzero(splits)
+        onward = all(((places < side[places]) & (side[places] < len(splits))).all() for side in (left, right))
+        if not (len(splits) and onward and ((features[places] >= 0) & (features[places] < width)).all()):
+            raise FileError("a decision tree points outside itself")
+    return estimator
+
+
+def _trees(value: Any, width: int) -> Iterator[tuple[Any, ...]]:
+    """The nodes of each decision tree, which scikit-learn follows without checking bounds."""
+    if type(value).__name__ == "Tree":
+        yield value.children_left, value.children_right, value.feature, value.children_left != -1, width
+    elif type(value).__name__ == "TreePredictor":
+        yield value.nodes["left"], value.nodes["right"], value.nodes["feature_idx"], value.nodes["is_leaf"] == 0, width
+    elif isinstance(value, BaseEstimator) or type(value).__name__ == "_CalibratedClassifier":
+        yield from _trees(list(vars(value).values()), getattr(value, "n_features_in_", width))
+    elif isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype == object):
+        for item in value:
+            yield from _trees(item, width)

@@ -1,0 +1,131 @@
+"""Any scikit-learn classifier as a scorer."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field, JsonValue, model_validator
+
+from framefold import DataError, FileError, RecipeError
+from framefold.parts import Array, Arrays, Examples, Scorer, Task, stored
+
+_FARTHEST = 1e15  # trees narrow to float32, and other estimators square that
+_PRIOR_FRAMES = 10_000
+
+
+class Fitted(NamedTuple):
+    estimator: Any
+    centre: Array
+    scale: Array
+    log_prior: Array
+    """That of each class which the estimator knows."""
+    classes: int
+
+
+class Sklearn(Scorer):
+    """log P(class | frame) - log P(class), by a scikit-learn classifier. It also serves as a `classifier` of bags.
+
+    One without probabilities gives the softmax of its decision function, or else all to its prediction.
+    """
+
+    kind = "sklearn"
+    accepts = ("numbers", "bags")
+
+    estimator: str = "LogisticRegression"
+    """The name of a scikit-learn classifier. In Python, the classifier itself will do."""
+    parameters: dict[str, JsonValue] = {}  # noqa: RUF012 (pydantic copies it)
+    """Its parameters. A table `{estimator = "NAME", parameters = {...}}` among them stands for another estimator."""
+    standardise: bool = True
+    """Whether numbers are first given a mean of 0 and a deviation of 1. Bags are left as they are."""
+    floor: float = Field(0.001, gt=0, lt=1)
+    """The least probability, so that one frame's 0 cannot rule a class out of a whole window."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Every `random_state` that is not set."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _describe(cls, table: Any) -> Any:
+        if not isinstance(table, dict) or not hasattr(table.get("estimator"), "get_params"):
+            return table
+        from framefold_sklearn.estimators import described
+
+        own = described(table["estimator"])
+        return table | own | {"parameters": own["parameters"] | table.get("parameters", {})}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        from sklearn.base import is_classifier
+
+        if not is_classifier(self._unfitted()):
+            raise ValueError(f'{self.estimator} is not a classifier. Choose one, such as "LogisticRegression"')
+        return self
+
+    def _unfitted(self) -> Any:
+        from framefold_sklearn.estimators import built
+
+        estimator = built({"estimator": self.estimator, "parameters": self.parameters})
+        unset = [name for name, value in estimator.get_params().items() if value is None]
+        return estimator.set_params(**{name: self.seed for name in unset if name.endswith("random_state")})
+
+    def fit(self, examples: Examples) -> Arrays:
+        from sklearn.dummy import DummyClassifier
+
+        from framefold_sklearn.saving import dumped
+
+        frames, size = examples.frames, examples.task.layout.size
+        centre, scale = np.zeros(size), np.ones(size)
+        if self.standardise and isinstance(frames, np.ndarray):
+            bounded = frames.clip(-1e150, 1e150)
+            centre, scale = bounded.mean(axis=0), np.where(np.ptp(bounded, axis=0) > 0, bounded.std(axis=0), np.inf)
+        estimator = self._unfitted() if np.ptp(examples.labels) else DummyClassifier()
+        inputs = _inputs(estimator, frames, centre, scale)
+        try:
+            estimator.fit(inputs, examples.labels)
+        except (ValueError, TypeError) as error:
+            failure = RecipeError if type(error).__name__ == "InvalidParameterError" else DataError
+            raise failure(f'the scorer "sklearn": {self.estimator} cannot be fitted: {error}') from error
+        # The mean prediction is the prior that it has learnt, whatever it does about class weights.
+        prior = self._probabilities(estimator, inputs[:: 1 + len(examples.labels) // _PRIOR_FRAMES]).mean(axis=0)
+        saved = np.frombuffer(dumped(estimator), np.uint8)
+        return {"estimator": saved, "centre": centre, "scale": scale, "log_prior": np.log(prior)}
+
+    def prepare(self, arrays: Arrays, task: Task) -> Fitted:
+        from framefold_sklearn.saving import loaded
+
+        estimator = loaded(stored(arrays, "estimator", np.uint8, None).tobytes())
+        if not np.isin(estimator.classes_, range(len(task.classes))).all():
+            raise FileError("the estimator's classes are not the model's")
+        centre, scale = (stored(arrays, name, np.float64, task.layout.size) for name in ("centre", "scale"))
+        log_prior = stored(arrays, "log_prior", np.float64, len(estimator.classes_))
+        return Fitted(estimator, centre, scale, log_prior, len(task.classes))
+
+    def score(self, fitted: Fitted, frames: Any) -> Array:
+        estimator, scores = fitted.estimator, np.full((frames.shape[0], fitted.classes), -np.inf)
+        probabilities = self._probabilities(estimator, _inputs(estimator, frames, fitted.centre, fitted.scale))
+        scores[:, estimator.classes_] = np.log(probabilities) - fitted.log_prior
+        return scores
+
+    def _probabilities(self, estimator: Any, inputs: Any) -> Array:
+        from scipy.special import softmax
+
+        if hasattr(estimator, "predict_proba"):
+            probabilities = estimator.predict_proba(inputs)
+        elif hasattr(estimator, "decision_function"):
+            margins = estimator.decision_function(inputs)
+            probabilities = softmax(margins if margins.ndim == 2 else np.outer(margins, [0, 1]), axis=1)
+        else:
+            probabilities = estimator.predict(inputs)[:, None] == estimator.classes_
+        floored: Array = np.maximum(probabilities, self.floor, dtype=np.float64)
+        return floored
+
+
+def _inputs(estimator: Any, frames: Any, centre: Array, scale: Array) -> Any:
+    from sklearn.utils import get_tags
+
+    if isinstance(frames, np.ndarray):
+        with np.errstate(over="ignore"):
+            return ((frames - centre) / scale).clip(-_FARTHEST, _FARTHEST)
+    if not get_tags(estimator).input_tags.sparse:
+        return frames.toarray()
+    # A copy, with the 32-bit indices that compiled estimators want.
+    narrow = frames.data.copy(), frames.indices.astype(np.int32), frames.indptr.astype(np.int32)
+    return type(frames)(narrow, shape=frames.shape)

@@ -1,0 +1,73 @@
+"""framefold as a scikit-learn classifier of whole sequences."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+import framefold as ff
+from framefold.parts import Array, Part
+
+_TABLES = ("frames", "scorer", "accumulator", "decision")
+
+
+class SequenceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """`framefold.fit_sequences` as an estimator. X is a list of (steps, columns) arrays, of texts or of token lists.
+
+    The parameters are tables of a recipe, and `scorer__components` is one setting of a table. After `fit`, `model_`
+    is an ordinary framefold model. A sequence without evidence gets the classes' shares of the training sequences.
+    """
+
+    def __init__(
+        self,
+        frames: Any = None,
+        scorer: Any = None,
+        accumulator: Any = None,
+        decision: Any = None,
+        plugins: Sequence[object] = (),
+    ) -> None:
+        self.frames, self.scorer, self.accumulator = frames, scorer, accumulator
+        self.decision, self.plugins = decision, plugins
+
+    def set_params(self, **parameters: Any) -> Self:
+        super().set_params(**{name: value for name, value in parameters.items() if "__" not in name})
+        for name, value in parameters.items():
+            table, *path = name.split("__")
+            if path:
+                super().set_params(**{table: _changed(getattr(self, table, None), path, value)})
+        return self
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Calibration keeps the sequences of one of the `groups` together."""
+        tables = {name: table for name in _TABLES if (table := getattr(self, name)) is not None}
+        self.classes_, codes, counts = np.unique(np.asarray(y), return_inverse=True, return_counts=True)
+        self.class_prior_ = counts / len(codes)
+        self.model_ = ff.fit_sequences(X, self.classes_[codes].tolist(), groups=groups, plugins=self.plugins, **tables)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        check_is_fitted(self)
+        commonest = self.classes_[self.class_prior_.argmax()]
+        return np.array(
+            [commonest if label is None else label for label in self.model_.predict(X)], self.classes_.dtype
+        )
+
+    def predict_proba(self, X: Any) -> Array:
+        check_is_fitted(self)
+        probabilities = np.tile(self.class_prior_, (len(X), 1))
+        places = np.searchsorted(self.classes_, self.model_.classes)
+        for row, decision in zip(probabilities, self.model_.decide(X), strict=True):
+            if decision and decision.frames:
+                row[:] = 0
+                row[places] = decision.probabilities
+        return probabilities
+
+
+def _changed(table: Any, path: list[str], value: Any) -> Any:
+    """A copy of a table, with one setting changed, however deep."""
+    if not path:
+        return value
+    table = table.settings() if isinstance(table, Part) else {"kind": table} if isinstance(table, str) else table or {}
+    return {**table, path[0]: _changed(table.get(path[0]), path[1:], value)}
