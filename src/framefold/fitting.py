@@ -10,12 +10,14 @@ from framefold import sequences as plain
 from framefold.errors import DataError, FramefoldWarning
 from framefold.manifest import Training
 from framefold.model import Model
+from framefold.pipeline import Pipeline
 from framefold.recipe import Recipe, RecipeSource
 from framefold.search.contest import BUDGET, search
 from framefold.search.fusion import with_learned_weights
 from framefold.training.collecting import Progress, collect
+from framefold.training.corpus import Corpus
 from framefold.training.finishing import finish
-from framefold.training.folds import Folds
+from framefold.training.folds import Folds, Trial
 from framefold.training.learning import learn, with_classes
 
 
@@ -44,12 +46,17 @@ def fit(
     leaderboard = trials = None
     if auto:
         recipe, leaderboard, trials = search(recipe, corpus, budget, progress)
-    elif any(branch.weight == "learned" for branch in recipe.branches):
+    return Model(fit_pipeline(recipe, corpus, progress, trials or None), Training.on(corpus), plugins, leaderboard)
+
+
+def fit_pipeline(
+    recipe: Recipe, corpus: Corpus, progress: Progress | None = None, trials: Sequence[Trial] | None = None
+) -> Pipeline:
+    if any(branch.weight == "learned" for branch in recipe.branches):
         recipe = with_learned_weights(recipe, Folds.of(corpus, recipe.window, 4))
     if progress:
         progress("Fitting", 0, None)
-    pipeline = finish(recipe, corpus, learn(recipe, corpus), progress, trials or None)
-    return Model(pipeline, Training.on(corpus), plugins, leaderboard)
+    return finish(recipe, corpus, learn(recipe, corpus), progress, trials)
 
 
 def fit_sequences(

@@ -7,11 +7,11 @@ from framefold.errors import DataError, RecipeError
 from framefold.evaluation.caveats import caveats
 from framefold.evaluation.judging import Judgement
 from framefold.evaluation.metrics import Evaluation, check_truth
+from framefold.fitting import fit_pipeline
 from framefold.recipe import Recipe, RecipeSource
 from framefold.training.collecting import Progress, collect
-from framefold.training.finishing import finish
 from framefold.training.folds import Folds
-from framefold.training.learning import learn, with_classes
+from framefold.training.learning import with_classes
 from framefold.training.memory import Memory
 
 MOST_FOLDS = 1000
@@ -42,9 +42,8 @@ def cross_validate(
     for fold in range(split.count):
         if progress:
             progress("Fitting folds", fold, split.count)
-        training = split.training(fold)
         try:
-            pipeline = finish(recipe, training, learn(recipe, training), None)
+            pipeline = fit_pipeline(recipe, split.training(fold))
         except DataError as error:
             raise DataError(f"without fold {fold + 1} of {split.count}: {error}") from None
         judgements.append(Judgement.of(pipeline, split.held(fold), recipe.window))

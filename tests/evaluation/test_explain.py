@@ -79,6 +79,8 @@ def test_an_impossible_class_spoils_no_other_weight():
     why = model.explain("win cash")
     assert weights(why.tokens) == {"win": np.inf, "cash": pytest.approx(np.log(10 / 6))}
     assert "inf" in repr(why) and "nan" not in why._repr_html_()
+    assert model.explain("win lunch").reason == "impossible"
+    assert weights(model.explain("win lunch", "spam", "ham").tokens) == {"win": np.inf, "lunch": -np.inf}
 
 
 def test_columns_and_frames_of_naive_bayes_are_its_log_densities():

@@ -141,6 +141,7 @@ def test_a_perfect_score_on_one_key_is_no_certainty():
     assert result.interval == pytest.approx((30 / (30 + 2.093**2), 1), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_the_interval_covers_the_true_accuracy():
     random, keys = np.random.default_rng(0), np.arange(600) // 50
     drawn = [resampled_interval(keys, random.random(600) < random.beta(8, 2, 12)[keys], 600) for _ in range(300)]

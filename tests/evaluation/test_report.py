@@ -116,6 +116,7 @@ def test_a_mistake_is_explained_from_the_frames_that_it_was_made_on(frames, tmp_
     assert margins == pytest.approx([gaps[int(key), int(row)] for key, row in places])
 
 
+@pytest.mark.slow
 def test_thousands_of_keys_and_hundreds_of_classes_make_a_small_page(tmp_path):
     classes = [f"class {i}" for i in range(300)]
     result = fitted(fleet(classes, np.arange(2000), 8, 0), 4).evaluate(fleet(classes, np.arange(2000, 5000), 8, 1))

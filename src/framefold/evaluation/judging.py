@@ -7,6 +7,8 @@ import numpy as np
 
 from framefold.parts import Array, Decisions
 from framefold.pipeline import Pipeline
+from framefold.rules.costs import Costs
+from framefold.rules.verify import Verify
 from framefold.training.corpus import Corpus
 from framefold.training.passes import decision_blocks
 from framefold.training.spans import Spans, whole_windows
@@ -15,14 +17,15 @@ from framefold.windows.settings import Row, Sliding, Window
 OUTCOME = np.dtype(
     [
         *((name, np.int64) for name in ("start", "end", "frames")),
-        *((name, np.int32) for name in ("run", "key", "group", "truth", "label")),
-        *((name, np.float64) for name in ("confidence", "truth_probability", "truth_score")),
+        *((name, np.int32) for name in ("run", "key", "group", "truth", "label", "false_accepts")),
+        *((name, np.float64) for name in ("confidence", "truth_probability", "truth_score", "cost")),
         ("reason", np.uint8),
-        *((name, np.bool_) for name in ("complete", "known", "right", "judged")),
+        *((name, np.bool_) for name in ("complete", "known", "right", "judged", "accepted")),
     ]
 )
 """One decision. `start` and `end` are rows of the corpus, and `truth` and `label` are among its classes, or -1.
-`known` says that the model has the true class, and `truth_score` is that class's mean score per frame."""
+`known` says that the model has the true class, and `truth_score` is that class's mean score per frame.
+Under `verify`, `accepted` says that a true claim would pass, and `false_accepts` how many others would."""
 
 _MOST_IMPOSTORS = 2**21
 
@@ -49,6 +52,18 @@ class Judgement:
         outcomes["judged"] = whole_windows(outcomes["run"], outcomes["complete"]) & (outcomes["truth"] >= 0)
         return cls(pipeline, corpus, window, outcomes, impostors.of(outcomes["judged"]))
 
+    def uses(self, kind: str) -> bool:
+        """Whether the model has a rule or a scorer of this kind."""
+        recipe = self.pipeline.recipe
+        parts = [*recipe.decision.rules, *(branch.scorer for branch in recipe.branches)]
+        return any(part and part.kind == kind for part in parts)
+
+    @property
+    def run_rows(self) -> Array:
+        """For each judged decision, the rows of its whole run."""
+        rows: Array = np.diff(self.corpus.offsets)[self.outcomes["run"][self.outcomes["judged"]]]
+        return rows
+
     @property
     def unrelated_rows(self) -> bool:
         """Whether the log is just a heap of documents."""
@@ -69,19 +84,23 @@ def _compared(pipeline: Pipeline, corpus: Corpus, window: Window) -> Iterator[tu
     inward[outward[:-1]] = np.arange(len(pipeline.classes))
     says_unknown = np.array([reason == "unknown" for reason in pipeline.reasons])
     for decisions in filter(len, decision_blocks(corpus, pipeline, window)):
-        spans, scores = Spans.of(corpus, decisions.windows), _mean_scores(pipeline, decisions)
+        spans, scores = Spans.of(corpus, decisions.windows), decisions.mean_scores()
         known, own = inward[spans.truth] >= 0, (np.arange(len(decisions)), inward[spans.truth])
         label = outward[decisions.label]
+        reason = np.array(list(map(pipeline.reasons.index, decisions.context.reasons)))[decisions.reason]
         columns = {
             **{name: getattr(spans, name) for name in ("start", "end", "run", "group", "truth")},
-            **{name: getattr(decisions, name) for name in ("frames", "confidence", "reason")},
+            **_of_rules(pipeline, decisions, scores, own[1]),
+            "frames": decisions.frames,
+            "confidence": decisions.confidence,
+            "reason": reason,
             "key": corpus.keys[spans.run],
             "label": label,
             "truth_probability": decisions.probabilities[own],
             "truth_score": scores[own],
             "complete": decisions.windows["complete"],
             "known": known,
-            "right": np.where(known, label == spans.truth, says_unknown[decisions.reason]),
+            "right": np.where(known, label == spans.truth, says_unknown[reason]),
         }
         outcomes = np.zeros(len(decisions), OUTCOME)
         for name, column in columns.items():
@@ -90,14 +109,18 @@ def _compared(pipeline: Pipeline, corpus: Corpus, window: Window) -> Iterator[tu
         yield outcomes, scores
 
 
-def _mean_scores(pipeline: Pipeline, decisions: Decisions) -> Array:
-    """Without the prior. Only sums of frames' scores grow with the window: other scores are taken as they are."""
-    scores = decisions.scores.copy()
-    if pipeline.log_prior is not None:
-        scores -= np.where(np.isfinite(pipeline.log_prior), pipeline.log_prior, 0)
-    if any(branch.accumulator.kind == "logprob_sum" for branch in pipeline.branches):
-        scores /= np.maximum(decisions.frames, 1)[:, None]
-    return scores
+def _of_rules(pipeline: Pipeline, decisions: Decisions, scores: Array, truth: Array) -> dict[str, Array]:
+    """What the actions cost, and which claims would pass. `truth` is among the model's classes."""
+    columns, decided = {"cost": np.full(len(truth), np.nan)}, decisions.label >= 0
+    for rule in pipeline.rules:
+        if isinstance(rule.part, Costs):
+            action = decisions.added["action"]
+            columns["cost"] = np.where((action >= 0) & (truth >= 0), rule.fitted.costs[action, truth], np.nan)
+        elif isinstance(rule.part, Verify):
+            passed = (scores > rule.fitted.thresholds) & decided[:, None]
+            columns["accepted"] = passed[np.arange(len(truth)), truth] & (truth >= 0)
+            columns["false_accepts"] = passed.sum(axis=1) - columns["accepted"]
+    return columns
 
 
 class _Impostors:

@@ -23,6 +23,7 @@ _MOST_LISTED_CLASSES = 2000
 _FIGURES = (
     *("windows", "accuracy", "interval", "resampled", "macro_f1", "log_loss", "calibration_error"),
     *("undecided", "reasons", "decided_accuracy", "equal_error_rate"),
+    *("false_accepts", "false_rejects", "rows_used", "cost"),
 )
 
 
@@ -154,9 +155,31 @@ class Evaluation:
     @property
     def verifies(self) -> bool:
         """Whether the model is one for verification, whose scores are made to be held against a threshold."""
-        recipe = self.judgements[0].pipeline.recipe
-        parts = [*recipe.decision.rules, *(branch.scorer for branch in recipe.branches)]
-        return any(part and part.kind in ("ubm", "verify") for part in parts)
+        return any(map(self.judgements[0].uses, ("ubm", "verify")))
+
+    @property
+    def false_accepts(self) -> float | None:
+        """Under `verify`, at its own thresholds: the share of all the false claims a window could make that pass."""
+        claims = (len(self.judgements[0].pipeline.classes) - self.outcomes["known"].astype(np.int64)).sum()
+        return share(self.outcomes["false_accepts"].sum(), claims) if self.judgements[0].uses("verify") else None
+
+    @property
+    def false_rejects(self) -> float | None:
+        """Under `verify`: the share of true claims that fail."""
+        accepted = self.outcomes["accepted"][self.outcomes["known"]]
+        return share((~accepted).sum(), len(accepted)) if self.judgements[0].uses("verify") else None
+
+    @property
+    def rows_used(self) -> float | None:
+        """Under `early`: the share of their runs' rows that the decisions waited for."""
+        used, whole = (self.outcomes["end"] - self.outcomes["start"]).sum(), (j.run_rows.sum() for j in self.judgements)
+        return share(used, sum(whole)) if self.judgements[0].uses("early") else None
+
+    @property
+    def cost(self) -> float | None:
+        """Under `[decision.costs]`: the mean cost of the actions taken, on windows whose class the model has."""
+        costs = self.outcomes["cost"][~np.isnan(self.outcomes["cost"])]
+        return float((costs / len(costs)).sum()) if len(costs) else None
 
     def save_report(self, path: str | os.PathLike[str], title: str = "Evaluation") -> None:
         """Write one self-contained HTML page. It needs `pip install 'framefold[report]'`."""

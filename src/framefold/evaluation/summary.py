@@ -51,6 +51,15 @@ def figures(result: "Evaluation") -> Iterator[tuple[str, str, str]]:
         yield "False changes", f"{changes.false_changes:,}", "" if rate is None else f"{rate:,.1f} per hour"
     if result.verifies and result.equal_error_rate is not None:
         yield "Equal error rate", percent(result.equal_error_rate), "one threshold on mean scores per frame"
+    for name, value, meaning in (
+        ("False accepts", result.false_accepts, "of false claims, at the model's own thresholds"),
+        ("False rejects", result.false_rejects, "of true claims"),
+        ("Rows used", result.rows_used, "before deciding"),
+    ):
+        if value is not None:
+            yield name, percent(value), meaning
+    if result.cost is not None:
+        yield "Cost", f"{result.cost:.4g}", "the mean, for each action taken"
 
 
 def class_rows(result: "Evaluation", most: int) -> tuple[list[tuple[str, ...]], str]:

@@ -30,7 +30,7 @@ def explain(
     [decision] = map(pipeline.decide, windows_of(corpus, Sequence(), pipeline.tracks))
     best = int(decision.label[0])
     if not decision.frames[0] or (best < 0 and chosen is None):
-        return Explanation(None)
+        return Explanation(None, reason=pipeline.reasons[decision.reason[0]])
     chosen = best if chosen is None else chosen
     if rival is None:
         ranking = [best, *np.argsort(-decision.scores[0], kind="stable").tolist()]

@@ -27,7 +27,7 @@ class Explanation:
     """Made by `Model.explain`. Each list runs from the most in favour to the most against."""
 
     label: Label | None
-    """The class that is explained; None if the rows give no evidence."""
+    """The class that is explained; None if the rows are undecided."""
     against: Label | None = None
     """Its rival; None too for a model with one class, whose own score is explained."""
     confidence: float | None = None
@@ -43,6 +43,8 @@ class Explanation:
     columns: Sequence[Weight] = ()
     """What the margin would lose if the column were missing or, for parts that need it, at its training mean."""
     frames: Sequence[Weight] = ()
+    reason: str | None = None
+    """Why there is no label: "no_evidence", or "impossible" if the rows rule out every class."""
 
     def __repr__(self) -> str:
         from rich.cells import cell_len
@@ -70,7 +72,7 @@ class Explanation:
 
     def _headline(self) -> str:
         if self.label is None:
-            return "Undecided: these rows give no evidence for any class."
+            return f"Undecided: these rows {'rule out every class' if self.reason == 'impossible' else 'give no evidence'}."
         rival = "" if self.against is None else f" rather than {self.against!r}"
         sure = "" if self.confidence is None else f" (confidence {self.confidence:.1%})"
         how = f"of which {self.base:+.4g} is the base" if self.exact else "weighed by leaving each thing out"

@@ -34,7 +34,7 @@ _STYLE = {
     "grid.color": "#eeeeee",
     "axes.axisbelow": True,
 }
-_RATES = (0.0001, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8)
+_RATES = (0.001, 0.01, 0.05, 0.2, 0.5, 0.8)
 _CURVE_POINTS = 300
 
 
@@ -65,7 +65,7 @@ def lengths(curve: Lengths) -> Html:
 
 def tradeoff(curve: Tradeoff) -> Html:
     """On normal deviate scales, where Gaussian scores make a straight line."""
-    low, high = _RATES[0] / 2, 0.9
+    low, high = _RATES[0] / 10, 0.9
 
     def deviates(rates: Any) -> list[float]:
         return list(map(NormalDist().inv_cdf, np.clip(rates, low, high)))

@@ -10,7 +10,7 @@ from framefold.parts import Array
 from framefold.pipeline import Pipeline
 from framefold.training.corpus import Corpus
 from framefold.windows.schedule import Grid
-from framefold.windows.settings import LONGEST, Sliding
+from framefold.windows.settings import LONGEST, Row, Sliding
 
 _MOST_ROWS = 400_000
 _STRETCHES = 20
@@ -28,9 +28,9 @@ class Lengths(NamedTuple):
 
 def by_length(judgements: Sequence[Judgement], outcomes: Array) -> Lengths:
     """Windows of other sizes where there are rows to cut anew; and otherwise, the windows that there are."""
-    grid, rows = Grid.of(judgements[0].window), int(np.median(outcomes["end"] - outcomes["start"]))
+    grid, rows = Grid.of(judgements[0].window), int(np.median(np.concatenate([j.run_rows for j in judgements])))
     slides = isinstance(judgements[0].window, Sliding)
-    if not slides and rows < 4:
+    if isinstance(judgements[0].window, Row) or (not slides and rows < 4):
         return _as_they_are(outcomes)
     factors = 2.0 ** (np.arange(-3, 3) if slides else np.arange(-5, 1))
     sizes = sorted({int(min(max(1, (grid.size or rows) * factor), LONGEST)) for factor in factors})
@@ -50,7 +50,7 @@ def by_length(judgements: Sequence[Judgement], outcomes: Array) -> Lengths:
 
 
 def _without_rules(pipeline: Pipeline) -> Pipeline:
-    recipe = pipeline.recipe.replace(decision={"calibrate": False})
+    recipe = pipeline.recipe.with_rules((), costs=None)
     return Pipeline(recipe, pipeline.forms, pipeline.classes, pipeline.branches, pipeline.arrays)
 
 

@@ -65,6 +65,7 @@ def _card(judgement: Judgement, outcome: Any, means: Array) -> Html:
     )
     if pipeline.recipe.input.time:
         place += f", from {np.datetime64(int(corpus.times[start]), 'ns').astype('datetime64[s]')}".replace("T", " ")
+        place += " UTC" * bool(getattr(corpus.forms.types["time"], "tz", None))
     sure = percent(outcome["confidence"])
     texts = (corpus.rows.cells[f"text/{name}"][start : min(end, start + 50)] for name in pipeline.recipe.text_columns)
     quoted = " | ".join(" ".join(str(each) for each in text.to_pylist() if each is not None) for text in texts)

@@ -36,8 +36,7 @@ def page(result: "Evaluation", title: str) -> str:
         summary.warnings_html(result),
         tag("div", *figures, class_="figures"),
         _section("Timelines", *timelines(result.judgements, result.classes, result.outcomes)),
-        tag("div", *_charts(result), class_="beside"),
-        tag("div", _section("Confusion", summary.confusion_html(result)), classes, class_="beside"),
+        tag("div", *_charts(result), _section("Confusion", summary.confusion_html(result)), classes, class_="beside"),
         _section("Worst mistakes", *mistakes(result.judgements, result.means)),
         tag("details", tag("summary", "Recipe"), tag("pre", recipe.to_toml())),
     )
