@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
+from operator import index
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+from framefold.admit.conforming import Conformer
 from framefold.admit.entrance import Entrance
 from framefold.admit.forms import load_types, save_types
 from framefold.admit.refusals import OnRejected, row_of
@@ -82,6 +84,7 @@ class Stream:
         schedule, width = self._folder.engine.schedule, sum(pipeline.forms.widths.values())
         simple = not (self._door.cells or grows or self._intake.timing.lateness or schedule.grid.by_frames)
         self._lane = Lane(self._intake, schedule, width) if simple else None
+        self._conformer = Conformer(recipe, pipeline.forms, self._door.names)
         self._names = list(dict.fromkeys(self._door.names.values()))
         self._types: dict[str, Any] = {}
         self._output: Output
@@ -102,6 +105,14 @@ class Stream:
         """The columns that rows must have, as the data calls them."""
         return {self._door.names[name]: need for name, need in self.recipe.needs().items()}
 
+    def conform(self, rows: Any) -> tuple[Any, list[Rejection]]:
+        """Rows from sources that do not agree on types, as a batch whose types depend on the model alone.
+
+        `rows` is a list of dicts, such as parsed JSON, or a table. Those that do not fit are left out, and come back
+        as rejections. Keys become text, a field that is absent is null, and "acc.x" also reaches into an inner dict.
+        """
+        return self._conformer(rows)
+
     def push(self, batch: Any) -> Any:
         """Take rows of any keys, and give the decisions that they completed as a `pyarrow.RecordBatch`."""
         return self._alone(self._push, as_batch(batch, self._names))
@@ -121,6 +132,10 @@ class Stream:
     def close(self, key: Any = None, *more: Any) -> Any:
         """End the run of a key, or of several, and forget it. Gives its last decisions."""
         return self._alone(self._control, partial(self._intake.close, self._door.keys_of([key, *more])))
+
+    def close_idle(self, since: int) -> Any:
+        """Close the keys that have had no row since `stats.rows` was `since`. Gives their last decisions."""
+        return self._alone(self._control, partial(self._intake.close_idle, index(since)))
 
     def flush(self) -> Any:
         """Close every key. The stream can be used again."""

@@ -21,6 +21,7 @@ COMMANDS = [
     "init",
     "fit",
     "replay",
+    "serve",
     "evaluate",
     "compare",
     "inspect",

@@ -1,10 +1,8 @@
 """framefold replay"""
 
-import signal
 import sys
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +11,7 @@ from typer import BadParameter, Option
 
 import framefold as ff
 from framefold.cli.options import Changes, Logs, ModelFile, Workers, changed_tables, check_output
+from framefold.cli.stopping import stop_request
 from framefold.cli.terminal import counted, note, status
 
 Format = StrEnum("Format", "table jsonl csv tsv arrow arrows parquet")
@@ -46,7 +45,8 @@ def replay(
         raise BadParameter("a table is for the terminal. Leave out -o, or choose csv.", param_hint="--format")
     for path in filter(None, (output, rejected)):
         check_output(path, model)
-    with status("Loading the model") as line, _stop_request(follow and "-" not in logs) as stop:
+    stoppable = stop_request() if follow and "-" not in logs else nullcontext()
+    with status("Loading the model") as line, stoppable as stop:
         from framefold.replaying import Replay
 
         how = Replay(
@@ -88,23 +88,3 @@ def _printer(format: str | None, stop_progress: Callable[[], None]) -> Any:
             raise BadParameter(f"{format} is not for a terminal. Add -o, or a pipe.", param_hint="--format")
         stop_progress()
     return writer(sys.stdout.buffer, format)
-
-
-@contextmanager
-def _stop_request(wanted: bool) -> Iterator[threading.Event | None]:
-    """An event that Ctrl-C or SIGTERM sets, so that following ends between batches. A second Ctrl-C does not wait."""
-    if not wanted:
-        yield None
-        return
-    stop = threading.Event()
-
-    def request(*_: object) -> None:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        threading.Thread(target=stop.set).start()  # this thread may hold the event's lock
-
-    earlier = {number: signal.signal(number, request) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield stop
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)

@@ -97,10 +97,14 @@ class Intake:
     def advance(self, time: int, keys: KeyColumn | None) -> Ordered:
         if keys is None:
             self.timing = self.timing._replace(floor=max(time, self.timing.floor))
-        return self._control(ADVANCE, keys, self.timing._replace(floor=time))
+        return self._control(ADVANCE, self._chosen(keys), self.timing._replace(floor=time))
 
     def close(self, keys: KeyColumn | None) -> Ordered:
-        return self._control(CLOSE, keys, self.timing)
+        return self._control(CLOSE, self._chosen(keys), self.timing)
+
+    def close_idle(self, arrived: int) -> Ordered:
+        idle = np.flatnonzero(self.clocks.rows["arrival"][: self._slots.count] <= arrived)
+        return self._control(CLOSE, idle.astype(np.int32), self.timing)
 
     def slots_of(self, keys: KeyColumn) -> Array:
         """The slots of those of the keys that are live."""
@@ -163,8 +167,10 @@ class Intake:
         if self.waiting.count and not self.timing.lateness:
             raise FileError("it has waiting rows and no lateness")
 
-    def _control(self, given: int, keys: KeyColumn | None, timing: Timing) -> Ordered:
-        slots = np.arange(self._slots.count, dtype=np.int32) if keys is None else self.slots_of(keys)
+    def _chosen(self, keys: KeyColumn | None) -> Array:
+        return np.arange(self._slots.count, dtype=np.int32) if keys is None else self.slots_of(keys)
+
+    def _control(self, given: int, slots: Array, timing: Timing) -> Ordered:
         slots = slots[np.argsort(self.clocks.rows["arrival"][slots])]
         return self._order(given, slots, timing, NO_TIMES, NO_TIMES, NO_TIMES, NO_ENDS, NO_ENDS)
 

@@ -1,0 +1,85 @@
+"""framefold serve"""
+
+import logging
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+import framefold as ff
+from framefold.cli.options import Changes, ModelFile, changed_tables, check_output
+from framefold.cli.stopping import stop_request
+from framefold.cli.terminal import inert, note
+
+Format = StrEnum("Format", "json arrow")
+
+
+def serve(
+    model: ModelFile,
+    source: Annotated[
+        str, Option("--from", metavar="URL", help="The rows: mqtt://, mqtts:// or kafka://HOST[:PORT]/TOPIC.")
+    ],
+    to: Annotated[str, Option(metavar="URL", help="Where decisions go: such a URL, or a file of JSON Lines.")],
+    state: Annotated[
+        Path | None, Option(metavar="DIR", help="Where to keep the state. By default MODEL.state, beside the model.")
+    ] = None,
+    dead_letter: Annotated[
+        str | None, Option(metavar="URL", help="Where unusable messages go. By default a file in the state folder.")
+    ] = None,
+    format: Annotated[Format, Option(help="How to write decisions. Rows may come in either.")] = Format.json,
+    columns: Annotated[
+        list[str] | None,
+        Option("--column", metavar="NAME=FIELD", help="Read a column from another field, as in acc_x=acc.x."),
+    ] = None,
+    close_after: Annotated[
+        str | None, Option(metavar="DURATION", help="Close a key that has been silent this long, such as 10m.")
+    ] = None,
+    metrics: Annotated[
+        int | None, Option(min=0, max=65535, metavar="PORT", help="Serve Prometheus metrics on 127.0.0.1.")
+    ] = None,
+    changes: Changes = None,
+) -> None:
+    """Decide on the rows of an MQTT or Kafka topic, until Ctrl-C or SIGTERM."""
+    tables = changed_tables(changes, ("window", "limits"))
+    if not all("=" in column for column in columns or ()):
+        raise BadParameter("expected NAME=FIELD, as in acc_x=acc.x.", param_hint="--column")
+    with stop_request() as stop:
+        from framefold.connectors.serving import Service
+
+        for output in (to, dead_letter):
+            if output and ":" not in output:
+                check_output(Path(output), model)
+        service = Service(
+            source=source,
+            to=to,
+            state=state or model.parent / f"{model.name}.state",
+            dead_letter=dead_letter,
+            format="arrow" if format == Format.arrow else "json",
+            close_after=None if close_after is None else _seconds(close_after),
+            metrics_port=metrics,
+            stream={**tables, "columns": dict(column.split("=", 1) for column in columns or ())},
+        )
+        log, notes = logging.getLogger("framefold.serve"), _Notes()
+        log.setLevel(logging.INFO)
+        log.addHandler(notes)
+        try:
+            service.run(ff.load(model), stop.is_set)
+        finally:
+            log.removeHandler(notes)
+
+
+def _seconds(duration: str) -> float:
+    from framefold.windows.settings import nanoseconds
+
+    try:
+        if seconds := nanoseconds(duration) / 1e9:
+            return seconds
+        raise ValueError("expected more than zero")
+    except ValueError as error:
+        raise BadParameter(f"{error}.", param_hint="--close-after") from None
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note("Warning: " * (record.levelno >= logging.WARNING) + inert(record.getMessage()))

@@ -1,0 +1,52 @@
+"""Decisions and dead letters as messages."""
+
+import base64
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from framefold.connectors.parcels import as_arrow
+from framefold.connectors.serving.decoding import Letter
+from framefold.connectors.serving.messages import Outgoing
+from framefold.logs.writing import as_json, with_text_times
+
+_ARROW_BYTES = 2**19
+"""About the most in an Arrow message: half of what Kafka takes by default."""
+
+
+def decision_messages(decisions: Any, first_id: int, format: str) -> list[Outgoing]:
+    """In JSON, a message for each decision. In Arrow, one for each key, so that keys keep to their partitions."""
+    if not len(decisions):
+        return []
+    decisions = decisions.append_column("decision_id", pa.array(np.arange(first_id, first_id + len(decisions))))
+    keys = list(map(_key, decisions["key"].to_pylist())) if "key" in decisions.schema.names else [None] * len(decisions)
+    if format == "json":
+        return list(map(Outgoing, keys, map(as_json, with_text_times(decisions).to_pylist())))
+    places: dict[str | None, list[int]] = {}
+    for place, key in enumerate(keys):
+        places.setdefault(key, []).append(place)
+    step = max(1, _ARROW_BYTES * len(decisions) // decisions.nbytes)
+    return [
+        Outgoing(key, as_arrow(decisions.take(rows[start : start + step])))
+        for key, rows in places.items()
+        for start in range(0, len(rows), step)
+    ]
+
+
+def letter_message(letter: Letter) -> Outgoing:
+    content = {"row": letter.content}
+    if isinstance(letter.content, bytes):
+        try:
+            content = {"message": letter.content.decode()}
+        except UnicodeDecodeError:
+            content = {"message_base64": base64.b64encode(letter.content).decode()}
+    about = {"cause": letter.cause, "problem": letter.problem, "origin": letter.origin}
+    try:
+        return Outgoing(letter.cause, as_json(about | content))
+    except ValueError:  # nested too deeply to be written
+        return Outgoing(letter.cause, as_json(about | {"message": ascii(letter.content)}))
+
+
+def _key(key: Any) -> str:
+    return key if isinstance(key, str) else ",".join(map(str, key.values())) if isinstance(key, dict) else str(key)

@@ -1,0 +1,38 @@
+"""The source and the sinks that URLs name. A broker's library is imported only if it is used."""
+
+from pathlib import Path
+from typing import Any
+
+from framefold.connectors.extras import extra
+from framefold.connectors.serving.addresses import Address
+from framefold.connectors.serving.files import FileSink
+from framefold.connectors.serving.messages import Sink, Source
+
+
+def destination(given: str | Path, option: str) -> Address | Path:
+    is_url = isinstance(given, str) and ("://" in given or given.startswith(("mqtt:", "mqtts:", "kafka:")))
+    return Address.parse(str(given), option) if is_url else Path(given)
+
+
+def open_source(address: Address, name: str, position: Any) -> Source:
+    with extra(address.kind):
+        if address.kind == "kafka":
+            from framefold.connectors.serving.kafka import KafkaSource
+
+            return KafkaSource(address, name, position)
+        from framefold.connectors.serving.mqtt import MqttSource
+
+        return MqttSource(address, name, position)
+
+
+def open_sink(place: Address | Path, name: str) -> Sink:
+    if isinstance(place, Path):
+        return FileSink(place)
+    with extra(place.kind):
+        if place.kind == "kafka":
+            from framefold.connectors.serving.kafka import KafkaSink
+
+            return KafkaSink(place)
+        from framefold.connectors.serving.mqtt import MqttSink
+
+        return MqttSink(place, name + place.option[1:3])

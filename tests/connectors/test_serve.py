@@ -1,0 +1,273 @@
+import json
+import re
+import socket
+import subprocess
+import time
+from dataclasses import replace
+from typing import ClassVar
+from urllib.request import ProxyHandler, build_opener
+
+import pyarrow as pa
+import pytest
+from brokers import eventually, serving
+from fleet_rows import RECIPE, as_message, by_key, fleet
+
+import framefold as ff
+from framefold.cli import main
+from framefold.connectors.parcels import as_arrow
+from framefold.connectors.serving import Service
+from framefold.scorers.naive_bayes import NaiveBayes
+
+ROWS = fleet(3, 24)
+MESSAGES = [(row["device"], as_message(row)) for row in ROWS.to_pylist()]
+PASSWORD = "correct-horse"
+
+
+@pytest.fixture
+def between(tmp_path):
+    def service(broker, source="rows", to="decisions", **options):
+        return Service(broker.url(source), broker.url(to), tmp_path / "state", broker.url("dead"), **options)
+
+    return service
+
+
+def awaited(broker, topic, count):
+    eventually(lambda: len(broker.received(topic)) >= count)
+    return list(map(json.loads, broker.received(topic)))
+
+
+def test_bad_messages_become_dead_letters_and_spoil_no_others(broker, between, model, caplog):
+    good = {"device": "other", "time": "2026-03-04T00:00:00", "serial": 1, "x": 1, "y": 2}
+    table = as_arrow(ROWS.to_batches()[0])
+    unreadable = [b"", b"\xfe\xff\0", b"{", b"null", b"[1]", b"[" * 5000, b'{"a": 1} x', table[:200], table + table]
+    unreadable.append(as_arrow(pa.record_batch({"device": ["a"]})))
+    changes = [{"x": "warm"}, {"x": [1, 2]}, {"y": {"a": 1}}, {"time": 5}, {"time": "noon"}, {"serial": 1.5}]
+    changes += [{"serial": 10**30}, {"device": ["a"]}, {"time": "9999-01-01T00:00:00"}]
+    bad = [("bad_value", good | change) for change in changes] + [("bad_value", {"status": "online"})]
+    bad += [(f"no_{noun}", good | {name: None}) for noun, name in [("key", "device"), ("time", "time")]]
+    mixed = [("d0", payload) for payload in unreadable + [as_message(row) for _, row in bad]]
+    late = ROWS.to_pylist()[0] | {"serial": 1000}
+    with serving(between(broker), model, caplog):
+        broker.send([*mixed[::2], *MESSAGES[:30], *mixed[1::2], ("d0", as_message(late)), *MESSAGES[30:]])
+        decisions, letters = awaited(broker, "decisions", 15), awaited(broker, "dead", len(mixed) + 1)
+    assert by_key(decisions) == by_key(model.replay(ROWS).read_all())
+    assert sum(letter["cause"] == "bad_message" for letter in letters) == len(unreadable)
+    rows = [(letter["cause"], letter["row"]) for letter in letters if "row" in letter]
+    assert sorted(rows, key=str) == sorted([*bad, ("late", json.loads(as_message(late)))], key=str)
+    assert {"/v8A"} < {letter.get("message_base64") for letter in letters}
+    assert caplog.text.count("Dead letter (bad_value") == 1
+
+
+def test_nested_json_and_keys_from_the_topic(mosquitto, between, model, caplog):
+    broker = mosquitto()
+    service = between(broker, "site/{device}/#", "decisions/{key}", stream={"columns": {"x": "acc.x", "y": "acc.y"}})
+    with serving(service, model, caplog):
+        for row in ROWS.to_pylist():
+            nested = {"device": "ignored", "time": row["time"], "serial": str(row["serial"]), "acc": row}
+            broker.send([(None, as_message(nested))], f"site/{row['device']}/acc")
+        assert by_key(awaited(broker, "decisions", 15)) == by_key(model.replay(ROWS).read_all())
+    assert broker.topics() == {"decisions/d0", "decisions/d1", "decisions/d2"}
+
+
+def test_arrow_both_ways_and_keys_from_kafka(kafka, between, model, caplog):
+    for device in ("d0", "d1", "d2"):
+        rows = ROWS.filter(pa.compute.field("device") == device).drop_columns("device")
+        kafka.send([(device, as_arrow(batch)) for batch in rows.to_batches(10)])
+
+    def decisions():
+        return [row for each in kafka.received("decisions") for row in pa.ipc.open_stream(each).read_all().to_pylist()]
+
+    with serving(between(kafka, "rows?key=device&group=ours", format="arrow"), model, caplog):
+        eventually(lambda: len(decisions()) >= 15)
+    assert by_key(decisions()) == by_key(model.replay(ROWS).read_all())
+    assert kafka.keys() == {b"d0", b"d1", b"d2"}
+    assert kafka.committed("ours") == 9
+
+
+def test_it_reads_only_its_partitions_and_can_start_at_the_end(kafka, between, model, caplog):
+    kafka.send(MESSAGES[0::3], partition=0)
+    with serving(between(kafka, "rows?partitions=0,2&start=latest"), model, caplog):
+        pass
+    kafka.send(MESSAGES[1::3], partition=1)
+    kafka.send(MESSAGES[2::3], partition=2)
+    with serving(between(kafka, "rows?partitions=0,2&start=latest"), model, caplog):
+        awaited(kafka, "decisions", 5)
+    assert "after 24 messages" in caplog.text
+    assert set(by_key(awaited(kafka, "decisions", 5))) == {"d2"}
+
+
+@pytest.mark.parametrize("limit", ["message_size_limit 5000", "max_packet_size 5000"])
+def test_no_key_or_property_can_jam_the_connection(mosquitto, between, model, caplog, tmp_path, limit):
+    from paho.mqtt.client import PacketTypes, Properties
+
+    broker, properties = mosquitto(limit), Properties(PacketTypes.PUBLISH)
+    properties.UserProperty = ("note", "\ufeffsaved by an editor")
+    keys = ["a/+/#", "\0\uffff", "", "k" * 4800, "last"]
+    with serving(between(broker, to="decisions/{key}", stream={"window": {"size": 1, "hop": 1}}), model, caplog):
+        rows = [ROWS.to_pylist()[0] | {"device": key} for key in keys]
+        broker.send([(None, as_message(row)) for row in rows], properties=properties)
+        assert [decision["key"] for decision in awaited(broker, "decisions", 4)] == keys[:3] + keys[4:]
+    [letter] = map(json.loads, (tmp_path / "state/dead-letters.jsonl").read_text().splitlines())
+    assert (letter["cause"], json.loads(letter["message"])["key"]) == ("undeliverable", keys[3])
+    assert "decisions/a%2F%2B%2F%23" in broker.topics()
+    assert "connection is lost" not in caplog.text
+
+
+def test_a_decision_too_large_for_kafka_is_kept(kafka, between, model, caplog, tmp_path):
+    rows = [ROWS.to_pylist()[0] | {"device": key} for key in ("k" * 600_000, "last")]
+    kafka.send([("d0", as_message(row)) for row in rows])
+    with serving(between(kafka, stream={"window": {"size": 1, "hop": 1}}), model, caplog):
+        assert awaited(kafka, "decisions", 1)[0]["key"] == "last"
+        assert awaited(kafka, "dead", 1)[0]["cause"] == "undeliverable"
+
+
+class Touchy(NaiveBayes):
+    kind: ClassVar[str] = "touchy"
+
+    def score(self, fitted, frames):
+        if (abs(frames) > 1000).any():
+            raise ArithmeticError("too hot")
+        return super().score(fitted, frames)
+
+
+def test_a_row_that_makes_a_plugin_fail_is_set_aside(kafka, between, caplog):
+    model = ff.fit(RECIPE | {"scorer": {"kind": "touchy"}}, fleet(6, 200, seed=0), plugins=[Touchy])
+    hot = ROWS.to_pylist()[0] | {"device": "hot", "x": 1e9}
+    with serving(between(kafka), model, caplog):
+        kafka.send(MESSAGES[:30], partition=0)
+        awaited(kafka, "decisions", 3)
+        kafka.send([*MESSAGES[30:50], ("hot", as_message(hot)), *MESSAGES[50:]], partition=0)
+        decisions, [letter] = awaited(kafka, "decisions", 15), awaited(kafka, "dead", 1)
+    assert by_key(decisions) == by_key(model.replay(ROWS).read_all())
+    assert (letter["cause"], letter["origin"]) == ("failure", "partition 0, offset 50")
+    assert "too hot" in letter["problem"]
+
+
+def test_a_restart_keeps_open_windows_and_a_new_model_closes_them(mosquitto, between, model, caplog):
+    broker, newer = mosquitto(), model.update(fleet(2, 50, seed=5))
+    for messages, serves, count in [(MESSAGES[:18], model, 0), (MESSAGES[18:30], model, 3), (MESSAGES[30:], newer, 12)]:
+        with serving(between(broker), serves, caplog):
+            broker.send(messages)
+            decisions = awaited(broker, "decisions", count)
+    expected = model.replay(ROWS[:30]).read_all().to_pylist() + newer.stream().push(ROWS[30:]).to_pylist()
+    assert by_key(decisions) == by_key(expected)
+
+
+@pytest.mark.slow
+def test_it_outlasts_a_restart_of_the_broker(mosquitto, between, model, caplog):
+    broker = mosquitto()
+    with serving(between(broker, close_after=1.0), model, caplog):
+        broker.send(MESSAGES[:30])
+        awaited(broker, "decisions", 3)
+        broker.stop()
+        eventually(lambda: "connection is lost" in caplog.text)
+        time.sleep(1.5)  # longer than close_after, but the devices could not be heard
+        broker.start()
+        broker.send(MESSAGES[30:])
+        eventually(lambda: len(set(broker.received("decisions"))) >= 15)
+    decisions = list(map(json.loads, dict.fromkeys(broker.received("decisions"))))
+    assert by_key(decisions) == by_key(model.replay(ROWS).read_all())
+
+
+def test_silent_keys_are_closed_and_metrics_tell(mosquitto, between, model, caplog):
+    pytest.importorskip("prometheus_client", reason="the extra metrics is not installed")
+    broker = mosquitto()
+    with serving(between(broker, close_after=0.4, metrics_port=0), model, caplog):
+        broker.send([*MESSAGES[:15], (None, b"?")])
+        assert by_key(awaited(broker, "decisions", 3)) == by_key(model.replay(ROWS[:15]).read_all())
+        page = build_opener(ProxyHandler({})).open(re.search(r"http://127\.0\.0\.1:\S+", caplog.text)[0]).read()
+    lines = {"messages_total 16.0", "rows_total 15.0", "keys 0.0", 'dead_letters_total{cause="bad_message"} 1.0'}
+    assert lines <= {line.removeprefix("framefold_") for line in page.decode().splitlines()}
+
+
+def test_without_a_serial_it_says_what_mqtt_can_do(mosquitto, between, caplog):
+    model = ff.fit(RECIPE | {"input": RECIPE["input"] | {"serial": None}}, fleet(6, 50))
+    with serving(between(mosquitto()), model, caplog):
+        assert "no input.serial" in caplog.text
+
+
+def test_a_state_serves_one_process_and_one_topic(mosquitto, between, model, caplog):
+    broker = mosquitto()
+    with serving(between(broker), model, caplog), pytest.raises(ff.FileError, match="another serve"):
+        between(broker).run(model, lambda: True)
+    with pytest.raises(ff.FileError, match="state is of the mqtt topic rows"):
+        between(broker, "others").run(model, lambda: True)
+
+
+def test_tls_and_passwords_come_from_the_environment(mosquitto, between, model, caplog, tmp_path, monkeypatch):
+    import trustme
+
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    for name, identity in (("broker", "127.0.0.1"), ("client", "client")):
+        authority.issue_cert(identity).private_key_and_cert_chain_pem.write_to_path(tmp_path / f"{name}.pem")
+    subprocess.run(["mosquitto_passwd", "-c", "-b", tmp_path / "users", "service", PASSWORD], check=True)
+    files = {"cafile": "ca.pem", "certfile": "broker.pem", "keyfile": "broker.pem", "password_file": "users"}
+    broker = mosquitto(*(f"{name} {tmp_path / file}" for name, file in files.items()), "require_certificate true")
+    secure = {"source": broker.url("rows"), "to": broker.url("decisions")}
+    service = replace(between(broker), dead_letter=None, **{k: v.replace("mqtt", "mqtts") for k, v in secure.items()})
+    monkeypatch.setenv("FRAMEFOLD_MQTT_USERNAME", "service")
+    monkeypatch.setenv("FRAMEFOLD_MQTT_PASSWORD", f"in{PASSWORD}")
+    monkeypatch.setenv("FRAMEFOLD_MQTT_CERT_FILE", str(tmp_path / "client.pem"))
+    with pytest.raises(ff.FramefoldError, match="certificate verify failed"):
+        service.run(model, lambda: True)
+    monkeypatch.setenv("FRAMEFOLD_MQTT_CA_FILE", str(tmp_path / "ca.pem"))
+    with pytest.raises(ff.FramefoldError, match="Not authorized") as refusal:
+        service.run(model, lambda: True)
+    monkeypatch.setenv("FRAMEFOLD_MQTT_PASSWORD", PASSWORD)
+    with serving(service, model, caplog):
+        broker.send(MESSAGES)
+        awaited(broker, "decisions", 15)
+    assert PASSWORD not in caplog.text + str(refusal.value)
+    assert not any(PASSWORD.encode() in file.read_bytes() for file in service.state.iterdir())
+
+
+def test_a_topic_that_it_may_not_write_stops_it_with_nothing_lost(mosquitto, between, model, caplog, tmp_path):
+    (tmp_path / "rules").write_text("topic read rows\ntopic write decisions/allowed\n")
+    broker = mosquitto(f"acl_file {tmp_path / 'rules'}")
+    with pytest.raises(ff.FramefoldError, match="Not authorized"), serving(between(broker), model, caplog) as thread:
+        broker.send(MESSAGES)
+        thread.join(30)
+    with serving(between(broker, to="decisions/allowed"), model, caplog):
+        assert by_key(awaited(broker, "decisions", 15)) == by_key(model.replay(ROWS).read_all())
+
+
+@pytest.mark.parametrize(
+    ("source", "to", "environment", "message"),
+    [
+        (f"mqtt://me:{PASSWORD}@HERE/rows", "out.jsonl", {}, "may not hold credentials"),
+        ("mqtt://HERE/rows", f"kafka://me:{PASSWORD}/x@HERE/out", {}, "may not hold credentials"),
+        (f"mqtt://me:{PASSWORD}/rows", "out.jsonl", {}, "expected mqtt://HOST"),
+        (f"mqtt://HERE/rows?password={PASSWORD}", "out.jsonl", {}, "takes only env, client"),
+        ("mqtt://HERE/#", "mqtt://HERE/out/{key}", {}, "without end"),
+        ("mqtt://HERE/a/#/b", "out.jsonl", {}, "# only as the last"),
+        ("mqtt://HERE/{devise}", "out.jsonl", {}, 'Did you mean "device"'),
+        ("mqtt://HERE/rows", "model.ffm", {}, "both an input and the output"),
+        ("mqtt://HERE/rows", "mqtts://HERE/out", {"MQTT_PASSWORD": PASSWORD}, "the same credentials"),
+        ("mqtt://HERE/rows", "out.jsonl", {"MQTT_PASSWORD": PASSWORD}, "Connection refused"),
+        ("mqtt://HERE/rows", "out.jsonl", {"MQTT_PASWORD": PASSWORD}, "PASWORD is not known"),
+        ("mqtt://HERE/rows", "out.jsonl", {"MQTT_CA_FILE": "ca.pem"}, "does not encrypt"),
+        ("mqtt://ALIAS/rows", "out.jsonl", {"MQTT_PASSWORD": PASSWORD}, "unencrypted"),
+        ("kafka://HERE/rows", "out.jsonl", {"KAFKA_SASL_PASWORD": PASSWORD}, "No such configuration property"),
+        ("kafka://HERE/rows", "out.jsonl", {"KAFKA_ACKS": PASSWORD, "KAFKA_SASL_PASSWORD": PASSWORD}, "Invalid value"),
+    ],
+)
+def test_mistakes_are_named_and_passwords_are_not(
+    model, tmp_path, monkeypatch, capfd, source, to, environment, message
+):
+    pytest.importorskip("paho" if source.startswith("mqtt") else "confluent_kafka")
+    monkeypatch.chdir(tmp_path)
+    model.save("model.ffm")
+    for name, value in environment.items():
+        monkeypatch.setenv(f"FRAMEFOLD_{name}", value)
+    with socket.socket() as deaf:  # ours, and not listening
+        deaf.bind(("127.0.0.1", 0))
+        port = deaf.getsockname()[1]
+        source, to = (
+            url.replace("HERE", f"127.0.0.1:{port}").replace("ALIAS", f"127.1:{port}") for url in (source, to)
+        )
+        with pytest.raises(SystemExit, match="1"):
+            main(["serve", "model.ffm", "--from", source, "--to", to])
+    said = capfd.readouterr().err
+    assert message in said
+    assert PASSWORD not in said
