@@ -99,7 +99,7 @@ def confusion_html(result: "Evaluation") -> Html:
     shown, matrix = most_confused(result, _MOST_CONFUSED)
     names = [shortened(result.classes[place], 24) for place in shown]
     columns = np.flatnonzero(matrix.any(axis=0) | (np.arange(matrix.shape[1]) < len(shown)))
-    upright = "writing-mode:vertical-rl;rotate:180deg;margin:auto;white-space:nowrap"
+    upright = "writing-mode:vertical-rl;text-orientation:sideways;rotate:180deg;margin:auto;white-space:nowrap"
     titles = [*names, "(others)", "(undecided)"]
     heads = (tag("th", tag("div", titles[column], style=upright), style="vertical-align:bottom") for column in columns)
     lines = [tag("tr", tag("th", "truth ↓ decision →", style="vertical-align:bottom;font-weight:400"), *heads)]

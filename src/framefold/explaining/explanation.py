@@ -72,7 +72,8 @@ class Explanation:
 
     def _headline(self) -> str:
         if self.label is None:
-            return f"Undecided: these rows {'rule out every class' if self.reason == 'impossible' else 'give no evidence'}."
+            cause = "rule out every class" if self.reason == "impossible" else "give no evidence"
+            return f"Undecided: these rows {cause}."
         rival = "" if self.against is None else f" rather than {self.against!r}"
         sure = "" if self.confidence is None else f" (confidence {self.confidence:.1%})"
         how = f"of which {self.base:+.4g} is the base" if self.exact else "weighed by leaving each thing out"
