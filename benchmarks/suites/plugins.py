@@ -51,7 +51,9 @@ def compare(columns: int, classes: int, keys: int) -> Result:
 
     ours, *theirs = race(streamed, lambda: bare(512), lambda: bare(2048), lambda: bare(8192))
     each = min(theirs) / ROWS
-    work = f"NumPy scorer, {columns} columns, {classes} classes, {keys:,} interleaved keys"
+    work = f"NumPy scorer, {columns} columns, {classes} classes, " + (
+        f"{keys:,} interleaved keys" if keys > 1 else "one key"
+    )
     peer = f"its bare calls, in their best block size ({each * 1e6:.2f} µs a frame)"
     return Result(work, ROWS / ours / 1e6, peer, 1e-6 / each, "M rows/s", 0.8 if each >= COSTLY else None)
 

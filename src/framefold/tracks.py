@@ -1,5 +1,6 @@
 """The first half of a fitted branch: from rows to the evidence that the engine adds up or retains."""
 
+import sys
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -15,10 +16,13 @@ from framefold.frames.characters import Characters
 from framefold.kernels import preload
 from framefold.lookup import Lookup
 from framefold.parts import DENSE_CODES, Accumulator, Array, Arrays, Frames, Label, Layout, Ragged, Rows, Scorer, Task
+from framefold.parts.faults import is_built_in
 from framefold.windows.engine import Source
+from framefold.windows.pieces import stretches
 from framefold.windows.slots import offsets_of
 from framefold.windows.totals import ONE_EACH, Evidence
 
+_CACHED_NUMBERS, _LEAST_BLOCK = 2**16, 512
 _LOWEST = float(np.finfo(np.float64).min)
 
 
@@ -87,6 +91,11 @@ class Reader:
         self.missing = scorer.missing if scorer else "skip"
         self.fitted = scorer and scorer.prepare(arrays, Task(framer.layout, classes))
         self._codes = scorer.code_count(self.fitted, Task(framer.layout, classes)) if scorer else 0
+        self._block = sys.maxsize
+        if scorer and scorer.block:
+            self._block = scorer.block
+        elif scorer and framer.layout.kind == "numbers" and not is_built_in(scorer):  # built-ins work in tiles
+            self._block = max(_LEAST_BLOCK, _CACHED_NUMBERS // (framer.layout.size * len(classes)))
 
     def task(self, reads: str) -> Task:
         if self.scorer is None:
@@ -101,6 +110,8 @@ class Reader:
             return frames
         if reads == "codes":
             return checks.codes(scorer, "code", scorer.code(self.fitted, frames), (count,), 0, self._codes)
+        if count > self._block:
+            return np.concatenate([self.read(frames[part], reads) for part in stretches(count, self._block)])
         return checks.scores(scorer, "score", scorer.score(self.fitted, frames), count, len(self.classes))
 
 

@@ -83,6 +83,17 @@ def test_a_part_is_handed_over_in_any_form_and_travels_with_its_model(plugins):
         fit(scorer="mine")
 
 
+def test_a_scorer_gets_no_more_frames_than_its_block():
+    class Narrow(Mine):
+        block = 7
+
+        def score(self, fitted, frames):
+            assert len(frames) <= 7
+            return super().score(fitted, frames)
+
+    np.testing.assert_array_equal(fit(scorer=Narrow()).score_frames(LOG), fit(scorer=Mine()).score_frames(LOG))
+
+
 def test_a_part_in_a_recipe_needs_no_handing_over():
     assert labels(pickle.loads(pickle.dumps(fit(scorer=Mine())))) == "aabb"
 

@@ -42,6 +42,9 @@ class Scorer(Part):
     missing: ClassVar[Literal["skip", "marginalise", "impossible"]] = "skip"
     """Which frames it is spared: those with any missing value, those with only missing values, or those with
     any but -inf (which then means that a class is impossible)."""
+    block: ClassVar[int | None] = None
+    """The most frames to score in one call. By default a plugin gets so few that an array of (frames, classes,
+    size) stays in the cache, which suits NumPy. Set it high if each call is costly."""
 
     def classes(self, layout: Layout) -> tuple[Label, ...] | None:
         """The classes, for a scorer that knows them without labels."""

@@ -29,6 +29,7 @@ class Sklearn(Scorer):
 
     kind = "sklearn"
     accepts = ("numbers", "bags")
+    block = 2**16  # scikit-learn's checks make each call costly
 
     estimator: str = "LogisticRegression"
     """The name of a scikit-learn classifier. In Python, the classifier itself will do."""
