@@ -11,6 +11,11 @@ from framefold.parts.faults import blame as blame
 _FLOAT64 = np.dtype(np.float64)
 
 
+def whole(part: Part, name: str, value: Any, least: int) -> None:
+    if not isinstance(value, int | np.integer) or not least <= value < 2**31:
+        raise blame(part, name, f"should be a whole number from {least}, and is {value!r}")
+
+
 def matrix(part: Part, method: str, values: Any, rows: int, width: int | None) -> Array:
     """Real numbers of this shape, as contiguous float64. A width of None is any."""
     if type(values) is np.ndarray and values.shape == (rows, width) and values.dtype is _FLOAT64:

@@ -16,6 +16,7 @@ from framefold.complaints import complaint
 from framefold.errors import RecipeError, suggest
 from framefold.logs.settings import Log
 from framefold.parts import Accumulator, ByKind, Frames, Rule, Scorer, Settings
+from framefold.parts.faults import is_built_in, parts_in
 from framefold.rules.costs import CostTable
 from framefold.windows.settings import Limits, Row, Sequence, Window
 
@@ -247,7 +248,8 @@ class Recipe(Settings):
         """This recipe with some tables replaced."""
         if any(name in tables for name in _BRANCH_TABLES) and len(self.branches) == 1:
             tables["branches"] = [dict(self.branches[0]) | {n: tables.pop(n) for n in _BRANCH_TABLES if n in tables}]
-        return Recipe(**{**dict(self), **tables})
+        own = [type(part) for part in parts_in(self) if not is_built_in(part)]
+        return Recipe.read({**dict(self), **tables}, own)
 
     def adjusted(self, **tables: Any) -> "Recipe":
         """With some tables replaced or, where they name no `kind`, with just those settings changed."""

@@ -31,6 +31,8 @@ class Framer:
 
     def __init__(self, part: Frames, arrays: Arrays, forms: Forms) -> None:
         preload(checks.all_below_infinity, checks.all_within, checks.count_missing, checks.mark_usable)
+        checks.whole(part, "lookback", part.lookback, 0)
+        checks.whole(part, "stride", part.stride, 1)
         names = forms.names(part)
         self.part, self.fitted = part, part.prepare(arrays, names)
         self.source = Source(part, forms.places(part), len(names))
@@ -91,6 +93,8 @@ class Reader:
         self.missing = scorer.missing if scorer else "skip"
         self.fitted = scorer and scorer.prepare(arrays, Task(framer.layout, classes))
         self._codes = scorer.code_count(self.fitted, Task(framer.layout, classes)) if scorer else 0
+        if scorer:
+            checks.whole(scorer, "code_count", self._codes, 1)
         self._block = sys.maxsize
         if scorer and scorer.block:
             self._block = scorer.block
@@ -108,6 +112,9 @@ class Reader:
         scorer, count = self.scorer, len(frames)
         if scorer is None:
             return frames
+        if reads == "codes" and type(scorer).code is Scorer.code:  # its scores are checked, or NaN would be the best
+            best: Array = self.read(frames, "scores").argmax(axis=1).astype(np.int32)
+            return checks.codes(scorer, "code", best, (count,), 0, self._codes)
         if reads == "codes":
             return checks.codes(scorer, "code", scorer.code(self.fitted, frames), (count,), 0, self._codes)
         if count > self._block:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import numpy as np
 import pytest
+from pydantic import model_validator
 
 import framefold as ff
 from framefold import catalog
@@ -95,7 +96,9 @@ def test_a_scorer_gets_no_more_frames_than_its_block():
 
 
 def test_a_part_in_a_recipe_needs_no_handing_over():
-    assert labels(pickle.loads(pickle.dumps(fit(scorer=Mine())))) == "aabb"
+    model = pickle.loads(pickle.dumps(fit(scorer=Mine())))
+    assert labels(model) == "aabb"
+    assert model.recipe.replace(scorer={"kind": "mine"}) == model.recipe
 
 
 def test_a_part_that_holds_another_can_be_made_outside_a_recipe():
@@ -189,6 +192,16 @@ def test_an_exception_names_its_part(method, place):
     assert isinstance(caught.value.__cause__, KeyError)
 
 
+def test_an_exception_in_a_validator_names_its_part():
+    class Fussy(Mine):
+        @model_validator(mode="after")
+        def _check(self):
+            return 1 / 0
+
+    with pytest.raises(ff.PluginError, match='the scorer "mine" failed to check its settings: ZeroDivisionError'):
+        fit([Fussy], scorer="mine")
+
+
 def test_a_reader_is_named_for_its_faults_but_not_for_its_files(tmp_path):
     class Tape(Reader):
         kind = "tape"
@@ -207,7 +220,14 @@ def test_a_reader_is_named_for_its_faults_but_not_for_its_files(tmp_path):
             fit([Tape], tmp_path / "a.tape")
 
 
-@pytest.mark.parametrize("place", ["scorer", "classifier"])
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {"scorer": "mine"},
+        {"scorer": "mine", "accumulator": "bow"},
+        {"accumulator": {"kind": "mean", "classifier": "mine"}},
+    ],
+)
 @pytest.mark.parametrize(
     "spoil",
     [
@@ -219,12 +239,11 @@ def test_a_reader_is_named_for_its_faults_but_not_for_its_files(tmp_path):
         np.ndarray.tolist,
     ],
 )
-def test_a_wrong_result_names_its_part(spoil, place):
+def test_a_wrong_result_names_its_part(spoil, tables):
     class Spoilt(Mine):
         def score(self, fitted, frames):
             return spoil(super().score(fitted, frames))
 
-    tables = {"scorer": "mine"} if place == "scorer" else {"accumulator": {"kind": "mean", "classifier": "mine"}}
     with pytest.raises(ff.PluginError, match='the scorer "mine"'):
         labels(fit([Spoilt], **tables))
 
@@ -248,6 +267,14 @@ def test_wrong_frames_weights_and_projections_never_reach_a_kernel():
 
         def project(self, fitted, bags):
             return np.ones((bags.shape[0], 2))
+
+    class Stuck(Short):
+        @property
+        def stride(self):
+            return 0
+
+    with pytest.raises(ff.PluginError, match='the frames "short": `stride`'):
+        fit([Stuck], frames={"kind": "short", "columns": ["x"]})
 
     class Skewed(Mine):
         def affine(self, fitted):

@@ -8,10 +8,11 @@ from functools import cached_property, partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from pydantic_core import CoreSchema, core_schema
+from pydantic_core import CoreSchema, ValidationError, core_schema
 
-from framefold.errors import suggest
+from framefold.errors import FramefoldError, PluginError, suggest
 from framefold.parts.base import Part, refusal
+from framefold.parts.faults import described
 from framefold.parts.plugin import Plugin
 
 
@@ -112,7 +113,12 @@ def _choose(role: str, table: Any) -> Part:
         part = registry.find(role, str(settings.get("kind", ""))).part
     except LookupError as error:
         raise refusal({"kind": str(error)}) from None
-    return part.model_validate({name: value for name, value in settings.items() if name != "kind"})
+    try:
+        return part.model_validate({name: value for name, value in settings.items() if name != "kind"})
+    except (ValidationError, FramefoldError):
+        raise
+    except Exception as error:
+        raise PluginError(f'the {role} "{part.kind}" failed to check its settings: {described(error)}.') from error
 
 
 @dataclass(frozen=True)
