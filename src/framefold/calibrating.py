@@ -7,10 +7,13 @@ import numpy as np
 from framefold.calibration import (
     BOUNDS,
     FLOOR,
+    MOST_TILT,
     POWER,
     SLOPE,
     cautious,
     curve_arrays,
+    factors_of,
+    leader_of,
     locate,
     shape_at,
     weigh,
@@ -25,6 +28,7 @@ _STIFFNESS = np.array([2.0, 4.0, 2.0])
 """What it costs, in windows' worth of loss, for each column of the curve to change from one knot to the next."""
 _PULL = 0.1
 """And what it costs to differ from the first guess."""
+_TILT_COST = 5.0
 
 
 def fit_curve(
@@ -45,17 +49,23 @@ def fit_curve(
     knots, least_floor = np.log(lengths), -math.log(min(windows, separate) + 2)
     guess = _guess(scores, frames, lengths, summed, least_floor)
 
+    def parted(flat: Array) -> tuple[Array, Array]:
+        return flat[: guess.size].reshape(-1, 3), flat[guess.size :].reshape(-1, 2)
+
     def objective(flat: Array) -> tuple[float, Array]:
-        curve, slopes = flat.reshape(-1, 3), np.zeros_like(guess)
-        loss = _loss(scores, frames, truth, knots, curve, summed, np.empty((1, classes)), slopes)
+        (curve, tilts), slopes, weights = parted(flat), np.zeros_like(guess), np.empty((1, classes))
+        by_tilt = 2 * _TILT_COST * tilts
+        loss = _loss(scores, frames, truth, knots, curve, factors_of(tilts), summed, weights, slopes, by_tilt)
         away, steps = curve - guess, np.diff(curve - guess, axis=0)
         slopes += 2 * _PULL * away - 2 * _STIFFNESS * np.diff(np.pad(steps, ((1, 1), (0, 0))), axis=0)
-        return loss + _PULL * (away**2).sum() + (_STIFFNESS * steps**2).sum(), slopes.ravel()
+        cost = _PULL * (away**2).sum() + (_STIFFNESS * steps**2).sum() + _TILT_COST * (tilts**2).sum()
+        return loss + cost, np.append(slopes, by_tilt)
 
     bounds = [BOUNDS[SLOPE], BOUNDS[POWER], (max(least_floor, BOUNDS[FLOOR][0]), BOUNDS[FLOOR][1])] * len(knots)
+    bounds, start = bounds + [(-MOST_TILT, MOST_TILT)] * 2 * classes, np.append(guess, np.zeros(2 * classes))
     options = {"maxiter": 100, "ftol": 1e-5, "maxcor": 30}
-    found = minimize(objective, guess.ravel(), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    return curve_arrays(lengths, found.x.reshape(-1, 3), windows)
+    found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return curve_arrays(lengths, *parted(found.x), windows)
 
 
 def _lengths(frames: Array) -> Array:
@@ -82,15 +92,21 @@ def _loss(
     truth: Ints,
     knots: Doubles,
     curve: Doubles2,
+    factors: Doubles2,
     summed: bool,
     weights: Out[Doubles2],
     slopes: Out[Doubles2],
+    by_tilt: Out[Doubles2],
 ) -> float:
-    """The log loss of the true class, and its derivatives by the curve."""
-    loss = 0.0
+    """The log loss of the true class, with its derivatives by the curve and the tilts added to the last two."""
+    loss, shape, place = 0.0, (0.0, 0.0, 0.0), (0, 0, 0.0)
     for i in range(len(scores)):
-        rate, power, floor = shape_at(frames[i], knots, curve, summed)
-        best, total, possible = weigh(scores, i, rate, power, weights, 0)
+        if i == 0 or frames[i] != frames[i - 1]:
+            shape, place = shape_at(frames[i], knots, curve, summed), locate(knots, math.log(frames[i]))
+        leader, (below, above, along) = leader_of(scores, i), place
+        best, floor = scores[i, leader], shape[FLOOR]
+        rate, power = shape[SLOPE] * factors[leader, SLOPE], shape[POWER] * factors[leader, POWER]
+        total, possible = weigh(scores, i, best, rate, power, weights, 0)
         share = weights[0, truth[i]] / total
         probability = (1.0 - floor) * share + floor / possible
         loss -= math.log(probability)
@@ -103,7 +119,8 @@ def _loss(
                 by_slope += pull * steepness
                 by_power -= pull * (math.log(weights[0, c]) + steepness)
         by_floor = floor * (share - 1.0 / possible) / probability
-        below, above, along = locate(knots, math.log(frames[i]))
+        by_tilt[leader, SLOPE] += by_slope
+        by_tilt[leader, POWER] += by_power
         for knot, part in ((below, 1.0 - along), (above, along)):
             slopes[knot, SLOPE] += part * by_slope
             slopes[knot, POWER] += part * by_power

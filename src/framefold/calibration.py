@@ -2,7 +2,7 @@
 
 A class that is `gap` behind the best, in each frame, has the weight (1 + slope × gap / power) ^ -power. That is a
 softmax at small gaps, with a heavier tail. A share `floor` is spread evenly. Slope, power and floor depend on the
-window's length, and on nothing else, so the order of the classes never changes.
+window's length and on which class leads, but are the same for all its classes, so their order never changes.
 """
 
 import math
@@ -12,18 +12,20 @@ import numpy as np
 
 from framefold.errors import FileError
 from framefold.kernels import Doubles, Doubles2, Longs, Out, inline, kernel, preload
-from framefold.parts import Array, Arrays, stored
+from framefold.parts import Array, Arrays, Growth, stored
 
 SLOPE, POWER, FLOOR = range(3)
 """The columns of `curve`, which holds their logarithms at each of `lengths`."""
 BOUNDS = ((-60.0, 60.0), (-3.0, 5.0), (-25.0, -0.01))
+MOST_TILT = 4.0
+"""`tilts` has what each class adds to the logarithms of slope and power, when it leads."""
 _STALE_SHARE = 1 / 3
 
 
 class Calibration:
     """Without arrays it gives the raw posterior: the softmax of log scores, or shares as they are."""
 
-    def __init__(self, arrays: Arrays, shares: bool, summed: bool) -> None:
+    def __init__(self, arrays: Arrays, classes: int, shares: bool, summed: bool) -> None:
         self.arrays, self._shares, self._summed = arrays, shares, summed
         self.windows, self.lengths = 0, np.empty(0)
         preload(_calibrate if arrays else _normalise)
@@ -32,20 +34,21 @@ class Calibration:
         self.lengths = stored(arrays, "lengths", np.float64, None)
         """Rising numbers of frames. Between them the curve is interpolated."""
         self._curve = stored(arrays, "curve", np.float64, len(self.lengths), 3)
+        tilts = stored(arrays, "tilts", np.float64, classes, 2)
         self.windows = int(stored(arrays, "windows", np.int64, 1)[0])
         """How many held-out windows it was fitted to: 0 for the cautious default."""
         self.newer = float(stored(arrays, "newer", np.float64, 1)[0])
         """The share of what the model knows that it has learnt since; 1 if it has new classes."""
         low, high = np.transpose(BOUNDS)
         rising = len(self.lengths) and (np.diff(self.lengths, prepend=0, append=2.0**63) > 0).all()
-        if not rising or ((self._curve < low) | (self._curve > high)).any():
+        if not rising or ((self._curve < low) | (self._curve > high)).any() or (abs(tilts) > MOST_TILT).any():
             raise FileError("the calibration's curve is impossible")
-        self._knots = np.log(self.lengths)
+        self._knots, self._factors = np.log(self.lengths), factors_of(tilts)
 
     def probabilities(self, scores: Array, frames: Array) -> Array:
         probabilities = np.empty_like(scores)
         if self.arrays:
-            _calibrate(scores, frames, self._knots, self._curve, self._summed, probabilities)
+            _calibrate(scores, frames, self._knots, self._curve, self._factors, self._summed, probabilities)
         else:
             _normalise(scores, self._shares, probabilities)
         return probabilities
@@ -64,13 +67,24 @@ class Calibration:
         fitted = f"on {self.windows:,} held-out windows of {lengths} frames, and cautious at other lengths"
         return f"stale after updates; it was fitted {fitted}" if self.stale else f"fitted {fitted}"
 
-    def aged(self, share: float) -> Arrays:
-        """Its arrays, after an update that makes up this share of what the model knows."""
-        return self.arrays and self.arrays | {"newer": np.array([1 - (1 - self.newer) * (1 - share)])}
+
+def aged(arrays: Arrays, growth: Growth, share: float) -> Arrays:
+    """A calibration's arrays, after an update that makes up this share of what the model knows."""
+    if not arrays:
+        return arrays
+    newer = np.ones(1) if growth.classes > len(growth.places) else 1 - (1 - arrays["newer"]) * (1 - share)
+    return arrays | {"newer": newer, "tilts": growth._replace(retain=1.0).carry(arrays["tilts"])}
 
 
-def curve_arrays(lengths: Array, curve: Array, windows: int) -> Arrays:
-    return {"lengths": lengths, "curve": curve, "windows": np.array([windows], np.int64), "newer": np.zeros(1)}
+def factors_of(tilts: Array) -> Array:
+    """What each leading class multiplies slope ÷ power, and power, by."""
+    factors: Array = np.exp(np.stack([tilts[:, SLOPE] - tilts[:, POWER], tilts[:, POWER]], axis=1))
+    return factors
+
+
+def curve_arrays(lengths: Array, curve: Array, tilts: Array, windows: int) -> Arrays:
+    facts = {"windows": np.array([windows], np.int64), "newer": np.zeros(1)}
+    return {"lengths": lengths, "curve": curve, "tilts": tilts, **facts}
 
 
 def cautious(classes: int, shares: bool, summed: bool) -> Arrays:
@@ -78,7 +92,7 @@ def cautious(classes: int, shares: bool, summed: bool) -> Arrays:
     lengths = np.array([1.0, 10_000.0])
     power = 2 + math.log(classes)
     slopes = np.sqrt(lengths) if summed else np.full(2, power if shares else 1.0)
-    return curve_arrays(lengths, np.log([[slope, power, 0.02] for slope in slopes]), 0)
+    return curve_arrays(lengths, np.log([[slope, power, 0.02] for slope in slopes]), np.zeros((classes, 2)), 0)
 
 
 @inline
@@ -107,11 +121,17 @@ def shape_at(frames: int, knots: Doubles, curve: Doubles2, summed: bool) -> tupl
 
 
 @inline
-def weigh(scores: Any, i: int, rate: float, power: float, weights: Any, j: int) -> tuple[float, float, int]:
-    """Write row i's weights in row j. Gives the best score, the total weight and how many classes are possible."""
-    best, total, possible = -np.inf, 0.0, 0
-    for c in range(scores.shape[1]):
-        best = max(best, scores[i, c])
+def leader_of(scores: Any, i: int) -> int:
+    leader = 0
+    for c in range(1, scores.shape[1]):
+        leader = c if scores[i, c] > scores[i, leader] else leader
+    return leader
+
+
+@inline
+def weigh(scores: Any, i: int, best: float, rate: float, power: float, weights: Any, j: int) -> tuple[float, int]:
+    """Write row i's weights in row j. Gives their total, and how many classes are possible."""
+    total, possible = 0.0, 0
     for c in range(scores.shape[1]):
         if scores[i, c] == best:
             weights[j, c] = 1.0
@@ -120,19 +140,27 @@ def weigh(scores: Any, i: int, rate: float, power: float, weights: Any, j: int) 
         if scores[i, c] == -np.inf < best:
             weights[j, c] = 0.0
         total, possible = total + weights[j, c], possible + (weights[j, c] > 0.0)
-    return best, total, possible
+    return total, possible
 
 
 @kernel
 def _calibrate(
-    scores: Doubles2, frames: Longs, knots: Doubles, curve: Doubles2, summed: bool, probabilities: Out[Doubles2]
+    scores: Doubles2,
+    frames: Longs,
+    knots: Doubles,
+    curve: Doubles2,
+    factors: Doubles2,
+    summed: bool,
+    probabilities: Out[Doubles2],
 ) -> None:
     length, rate, power, floor = -1, 0.0, 0.0, 0.0
     for i in range(len(scores)):
         if frames[i] != length:
             length = frames[i]
             rate, power, floor = shape_at(length, knots, curve, summed)
-        _, total, possible = weigh(scores, i, rate, power, probabilities, i)
+        leader = leader_of(scores, i)
+        best, tilted = scores[i, leader], (rate * factors[leader, SLOPE], power * factors[leader, POWER])
+        total, possible = weigh(scores, i, best, tilted[0], tilted[1], probabilities, i)
         scale, even = (1.0 - floor) / total, floor / possible
         for c in range(scores.shape[1]):
             probabilities[i, c] = probabilities[i, c] * scale + even if probabilities[i, c] > 0.0 else 0.0

@@ -37,7 +37,7 @@ class Pipeline:
         summed, tokens = any(b.summed for b in branches), all(b.settings.frames.makes == "tokens" for b in branches)
         self.reasons = reasons_with(recipe.decision.rules)
         self.context = Context(classes, self.reasons, prior, summed, tokens)
-        self.calibration = Calibration(unnest("calibration", arrays), self.shares, summed)
+        self.calibration = Calibration(unnest("calibration", arrays), len(classes), self.shares, summed)
         self.rules = _fitted_rules(recipe, classes, arrays)
 
     @classmethod

@@ -75,5 +75,5 @@ def save_types(types: Mapping[str, Any]) -> str:
 def load_types(saved: str) -> dict[str, Any]:
     try:
         return {field.name: field.type for field in pa.ipc.read_schema(pa.py_buffer(base64.b64decode(saved)))}
-    except OSError as error:
+    except (OSError, pa.ArrowException) as error:
         raise ValueError(f"the column types cannot be read: {error}") from None

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from framefold.calibrating import fit_curve
-from framefold.calibration import Calibration
+from framefold.calibration import Calibration, aged
 from framefold.errors import DataError, FileError
 from framefold.kernels import Doubles, Doubles2, Ints, Longs, Of, Out, kernel, preload
 from framefold.parts import WINDOW, Array, Arrays, Decisions, Growth, HeldOut, Label, Rule, nest, stored, unnest
@@ -73,11 +73,12 @@ class Smooth(Rule):
     def update(self, arrays: Arrays, held: HeldOut, growth: Growth) -> Arrays:
         counts = _counts(held)
         counts[np.ix_(growth.places, growth.places)] += growth.retain * arrays["counts"]
-        return arrays | {"counts": counts}
+        return arrays | {"counts": counts} | nest("calibration", aged(unnest("calibration", arrays), growth, 0.0))
 
     def prepare(self, arrays: Arrays, classes: tuple[Label, ...]) -> Fitted:
         preload(_filter)
-        return Fitted(_chain(arrays, len(classes)), Calibration(unnest("calibration", arrays), False, False))
+        calibration = Calibration(unnest("calibration", arrays), len(classes), shares=False, summed=False)
+        return Fitted(_chain(arrays, len(classes)), calibration)
 
     def state_size(self, fitted: Fitted) -> int:
         return len(fitted.chain.usual) + 1

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from framefold.calibrating import LEAST_WINDOWS
-from framefold.calibration import cautious
+from framefold.calibration import aged, cautious
 from framefold.errors import FramefoldWarning
 from framefold.parts import Arrays, Growth, HeldOut, Rule, nest, unnest
 from framefold.pipeline import Pipeline
@@ -63,7 +63,7 @@ def refinish(earlier: Pipeline, corpus: Corpus, bare: Pipeline, retain: float, s
     """The same for an update: `bare` has learnt from the corpus too, which is this `share` of all that it knows."""
     recipe, rules, grew = earlier.recipe, earlier.recipe.decision.rules, bare.classes != earlier.classes
     growth = Growth(np.array([bare.classes.index(label) for label in earlier.classes]), len(bare.classes), retain)
-    curve = earlier.calibration.aged(1.0 if grew else share)
+    curve = aged(earlier.calibration.arrays, growth, share)
     if not curve and recipe.decision.calibrate and grew:
         curve = cautious(len(bare.classes), bare.shares, bare.context.summed)
     arrays = bare.arrays | nest("calibration", curve)
