@@ -10,21 +10,21 @@ from pydantic import Field
 from framefold.calibrating import fit_curve
 from framefold.calibration import Calibration, aged
 from framefold.errors import DataError, FileError
-from framefold.kernels import Doubles, Doubles2, Ints, Longs, Of, Out, kernel, preload
+from framefold.kernels import Doubles2, Ints, Longs, Of, Out, kernel, preload
 from framefold.parts import WINDOW, Array, Arrays, Decisions, Growth, HeldOut, Label, Rule, nest, stored, unnest
 
 _MOST_CLASSES = 2000
-_WEIGHTS = (1.0, 0.7, 0.5, 0.35, 0.25, 0.18, 0.125)
-_FLOORS = (1e-4, 1e-2, 1e-1)
-_MOST_STEPS = 2e7
+_WEIGHTS = tuple(np.geomspace(8, 1 / 16, 29).tolist())
+_FLOORS = (1e-3, 0.1, 0.5)
+_UNSEEN = 0.01
+"""How many changes of each class are made up, so that none is impossible."""
+_MOST_STEPS = 2e6
 """Of the filter, for each setting that is tried."""
 
 
 class Chain(NamedTuple):
     moves: Doubles2
     """P(next class | class) over one hop."""
-    usual: Doubles
-    """Each class's share of windows."""
     hop: float
     """In rows or frames."""
     weight: float
@@ -44,28 +44,31 @@ class Smooth(Rule):
 
     kind = "smooth"
 
-    weight: float | None = Field(default=None, gt=0, le=1)
+    weight: float | None = Field(default=None, gt=0, le=8)
     """The power that a window's probabilities are raised to: the lower, the steadier and the slower to change. By
-    default, that with the fewest wrong windows plus changes to a wrong label, on held-out data."""
+    default, the steadiest on held-out data that keeps half of the accuracy that smoothing can gain there."""
 
     def fit(self, held: HeldOut) -> Arrays:
         decisions, classes = held.decisions, len(held.taught)
         steps = np.diff(decisions.windows["end_frame"])[np.diff(decisions.run) == 0]
         arrays = {"counts": _counts(held), "hop": np.array([max(1.0, np.median(steps)) if len(steps) else 1.0])}
-        some = np.arange(min(len(decisions), max(2000, int(_MOST_STEPS / classes**2))))
+        some = np.arange(min(len(decisions), max(500, int(_MOST_STEPS / (classes * (classes + 4))))))
         truth, judged = held.truth[some], (held.truth[some] >= 0) & (decisions.label[some] >= 0)
 
         def smoothed(setting: tuple[float, float]) -> tuple[Decisions, Array]:
             chain, block = _chain(arrays | {"setting": np.array(setting)}, classes), decisions.take(some)
             return block, _filtered(chain, block, np.zeros((block.run.max(initial=0) + 1, classes + 1)))
 
-        def faults(setting: tuple[float, float]) -> int:
+        def faults(setting: tuple[float, float]) -> tuple[int, int]:
             block = smoothed(setting)[0]
             wrong = judged & (block.label != truth)
             changed = (np.diff(block.label, prepend=0) != 0) & (np.diff(block.run, prepend=-1) == 0)
-            return int(wrong.sum() + (wrong & changed).sum())
+            return int((wrong & changed).sum()), int(wrong.sum())
 
-        setting = min(product([self.weight] if self.weight else _WEIGHTS, _FLOORS), key=faults)
+        tried = {each: faults(each) for each in product([self.weight] if self.weight else _WEIGHTS, _FLOORS)}
+        fewest, plain = min(wrong for _, wrong in tried.values()), (judged & (decisions.label[some] != truth)).sum()
+        bearable = [each for each, (_, wrong) in tried.items() if wrong <= max(fewest, (fewest + plain) / 2)]
+        setting = min(bearable, key=tried.__getitem__)
         beliefs = smoothed(setting)[1]
         curve = fit_curve(beliefs, judged.astype(np.int64), truth, False, False) if classes > 1 else {}
         return arrays | {"setting": np.array(setting)} | nest("calibration", curve)
@@ -81,7 +84,7 @@ class Smooth(Rule):
         return Fitted(_chain(arrays, len(classes)), calibration)
 
     def state_size(self, fitted: Fitted) -> int:
-        return len(fitted.chain.usual) + 1
+        return len(fitted.chain.moves) + 1
 
     def apply(self, fitted: Fitted, decisions: Decisions, state: Array) -> Decisions:
         beliefs = _filtered(fitted.chain, decisions, state)
@@ -101,11 +104,10 @@ def _counts(held: HeldOut) -> Array:
 def _chain(arrays: Arrays, classes: int) -> Chain:
     counts = stored(arrays, "counts", np.float64, classes, classes)
     (weight, floor), (hop,) = stored(arrays, "setting", np.float64, 2), stored(arrays, "hop", np.float64, 1)
-    if not (((counts >= 0) & (counts < 1e300)).all() and 0 < weight <= 1 and 0 < floor < 1 and 1 <= hop < 1e300):
+    if not (((counts >= 0) & (counts < 1e18)).all() and 0 < weight <= 8 and 1e-9 < floor < 1 and 1 <= hop < 1e300):
         raise FileError('the arrays of the rule "smooth" are impossible')
-    moves = counts + (np.eye(classes) + 1 / classes)  # no change is impossible, and a new class tends to last
-    totals = moves.sum(axis=1)
-    return Chain(moves / totals[:, None], totals / totals.sum(), float(hop), float(weight), float(floor))
+    moves = counts + np.eye(classes) + _UNSEEN / classes
+    return Chain(moves / moves.sum(axis=1, keepdims=True), float(hop), float(weight), float(floor))
 
 
 def _filtered(chain: Chain, decisions: Decisions, state: Array) -> Array:
@@ -128,7 +130,7 @@ def _filter(
     beliefs: Out[Doubles2],
 ) -> None:
     """A run's state is its belief in each class, and then where its latest window ended."""
-    classes = len(chain.usual)
+    classes = len(chain.moves)
     for i in range(len(run)):
         r, total = run[i], 0.0
         # A stream with a shorter hop than training had sees less change, and less that is new, in each.
@@ -139,11 +141,11 @@ def _filter(
             for c in range(classes):
                 beliefs[i, c] += hops * state[r, before] * chain.moves[before, c]
         for c in range(classes):
-            heard = (probabilities[i, c] + chain.floor / classes) / chain.usual[c] if frames[i] else 1.0
+            heard = probabilities[i, c] + chain.floor / classes if frames[i] else 1.0
             if state[r, classes]:
-                beliefs[i, c] *= heard ** (chain.weight * hops)
+                beliefs[i, c] *= heard ** (chain.weight * math.sqrt(hops))
             else:
-                beliefs[i, c] = chain.usual[c] * heard
+                beliefs[i, c] = heard**chain.weight
             total += beliefs[i, c]
         for c in range(classes):
             state[r, c] = beliefs[i, c] / total

@@ -48,10 +48,10 @@ class Unknown(Rule):
         if len(decisions) < 2:
             warnings.warn("unknown: there are too few windows to learn from. Add data.", FramefoldWarning, stacklevel=2)
             return _named(Norms(np.zeros(classes), np.full(classes, np.inf), 0.0, 1.0, 1.0, 1.0))
-        # An unseen token is taken to be as unlikely as two usual ones together.
+        # An unseen token is taken to be as unlikely as three usual ones together.
         typical = np.median(_fits(decisions, 0.0))
         lengths = float(np.median(decisions.frames)), float(decisions.frames.min())
-        norms = Norms(np.zeros(classes), np.zeros(classes), float(typical - abs(typical)), 1.0, *lengths)
+        norms = Norms(np.zeros(classes), np.zeros(classes), float(typical - 2 * abs(typical)), 1.0, *lengths)
         return _named(self._learnt(norms, decisions, np.full(classes, True)))
 
     def update(self, arrays: Arrays, held: HeldOut, growth: Growth) -> Arrays:

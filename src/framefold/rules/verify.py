@@ -33,7 +33,7 @@ class Verify(Rule):
     """The column with the claimed class, read from a window's last row. Fitting does not need it."""
     false_accepts: float = Field(default=0.01, gt=0, lt=1)
     """The share of other classes' windows that may pass for a class."""
-    impostors: int = Field(default=600, ge=0, le=100_000)
+    impostors: int = Field(default=1000, ge=0, le=100_000)
     """How many training windows of numbers the model keeps, to set the thresholds of classes that `update` enrols."""
 
     @property
@@ -77,7 +77,7 @@ class Verify(Rule):
         for c in np.flatnonzero(changed):
             # A class scores -inf throughout a fold that held all its rows, which says nothing of its impostors.
             impostors = scores[usable & (held.truth != c) & (scores[:, c] > _LOWEST), c]
-            thresholds[c] = upper_bound(impostors, self.false_accepts)
+            thresholds[c] = upper_bound(impostors, self.false_accepts, caution=1.0)
         if barred := np.flatnonzero(thresholds == np.inf).tolist():
             warnings.warn(
                 f'verify: every claim to be "{held.decisions.context.classes[barred[0]]}" will be rejected, as there '
