@@ -6,13 +6,16 @@ window's length and on which class leads, but are the same for all its classes, 
 """
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
 
-from framefold.errors import FileError
+from framefold.errors import FileError, FramefoldWarning
 from framefold.kernels import Doubles, Doubles2, Longs, Out, inline, kernel, preload
 from framefold.parts import Array, Arrays, Growth, stored
+from framefold.windows.schedule import Grid
+from framefold.windows.settings import Window
 
 SLOPE, POWER, FLOOR = range(3)
 """The columns of `curve`, which holds their logarithms at each of `lengths`."""
@@ -20,6 +23,7 @@ BOUNDS = ((-60.0, 60.0), (-3.0, 5.0), (-25.0, -0.01))
 MOST_TILT = 4.0
 """`tilts` has what each class adds to the logarithms of slope and power, when it leads."""
 _STALE_SHARE = 1 / 3
+_FAR = 4
 
 
 class Calibration:
@@ -28,6 +32,8 @@ class Calibration:
     def __init__(self, arrays: Arrays, classes: int, shares: bool, summed: bool) -> None:
         self.arrays, self._shares, self._summed = arrays, shares, summed
         self.windows, self.lengths = 0, np.empty(0)
+        self._reach = stored(arrays, "reach", np.float64, 3) if "reach" in arrays else np.full(3, np.inf)
+        """The longest length in frames, in rows and in nanoseconds."""
         preload(_calibrate if arrays else _normalise)
         if not arrays:
             return
@@ -52,6 +58,16 @@ class Calibration:
         else:
             _normalise(scores, self._shares, probabilities)
         return probabilities
+
+    def warn_if_beyond(self, window: Window) -> None:
+        grid = Grid.of(window)
+        if grid.size > _FAR * self._reach[0 if grid.by_frames else 2 if grid.by_time else 1]:
+            warnings.warn(
+                f"window.size is far above the {self.lengths[-1]:,.0f} frames that confidence was calibrated for, so "
+                "it is no higher than for those. To calibrate it, fit with this window on runs that are long enough.",
+                FramefoldWarning,
+                stacklevel=3,
+            )
 
     @property
     def stale(self) -> bool:

@@ -111,6 +111,8 @@ class Model:
         With more `workers`, large batches are scored on that many threads, to the same decisions.
         """
         recipe = self.recipe.adjusted(window=window, limits=limits)
+        if recipe.window != self.recipe.window:
+            self.pipeline.calibration.warn_if_beyond(recipe.window)
         if snapshot is None:
             return Stream(self.pipeline, self.fingerprint, recipe, columns, on_rejected, None, workers)
         if not isinstance(snapshot, bytes | bytearray | memoryview):

@@ -7,6 +7,7 @@ from walks import SLIDING, fitted, walk
 
 import framefold as ff
 
+pytestmark = pytest.mark.filterwarnings("ignore::framefold.FramefoldWarning")
 GROWING = {"kind": "sequence", "hop": 2, "max_gap": "10s"}
 COSTS = {"a": 1, "b": 1, "c": 1, "ask": 0.1}
 CASES = {

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
+from framefold.errors import RecipeError
 from framefold.parts.base import Array, Arrays, Growth, Label, Part
 from framefold.parts.decisions import Decisions
 
@@ -55,6 +56,8 @@ class Rule(Part):
 
     def update(self, arrays: Arrays, held: HeldOut, growth: Growth) -> Arrays:
         """Follow an update of the model, which may have new classes. By default nothing changes."""
+        if arrays and growth.classes > len(growth.places):
+            raise RecipeError(f'the rule "{self.kind}" cannot take on new classes. Fit the model again on all data.')
         return arrays
 
     def prepare(self, arrays: Arrays, classes: tuple[Label, ...]) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from framefold.kernels import Doubles2, Flags, Ints, Longs, Out, kernel, preload
-from framefold.parts import Array, Arrays, Decisions, HeldOut, Label, Rule, stored
+from framefold.parts import Array, Arrays, Decisions, Growth, HeldOut, Label, Rule, stored
 
 
 class Early(Rule):
@@ -32,6 +32,9 @@ class Early(Rule):
             if (held.decisions.label != held.truth)[judged].sum() <= self.error * judged.sum():
                 break
         return {"confidence": np.array([1 - error])}
+
+    def update(self, arrays: Arrays, held: HeldOut, growth: Growth) -> Arrays:
+        return arrays
 
     def prepare(self, arrays: Arrays, classes: tuple[Label, ...]) -> float:
         preload(_stop)

@@ -57,6 +57,8 @@ class Unknown(Rule):
     def update(self, arrays: Arrays, held: HeldOut, growth: Growth) -> Arrays:
         """Classes that are new, or have enough new windows, get new norms. A new one with none is never unknown."""
         earlier, decisions = _norms(arrays, len(growth.places)), _ordinary(held)
+        if (earlier.margins == np.inf).all():
+            return self.fit(held)
         centres, margins = np.zeros(growth.classes), np.full(growth.classes, np.inf)
         centres[growth.places], margins[growth.places] = earlier.centres, earlier.margins
         counts = np.bincount(decisions.label, minlength=growth.classes)

@@ -18,6 +18,8 @@ _LOWEST = -1e300
 
 class Fitted(NamedTuple):
     thresholds: Array
+    shortest: float
+    """The fewest frames that the thresholds hold for. A shorter window's mean could pass by luck."""
     names: Any
     """The classes as Arrow text, so that the claim 7 matches the class "7"."""
 
@@ -26,7 +28,7 @@ class Verify(Rule):
     """Accepts the class that a column claims, if the window's mean score for it is above that class's threshold."""
 
     kind = "verify"
-    reasons = ("rejected", "no_claim", "unknown_claim")
+    reasons = ("rejected", "no_claim", "unknown_claim", "too_short")
     judged = False
 
     column: str = "claim"
@@ -45,15 +47,20 @@ class Verify(Rule):
         return self.impostors
 
     def fit(self, held: HeldOut) -> Arrays:
-        return self._set(np.empty(len(held.taught)), np.full(len(held.taught), True), held)
+        frames = held.decisions.frames[held.truth >= 0]
+        shortest = np.array([np.quantile(frames, 0.05) / 2 if len(frames) else 0.0])
+        return self._set(np.empty(len(held.taught)), np.full(len(held.taught), True), held) | {"shortest": shortest}
 
     def update(self, arrays: Arrays, held: HeldOut, growth: Growth) -> Arrays:
         thresholds = np.full(growth.classes, np.inf)
         thresholds[growth.places] = arrays["thresholds"]
-        return self._set(thresholds, held.taught | (growth.retain < 1) | (thresholds == np.inf), held)
+        return arrays | self._set(thresholds, held.taught | (growth.retain < 1) | (thresholds == np.inf), held)
 
     def prepare(self, arrays: Arrays, classes: tuple[Label, ...]) -> Fitted:
-        return Fitted(stored(arrays, "thresholds", np.float64, len(classes)), pa.array(classes).cast(pa.string()))
+        thresholds = stored(arrays, "thresholds", np.float64, len(classes))
+        return Fitted(
+            thresholds, float(stored(arrays, "shortest", np.float64, 1)[0]), pa.array(classes).cast(pa.string())
+        )
 
     def columns(self, fitted: Fitted) -> Mapping[str, tuple[Label, ...] | None]:
         return {"accepted": (False, True)}
@@ -67,7 +74,8 @@ class Verify(Rule):
         scores = decisions.mean_scores()[np.arange(len(claimed)), claimed]
         if claims.null_count:
             decisions.withhold(claims.is_null().to_numpy(zero_copy_only=False), "no_claim")
-        decisions.withhold(claimed < 0, "unknown_claim").withhold(scores <= fitted.thresholds[claimed], "rejected")
+        decisions.withhold(claimed < 0, "unknown_claim").withhold(decisions.frames < fitted.shortest, "too_short")
+        decisions.withhold(scores <= fitted.thresholds[claimed], "rejected")
         accepted = decisions.label >= 0
         decisions.label[accepted], decisions.added["accepted"] = claimed[accepted], accepted.astype(np.int32)
         return decisions

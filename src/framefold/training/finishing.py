@@ -50,7 +50,8 @@ def finish(
     if calibrates:
         rows = sum(len(trial.held) for trial in trials)
         parts = _each_that_works(lambda trial: scored(trial, window, rows), trials)
-        curve = calibration_from(parts, rows, bare) if parts else cautious(classes, bare.shares, bare.context.summed)
+        default = cautious(classes, bare.shares, bare.context.summed)
+        curve = calibration_from(parts, rows, corpus, bare) if parts else default
         arrays |= nest("calibration", curve)
     if teaches:
         final = _whole(recipe, bare, arrays, rules=False)

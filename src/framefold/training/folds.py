@@ -117,8 +117,13 @@ def window_rows(corpus: Corpus, window: Window) -> int:
     grid = Grid.of(window)
     if not grid.by_time or not grid.size:
         return grid.size
+    return int(min(len(corpus), max(1.0, grid.size / row_time(corpus))))
+
+
+def row_time(corpus: Corpus) -> float:
+    """The mean nanoseconds from one row of a run to the next; infinite if no time passes."""
     elapsed = (corpus.times[corpus.offsets[1:] - 1] - corpus.times[corpus.offsets[:-1]]).sum(dtype=np.float64)
-    return int(min(len(corpus), max(1.0, grid.size * (len(corpus) - len(corpus.keys)) / max(elapsed, 1.0))))
+    return float(elapsed) / (len(corpus) - len(corpus.keys)) if elapsed > 0 else np.inf
 
 
 def _dealt(units: Array, labels: Array, count: int) -> Array:

@@ -8,7 +8,7 @@ from framefold.calibrating import fit_curve
 from framefold.parts import Array, Arrays, Decisions
 from framefold.pipeline import Pipeline
 from framefold.training.corpus import Corpus
-from framefold.training.folds import Trial, window_rows
+from framefold.training.folds import Trial, row_time, window_rows
 from framefold.training.passes import side_by_side
 from framefold.training.spans import Spans
 from framefold.windows.settings import Row, Sliding, Window, length
@@ -54,7 +54,7 @@ def scored(trial: Trial, window: Window, rows: int) -> Scored:
     return Scored(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def calibration_from(parts: list[Scored], rows: int, pipeline: Pipeline) -> Arrays:
+def calibration_from(parts: list[Scored], rows: int, corpus: Corpus, pipeline: Pipeline) -> Arrays:
     """Where the recipe's own windows are many, the others only speak for lengths that those lack."""
     scores, frames, truth, spanned, own = map(np.concatenate, zip(*parts, strict=True))
     used = np.full(len(own), True)
@@ -64,7 +64,11 @@ def calibration_from(parts: list[Scored], rows: int, pipeline: Pipeline) -> Arra
     # Windows that overlap, or are cut from the same few sequences, are not so many separate trials.
     separate = own.sum() * min(1.0, rows / max(spanned[own].sum(), 1))
     how = pipeline.shares, pipeline.context.summed
-    return fit_curve(scores[used], frames[used], truth[used], *how, max(separate, min(used.sum(), _FEW) / 4))
+    arrays = fit_curve(scores[used], frames[used], truth[used], *how, max(separate, min(used.sum(), _FEW) / 4))
+    if not arrays["windows"][0]:
+        return arrays
+    longest = arrays["lengths"][-1] * np.median(spanned / frames)
+    return arrays | {"reach": np.array([arrays["lengths"][-1], longest, longest * row_time(corpus)])}
 
 
 def _joined(blocks: list[Decisions]) -> Decisions:
