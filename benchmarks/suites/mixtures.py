@@ -4,9 +4,9 @@ import warnings
 from functools import partial
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 from gaussians import examples_of, fitted, hand_tuned, scikit_learn, simulate
+from rolling import decide
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from timing import Result, race
@@ -40,18 +40,6 @@ def table(frames, keys, **more):
     return pa.table({"key": names.take(keys), **more, **{f"x{d}": column for d, column in enumerate(frames.T)}})
 
 
-def decide(score, log, columns):
-    """The peers' decisions. They see the whole log at once, so they keep no state; and one sort beats `over`."""
-    rows = pl.from_arrow(log)
-    scores = pl.from_numpy(score(rows.select(columns).to_numpy(order="c")))
-    ordered = scores.with_columns(key=rows["key"])[rows["key"].cast(pl.Categorical).to_physical().arg_sort()]
-    place = pl.int_range(pl.len())
-    end = place + 1 - pl.when(pl.col("key").ne_missing(pl.col("key").shift())).then(place).forward_fill()
-    windows = ordered.select("key", pl.col(scores.columns).rolling_sum(SIZE), end_row=end)
-    windows = windows.filter(pl.col("end_row") >= SIZE, pl.col("end_row") % HOP == 0)
-    return windows.with_columns(label=windows.select(scores.columns).to_numpy().argmax(1)).to_arrow()
-
-
 def streaming(dims, classes, components, scikit_learn_too):
     scorer, columns = Gmm(components=components, iterations=3), [f"x{d}" for d in range(dims)]
     recipe = {
@@ -77,10 +65,12 @@ def streaming(dims, classes, components, scikit_learn_too):
     if scikit_learn_too:
         peers.append(("scikit-learn", scikit_learn(mixtures, frames[:16384]), 15))
     order = [("key", "ascending"), ("end_row", "ascending")]
-    found, expected = ours().sort_by(order), decide(score, log, columns).sort_by(order)
+    found, expected = ours().sort_by(order), decide(score, log, columns, SIZE, HOP).sort_by(order)
     likelihoods = np.array(found["scores"].to_pylist())[:, 0] + np.log(classes)
     np.testing.assert_allclose(likelihoods, expected["column_0"], rtol=1e-4)
-    mine, *theirs = race(ours, *(lambda score=score: decide(score, log, columns) for _, score, _ in peers), rounds=2)
+    mine, *theirs = race(
+        ours, *(lambda score=score: decide(score, log, columns, SIZE, HOP) for _, score, _ in peers), rounds=2
+    )
     work = f"diagonal gmm: {dims} dims, {classes} classes, {components} components"
     for (name, _, target), seconds in zip(peers, theirs, strict=True):
         yield Result(work, ROWS / mine / 1e6, f"{name} + Polars", ROWS / seconds / 1e6, "M rows/s", target)

@@ -76,7 +76,7 @@ class Pipeline:
         _choose(scores, tiebreak, self.precedence, frames, label, reason)
         probabilities = self.calibration.probabilities(scores, frames)
         vector = np.hstack(vectors) if vectors else None
-        windows = due.tape.windows.copy()
+        windows = due.tape.windows
         return Decisions(
             self.context, windows, frames, offered, scores, probabilities, label, reason, vector, kept=due.kept
         )

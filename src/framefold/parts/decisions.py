@@ -87,10 +87,18 @@ class Decisions:
     @staticmethod
     def join(blocks: Sequence["Decisions"]) -> "Decisions":
         """At least one block of decisions, one after another."""
-        return blocks[0] if len(blocks) == 1 else _each(blocks, np.concatenate, pa.concat_arrays)
+        return blocks[0] if len(blocks) == 1 else _each(blocks, _joined, pa.concat_arrays)
 
 
 ARRAYS = ("windows", "frames", "offered", "scores", "probabilities", "label", "reason", "vector", "run", "turn")
+
+
+def _joined(arrays: list[Array]) -> Array:
+    dtype = arrays[0].dtype
+    if not dtype.names:
+        return np.concatenate(arrays)
+    # NumPy would copy records field by field.
+    return np.concatenate([array.view((np.void, dtype.itemsize)) for array in arrays]).view(dtype)
 
 
 def _each(

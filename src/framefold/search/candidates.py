@@ -121,4 +121,5 @@ def _for_text(column: str, cost: float) -> Iterator[_Idea]:
     yield _Idea("character naive Bayes", 3 * cost, longer, {"kind": "naive_bayes", "smoothing": 0.01})
     yield _Idea("word bag", cost, words, None, _TFIDF)
     yield _Idea("word bag", 2 * cost, {**words, "ngrams": (1, 2), "min_count": 2}, None, _TFIDF)
+    yield _Idea("word bag", cost + 1, words, None, {**_TFIDF, "classifier": {"kind": "linear", "loss": "logistic"}})
     yield _Idea("mixed bag", 12 * cost, {**words, "characters": (1, 4), "min_count": 2}, None, _TFIDF)

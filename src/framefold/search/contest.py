@@ -64,7 +64,7 @@ def search(recipe: Recipe, corpus: Corpus, budget: float, progress: Progress | N
     leaders: dict[str, _Entry] = {}
     spent: list[tuple[Candidate, float]] = []
     for place, candidate in enumerate(queue):
-        if candidate.family in leaders and not _is_promising(leaders[candidate.family], entries):
+        if candidate.family in leaders and not _is_promising(candidate, leaders[candidate.family], entries):
             continue
         start = time.monotonic()
         last_fit = 2 * sum(sorted(seconds for _, seconds in spent)[-2:]) / max(folds.count - 1, 1)
@@ -98,9 +98,11 @@ def search(recipe: Recipe, corpus: Corpus, budget: float, progress: Progress | N
     return Found(winner.recipe(recipe), leaderboard, _trials(winner, recipe, corpus))
 
 
-def _is_promising(leader: _Entry, entries: list[_Entry]) -> bool:
-    least = min(1 - entry.accuracy for entry in entries)
-    return least > 0 and 1 - leader.accuracy <= 1.5 * least + 0.015
+def _is_promising(variation: Candidate, leader: _Entry, entries: list[_Entry]) -> bool:
+    """Whether its family is near the best, or it is so cheap beside the best that it may earn a place in an ensemble."""
+    best = max(entries, key=lambda entry: entry.accuracy)
+    near = 1 - leader.accuracy <= 1.5 * (1 - best.accuracy) + 0.015
+    return best.accuracy < 1 and (near or variation.cost <= best.cost / 4)
 
 
 def _expected(candidate: Candidate, spent: list[tuple[Candidate, float]]) -> float:

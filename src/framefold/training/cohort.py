@@ -26,7 +26,7 @@ def chosen(pipeline: Pipeline, corpus: Corpus, count: int, earlier: Corpus | Non
     if not count or pipeline.recipe.text_columns:
         return {}
     dues = windows_of(corpus, pipeline.recipe.window, [Counter(pipeline.branches[0].reader)])
-    spans = Spans.of(corpus, np.concatenate([np.empty(0, WINDOW), *(due.tape.windows.copy() for due in dues)]))
+    spans = Spans.of(corpus, np.concatenate([np.empty(0, WINDOW), *(due.tape.windows for due in dues)]))
     starts, ends, labels = (each[spans.whole & (spans.truth >= 0)] for each in (spans.start, spans.end, spans.truth))
     numbers = corpus.rows.numbers[0]
     if earlier:

@@ -41,8 +41,8 @@ def examples(corpus: Corpus, framer: Framer, scorer: Scorer, window: Window) -> 
         usable = framer.usable(frames, scorer.missing)
         wanted = np.full(len(rows), True) if scorer.learns_unlabelled else corpus.labels[rows] >= 0
         chosen = np.flatnonzero(wanted if usable is None else wanted & usable)[::every]
-        blocks.append(frames[chosen])
-        owners.append(rows[chosen])
+        blocks.append(frames.take(chosen, axis=0))
+        owners.append(rows.take(chosen))
     rows = np.concatenate(owners)
     labels = corpus.labels[rows]
     if not (labels >= 0).any() and scorer.classes(framer.layout) is None:
@@ -84,7 +84,7 @@ class Windows:
         """All the windows, and which of them are learnt from."""
         windows, frames = [np.empty(0, WINDOW)], [np.empty(0, np.int64)]
         for due in windows_of(self._corpus, self._window, [Counter(self._reader)]):
-            windows.append(due.tape.windows.copy())
+            windows.append(due.tape.windows)
             frames.append(due.sums[0].frames)
         spans = Spans.of(self._corpus, np.concatenate(windows))
         return spans, spans.whole & (np.concatenate(frames) > 0)

@@ -40,13 +40,15 @@ class Sample:
         self._parts = []
         if (np.diff(facts[RUN]) >= 0).all():
             return rows, facts
-        order = np.argsort(facts[RUN], kind="stable")
-        return rows.take(order), facts[:, order]
+        order = np.argsort(
+            facts[RUN].astype(np.min_scalar_type(facts[RUN].max())), kind="stable"
+        )  # small ones by radix
+        return rows.take(order), facts.take(order, axis=1)
 
     def _hold(self, rows: Block, facts: Array) -> None:
         if self._share < 1:
             won = np.flatnonzero(_lots(facts[RUN], facts[POSITION] // self._stretch) < self._share)
-            rows, facts = rows.take(won), facts[:, won]
+            rows, facts = rows.take(won), facts.take(won, axis=1)
         if rows.count or not self._parts:
             self._parts.append((rows, facts))
             self._bytes += rows.numbers[0].nbytes + facts.nbytes + sum(cell.nbytes for cell in rows.cells.values())

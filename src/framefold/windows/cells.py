@@ -33,7 +33,7 @@ def from_cells(cells: Ragged, kind: Any) -> Any:
 def _decoded(cells: Ragged, kind: Any) -> Any:
     if pa.types.is_nested(kind):
         schema = pa.schema([("value", kind)])
-        rows = [pa.ipc.read_record_batch(pa.py_buffer(cell.tobytes()), schema)[0] for cell in cells]  # type: ignore[attr-defined]
+        rows = [pa.ipc.read_record_batch(pa.py_buffer(cell.tobytes()), schema)[0] for cell in cells]
         column = pa.concat_arrays(rows) if rows else pa.array([], kind)
         column.validate(full=True)
         return column

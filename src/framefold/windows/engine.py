@@ -55,7 +55,7 @@ class Fed(NamedTuple):
 
 
 class Due(NamedTuple):
-    """Windows that have ended. The tape is only good until the next are asked for."""
+    """Windows that have ended. The tape's events are only good until the next are asked for."""
 
     tape: Tape
     sums: list[Any]

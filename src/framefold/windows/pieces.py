@@ -38,16 +38,16 @@ class Block(NamedTuple):
     def take(self, where: slice | Array) -> "Block":
         """Some of the rows, with their numbers as one float64 matrix."""
         if isinstance(where, slice):
-            count = len(range(self.count)[where])
+            count, numbers = len(range(self.count)[where]), [column[where] for column in self.numbers]
             cells = {name: column[where] for name, column in self.cells.items()}
         else:
-            count = len(where)
+            count, numbers = len(where), [column.take(where, axis=0) for column in self.numbers]
             cells = {name: column.take(where) for name, column in self.cells.items()}
-        if len(self.numbers) == 1:
-            return Block(count, (np.ascontiguousarray(self.numbers[0][where], np.float64),), cells)
-        matrix = np.empty((count, sum([column.shape[1] for column in self.numbers])))
-        if self.numbers:
-            np.concatenate([column[where] for column in self.numbers], axis=1, out=matrix)
+        if len(numbers) == 1:
+            return Block(count, (np.ascontiguousarray(numbers[0], np.float64),), cells)
+        matrix = np.empty((count, sum([column.shape[1] for column in numbers])))
+        if numbers:
+            np.concatenate(numbers, axis=1, out=matrix)
         return Block(count, (matrix,), cells)
 
     @staticmethod

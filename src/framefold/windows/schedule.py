@@ -89,17 +89,18 @@ class Schedule:
         self._starts = slots.array("starts", np.int64, grid.panes + 1, 2)  # the first row of each pane, and its time
         self._events = np.empty(4 * most_windows + 16, EVENT)
         self._windows = np.empty(most_windows + 2, WINDOW)
+        self._raw_windows = self._windows.view((np.void, WINDOW.itemsize))  # NumPy copies records field by field
         self._progress = np.zeros(1, _PROGRESS)
 
     def tapes(self, piece: Piece, frames: Array) -> Iterator[Tape]:
-        """Each tape must be used before the next is asked for. `frames` has each row's offset, if units are frames."""
+        """A tape's events are good until the next tape. `frames` has each row's offset, if units are frames."""
         step = row = start = 0
         state = self.cursors.rows, self._starts.rows, self._events, self._windows, self._progress
         while step < len(piece.slots):
             step, row, end, events, windows = _plan(
                 piece.slots, piece.marks, piece.times, frames, *state, self.grid, step, row, start, self.seen
             )
-            yield Tape(start, end, self._events[:events], self._windows[:windows])
+            yield Tape(start, end, self._events[:events], self._raw_windows[:windows].copy().view(WINDOW))
             start = end
         self.seen += row
 

@@ -87,7 +87,8 @@ class Slots:
     def shorten(self, count: int, sources: Array, targets: Array) -> None:
         """Move some slots, and then keep only the first `count`."""
         for array in self._arrays:
-            array.rows[targets] = array.rows[sources]
+            plain = array.plain(self.count)
+            plain[targets] = plain.take(sources, axis=0)
         before, self.count = self.count, count
         if 4 * count < self.capacity and self.capacity * self.bytes_each > 2**16:
             self._resize(2 * count)
@@ -95,13 +96,13 @@ class Slots:
                 cells.compact()
         else:
             for array in self._arrays:
-                array.rows[count:before] = 0
+                array.plain(before)[count:] = 0
 
     def _resize(self, capacity: int) -> None:
         for array in self._arrays:
             rows = np.zeros((capacity, *array.rows.shape[1:]), array.rows.dtype)
-            rows[: self.count] = array.rows[: self.count]
-            array.rows = rows
+            array.rows, before = rows, array.plain(self.count)
+            array.plain(self.count)[...] = before
         self.capacity = capacity
 
     def save(self) -> Arrays:
