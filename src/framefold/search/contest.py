@@ -99,7 +99,7 @@ def search(recipe: Recipe, corpus: Corpus, budget: float, progress: Progress | N
 
 
 def _is_promising(variation: Candidate, leader: _Entry, entries: list[_Entry]) -> bool:
-    """Whether its family is near the best, or it is so cheap beside the best that it may earn a place in an ensemble."""
+    """Whether its family is near the best, or it is cheap enough to earn a place in an ensemble."""
     best = max(entries, key=lambda entry: entry.accuracy)
     near = 1 - leader.accuracy <= 1.5 * (1 - best.accuracy) + 0.015
     return best.accuracy < 1 and (near or variation.cost <= best.cost / 4)

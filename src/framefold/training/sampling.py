@@ -40,9 +40,7 @@ class Sample:
         self._parts = []
         if (np.diff(facts[RUN]) >= 0).all():
             return rows, facts
-        order = np.argsort(
-            facts[RUN].astype(np.min_scalar_type(facts[RUN].max())), kind="stable"
-        )  # small ones by radix
+        order = np.argsort(facts[RUN].astype(np.min_scalar_type(facts[RUN].max())), kind="stable")  # by radix
         return rows.take(order), facts.take(order, axis=1)
 
     def _hold(self, rows: Block, facts: Array) -> None:
