@@ -1,9 +1,11 @@
 import json
+import random
 import re
 import socket
 import subprocess
 import time
 from dataclasses import replace
+from datetime import date
 from typing import ClassVar
 from urllib.request import ProxyHandler, build_opener
 
@@ -113,6 +115,16 @@ def test_no_key_or_property_can_jam_the_connection(mosquitto, between, model, ca
     assert "connection is lost" not in caplog.text
 
 
+def test_it_says_when_kafka_has_dropped_what_it_had_not_read(kafka, between, model, caplog):
+    with serving(between(kafka), model, caplog):
+        kafka.send([("d0", b"?")], partition=0)
+        awaited(kafka, "dead", 1)
+    kafka.send([("d0", b"[]" + b" " * 500_000)] * 14 + MESSAGES, partition=0)  # more than the mock keeps
+    with serving(between(kafka), model, caplog):
+        awaited(kafka, "decisions", 15)
+    assert "we had reached 1." in caplog.text
+
+
 def test_a_decision_too_large_for_kafka_is_kept(kafka, between, model, caplog, tmp_path):
     rows = [ROWS.to_pylist()[0] | {"device": key} for key in ("k" * 600_000, "last")]
     kafka.send([("d0", as_message(row)) for row in rows])
@@ -178,6 +190,32 @@ def test_silent_keys_are_closed_and_metrics_tell(mosquitto, between, model, capl
         page = build_opener(ProxyHandler({})).open(re.search(r"http://127\.0\.0\.1:\S+", caplog.text)[0]).read()
     lines = {"messages_total 16.0", "rows_total 15.0", "keys 0.0", 'dead_letters_total{cause="bad_message"} 1.0'}
     assert lines <= {line.removeprefix("framefold_") for line in page.decode().splitlines()}
+
+
+@pytest.mark.slow
+def test_a_burst_does_not_overflow_the_default_queue_of_mosquitto(mosquitto, between, model, caplog):
+    broker, rows = mosquitto(), fleet(10, 600)
+    with serving(between(broker), model, caplog):
+        broker.send([(None, as_message(row)) for row in rows.to_pylist()])
+        assert by_key(awaited(broker, "decisions", 1490)) == by_key(model.replay(rows).read_all())
+
+
+def test_damaged_arrow_and_impossible_dates_stop_nothing(kafka, between, caplog):
+    rows = ROWS.append_column("day", pa.array([0] * len(ROWS), pa.date32()))
+    model = ff.fit(
+        RECIPE | {"input": RECIPE["input"] | {"keep": "day"}}, fleet(3, 50).append_column("day", [[date.min] * 150])
+    )
+    chance, whole, damaged = random.Random(0), as_arrow(rows[:6].to_batches()[0]), []
+    for _ in range(300):
+        damaged.append(bytearray(whole))
+        damaged[-1][chance.randrange(4, len(whole))] = chance.choice([0, 1, 127, 128, 255])
+    last = rows.drop_columns(["device", "day"])[::3].append_column("day", pa.array([2**31 - 1] * 24, pa.date32()))
+    last = last.append_column("device", [["last"] * 24]).set_column(3, "x", pa.nulls(24))
+    kafka.send([("d0", bytes(each)) for each in [*damaged, as_arrow(last.to_batches()[0])]])
+    with serving(between(kafka), model, caplog):
+        eventually(lambda: sum(b'"last"' in each for each in kafka.received("decisions")) == 5)
+    assert len(awaited(kafka, "dead", 50)) >= 50
+    assert caplog.text.count('Rows lack "x"') == 1
 
 
 def test_without_a_serial_it_says_what_mqtt_can_do(mosquitto, between, caplog):

@@ -1,7 +1,7 @@
 """From messages to one batch of rows, and a dead letter for whatever is not a row."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic_core import from_json
 
-from framefold import DataError, Rejection, Stream
+from framefold import Rejection, Stream
 from framefold.connectors.serving.messages import Incoming
 
 MOST_ROWS = 1_000_000
@@ -56,13 +56,13 @@ def decode(messages: Sequence[Incoming], stream: Stream, letters: list[Letter]) 
                 if len(message.payload) > most_bytes:
                     raise ValueError(f"it is over the limit of {most_bytes:,} bytes. Raise limits.row_bytes")
                 if is_arrow:
-                    table = _arrow(message)
+                    table = _arrow(message, stream.needs)
                     yield _conformed(table, [len(table)], [message.origin], stream, letters)
                 else:
                     rows += _json(message)
                     ends.append(len(rows))
                     origins.append(message.origin)
-            except (DataError, ValueError, OSError, pa.ArrowException) as error:
+            except Exception as error:  # damaged Arrow can fail in any way, and must fail alone
                 problem = f"cannot use the message as {'Arrow' if is_arrow else 'JSON'}: {str(error).rstrip('.')}."
                 letters.append(Letter("bad_message", problem, message.origin, message.payload))
         if rows:
@@ -86,14 +86,14 @@ def _json(message: Incoming) -> list[Any]:
     rows = value if type(value) is list else [value]
     if not set(map(type, rows)) <= {dict}:
         raise ValueError("expected an object, or a list of objects")
-    _check_count(len(rows))
+    _check_count(len(rows), message)
     if message.fields:
         for row in rows:
             row.update(message.fields)
     return rows
 
 
-def _arrow(message: Incoming) -> Any:
+def _arrow(message: Incoming, needed: Iterable[str]) -> Any:
     source, options = pa.BufferReader(message.payload), pa.ipc.IpcReadOptions(use_threads=False)
     if message.payload.startswith(_ARROW_FILE):
         table = pa.ipc.open_file(source, options=options).read_all()
@@ -101,16 +101,18 @@ def _arrow(message: Incoming) -> Any:
         table = pa.ipc.open_stream(source, options=options).read_all()
         if source.tell() < len(message.payload):
             raise ValueError("more follows the end of its stream. Send one stream in each message")
-    _check_count(len(table))
+    _check_count(len(table), message)
     table.validate(full=True)
     for name, value in (message.fields or {}).items():
         table = table.select([place for place, other in enumerate(table.column_names) if other != name])
         table = table.append_column(name, pa.repeat(value, len(table)))
-    while any(pa.types.is_struct(field.type) for field in table.schema):
+    while set(needed) - set(table.column_names) and any(map(pa.types.is_struct, table.schema.types)):
         table = table.flatten()
     return table
 
 
-def _check_count(rows: int) -> None:
-    if rows > MOST_ROWS:
-        raise ValueError(f"its {rows:,} rows are over the limit of {MOST_ROWS:,}. Split it")
+def _check_count(rows: int, message: Incoming) -> None:
+    if rows > 1:
+        copied = sum(len(value or "") for value in (message.fields or {}).values())  # into every row
+        if rows > (most := min(MOST_ROWS, 2**28 // max(copied, 1))):
+            raise ValueError(f"its {rows:,} rows are over the limit of {most:,}. Split it")

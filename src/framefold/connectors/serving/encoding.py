@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from framefold.admit.refusals import row_of
 from framefold.connectors.parcels import as_arrow
 from framefold.connectors.serving.decoding import Letter
 from framefold.connectors.serving.messages import Outgoing
@@ -22,7 +23,7 @@ def decision_messages(decisions: Any, first_id: int, format: str) -> list[Outgoi
     decisions = decisions.append_column("decision_id", pa.array(np.arange(first_id, first_id + len(decisions))))
     keys = list(map(_key, decisions["key"].to_pylist())) if "key" in decisions.schema.names else [None] * len(decisions)
     if format == "json":
-        return list(map(Outgoing, keys, map(as_json, with_text_times(decisions).to_pylist())))
+        return list(map(Outgoing, keys, map(as_json, _as_dicts(with_text_times(decisions)))))
     places: dict[str | None, list[int]] = {}
     for place, key in enumerate(keys):
         places.setdefault(key, []).append(place)
@@ -44,8 +45,15 @@ def letter_message(letter: Letter) -> Outgoing:
     about = {"cause": letter.cause, "problem": letter.problem, "origin": letter.origin}
     try:
         return Outgoing(letter.cause, as_json(about | content))
-    except ValueError:  # nested too deeply to be written
+    except (ValueError, RuntimeError):  # nested too deeply, or not a value that JSON has
         return Outgoing(letter.cause, as_json(about | {"message": ascii(letter.content)}))
+
+
+def _as_dicts(batch: Any) -> Any:
+    try:
+        return batch.to_pylist()
+    except (OverflowError, ValueError):  # a kept value that Python cannot hold
+        return [row_of(batch, place) for place in range(len(batch))]
 
 
 def _key(key: Any) -> str:

@@ -9,7 +9,15 @@ from typing import Any
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 from framefold.connectors.serving.addresses import Address
-from framefold.connectors.serving.messages import MOST_MESSAGES, PATIENCE, BrokerError, Incoming, Outgoing, log
+from framefold.connectors.serving.messages import (
+    MOST_MESSAGES,
+    PATIENCE,
+    BrokerError,
+    Incoming,
+    Outgoing,
+    Throttle,
+    log,
+)
 
 _LOOK_AGAIN = 30.0
 """Seconds between looks for new partitions."""
@@ -19,6 +27,7 @@ _NEVER_TAKEN = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE,
 class _Link:
     def __init__(self, address: Address, make: Callable[[dict[str, Any]], Any], settings: dict[str, Any]) -> None:
         self._address, self.connected, self._said = address, False, ""
+        self._throttle = Throttle()
         given: dict[str, Any] = {name.lower().replace("_", "."): text for name, text in address.environment().items()}
         if "sasl.password" in given and "security.protocol" not in given:
             given["security.protocol"] = "sasl_ssl"
@@ -32,7 +41,11 @@ class _Link:
     def log(self, _: int, form: str, *values: object) -> None:
         """What librdkafka logs, which may quote its settings."""
         if not str(values[0]).startswith("CONFWARN"):  # the variables are for the consumer and the producer alike
-            log.warning("%s: %s", self._address, self._address.redacted(values[-1] if values else form))
+            self._warn(str(values[-1]))
+
+    def _warn(self, said: str) -> None:
+        if self._throttle.allows(said.partition("(after ")[0]):
+            log.warning("%s: %s", self._address, self._address.redacted(said))
 
     def _after_error(self, error: Any) -> None:
         self.connected = False
@@ -86,7 +99,7 @@ class KafkaSource(_Link):
         taken = []
         for message in [] if first is None else [first, *self._client.consume(MOST_MESSAGES - 1, 0)]:
             if error := message.error():
-                log.warning("%s: %s", self._address, self._address.redacted(error.str()))
+                self._warn(error.str())
                 self._after_error(error)
                 continue
             partition, offset = message.partition(), message.offset()
@@ -133,7 +146,7 @@ class KafkaSource(_Link):
     def _look_again(self) -> None:
         try:
             there = self._partitions(1)
-        except KafkaException:
+        except (KafkaException, BrokerError):  # a broker that is starting may not know the topic yet
             self.connected = False
         else:
             self._own(there if self._owns_all else [])

@@ -1,6 +1,7 @@
 """What passes between the service and a broker, and what the service needs of one."""
 
 import logging
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -16,6 +17,21 @@ PATIENCE = 10.0
 
 class BrokerError(FramefoldError):
     """A broker that cannot be named, reached or used as asked."""
+
+
+class Throttle:
+    """Lets each subject into the log once a minute."""
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+        self._since = time.monotonic()
+
+    def allows(self, subject: str) -> bool:
+        if time.monotonic() > self._since + 60:
+            self._said, self._since = set(), time.monotonic()
+        new = subject not in self._said
+        self._said.add(subject)
+        return new
 
 
 class Stopped(Exception):

@@ -203,6 +203,7 @@ class MqttSink(_Link):
     def send(self, messages: Sequence[Outgoing], check: Callable[[], None]) -> dict[int, str]:
         flying: dict[int, int] = {}
         refused: dict[int, str] = {}
+        drops = self._drops
         for place, (key, payload) in enumerate(messages):
             topic = self._address.topic.replace("{key}", _level(key))
             size = len(topic.encode())
@@ -210,6 +211,11 @@ class MqttSink(_Link):
                 refused[place] = "the message, or its topic, is too large for the broker"
                 continue
             self._land(flying, self._window - 1, refused, check)
+            while not self.connected or drops != self._drops:  # or this would overtake those that are to be sent again
+                drops = self._drops
+                self._land(flying, 0, refused, check)
+                check()
+                self._wait(lambda: self.connected, 0.1)
             flying[self.publish(topic, payload, 1).mid] = place
         self._land(flying, 0, refused, check)
         return refused

@@ -96,6 +96,7 @@ class _Loop:
         self._service, self._store = service, store
         self._journal: JournalledStream
         self._sent = False
+        self._unremarked: list[str] = []
 
     def recover(self, model: Model) -> None:
         """Send what was left, and restore the stream. Another model or window starts with every key closed."""
@@ -120,6 +121,7 @@ class _Loop:
 
         self._commit_and_send(start_afresh, last, [])
         self._journal = JournalledStream(store, model, options)
+        self._unremarked = [name for name, need in self._journal.stream.needs.items() if need.setting == "frames"]
 
     def serve(self, source: Source, stopping: Callable[[], bool]) -> None:
         silence = Silence(self._service.close_after) if self._service.close_after else None
@@ -145,6 +147,7 @@ class _Loop:
         decisions: list[Any] = []
         letters: list[Letter] = []
         for rows in decode(messages, self._journal.stream, letters):
+            self._look_for_gaps(rows.batch)
             made, rejected = self._journal.push(rows.batch)
             decisions += made
             letters += rows.letters(rejected)
@@ -156,6 +159,12 @@ class _Loop:
         self._commit_and_send(save, decisions, letters)
         source.acknowledge()
         self.messages += len(messages)
+
+    def _look_for_gaps(self, batch: Any) -> None:
+        """A misspelt field would pass for a reading that is always missing."""
+        for name in [name for name in self._unremarked if len(batch) and batch[name].null_count == len(batch)]:
+            self._unremarked.remove(name)
+            log.warning('Rows lack "%s", which counts as missing. If it has another name, give --column.', name)
 
     def _commit_and_send(self, save: Callable[[], None], decisions: Sequence[Any], letters: Sequence[Letter]) -> None:
         """The commit also forgets what the last one sent."""
