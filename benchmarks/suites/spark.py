@@ -78,6 +78,6 @@ def streaming(spark: Any, model: Any, folder: Path) -> Iterator[Result]:
     )
     carried = MANY_KEYS / (min(costs[5:]) - fixed)
     yield Result("streaming, live keys (K)", carried, "snapshot and restore alone", MANY_KEYS / alone[1], "keys/s/core")
-    yield Result("a trigger, for each bucket (F)", fixed / BUCKETS, f"all {BUCKETS} buckets", fixed, "core-s")
+    yield Result("a nearly empty trigger (F)", fixed / CORES, f"one of {many[0]:,} rows", costs[3] / CORES, "s")
     in_memory = stream.stats.state_bytes / MANY_KEYS
     yield Result("state of a key (B)", len(stream.snapshot()) / MANY_KEYS, "in memory", in_memory, "bytes")
