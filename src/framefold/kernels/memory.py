@@ -33,6 +33,18 @@ def _move_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, count: An
     return types.void(target, types.intp, source, types.intp, types.intp), emit
 
 
+def _add_pair(_: Any, target: Any, to: Any, source: Any, start: Any) -> Any:
+    """Add two float64 from the flat index `start` of `source` to the two at the flat index `to` of `target`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pair = ir.VectorType(ir.DoubleType(), 2).as_pointer()
+        sums = builder.bitcast(_address(context, builder, signature.args[0], args[0], args[1]), pair)
+        terms = builder.bitcast(_address(context, builder, signature.args[2], args[2], args[3]), pair)
+        builder.store(builder.fadd(builder.load(sums, align=8), builder.load(terms, align=8)), sums, align=8)
+
+    return types.void(target, types.intp, source, types.intp), emit
+
+
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start fetching the item at a flat index into the cache. An index out of range does no harm."""
 
@@ -48,4 +60,5 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
 
 word_at = intrinsic(_word_at)
 move_bytes = intrinsic(_move_bytes)
+add_pair = intrinsic(_add_pair)
 prefetch = intrinsic(_prefetch)

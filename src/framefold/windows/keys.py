@@ -140,7 +140,7 @@ def _hash_all(offsets: Longs, data: Bytes, seed: int) -> Ints:
 def _find(
     offsets: Longs,
     data: Bytes,
-    hashes: Ints,
+    hashes: Out[Ints],
     codes: Ints,
     verdicts: Out[Bytes],
     found: Out[Ints],
@@ -153,9 +153,9 @@ def _find(
     room: int,
     most: int,
 ) -> tuple[int, int, int]:
-    """Stops at the first row whose new key there is no room for."""
+    """Stops at the first row whose new key there is no room for. A name that is found leaves ~slot as its hash."""
     mask, rows = len(table) - 1, len(verdicts)
-    for row in range(first, rows):
+    for row in range(max(first, 0), rows):  # as it is not negative, indexing needs no test of its sign
         if mask > 2**14 and row + 3 * AHEAD < rows and not len(codes):
             prefetch(table, hashes[row + 3 * AHEAD] & mask)
             prefetch(spans, 3 * ((table[hashes[row + 2 * AHEAD] & mask] & _SLOT) - 1))
@@ -163,7 +163,10 @@ def _find(
         found[row] = -1
         if verdicts[row]:
             continue
-        name = codes[row] if len(codes) else row
+        name = np.uint32(codes[row] if len(codes) else row)
+        if hashes[name] < 0:
+            found[row] = ~hashes[name]
+            continue
         start, length, hashed = offsets[name], offsets[name + 1] - offsets[name], np.int64(hashes[name])
         at = _probe(data, start, length, hashed, table, spans, heap)  # type: ignore[arg-type]
         if not table[at]:
@@ -177,6 +180,7 @@ def _find(
             top, count = top + length, count + 1
             table[at] = hashed << 32 | count
         found[row] = (table[at] & _SLOT) - 1
+        hashes[name] = ~found[row]
     return rows, count, top
 
 

@@ -127,6 +127,26 @@ def _load_waiting(tally: Any, clock: Any, nodes: Any, heap: Bytes, start: int, l
         nodes[tally.nodes].right = 0
 
 
+@inline
+def _pass_steady_rows(
+    first: int, slots: Ints, columns: Any, clocks: Any, arrived: int, timing: Timing, out: Steps, tally: Any
+) -> int:
+    """Pass on rows that simply go on with a key already touched, as most do. Gives the first row that does not."""
+    times, serials, spans, ends = columns
+    i, step, row = max(first, 0), max(tally.steps, 0), max(tally.rows, 0)
+    while i < len(slots) and slots[i] >= 0 and not (len(ends) and ends[i]):
+        prefetch(clocks, slots[min(i + AHEAD, len(slots) - 1)])
+        clock, time, serial = clocks[slots[i]], times[i] if len(times) else 0, serials[i] if len(serials) else 0
+        if clock.arrival <= arrived or not follows_on(clock, time, serial, timing):
+            break
+        clock.arrival = arrived + i + 1
+        move_on(clock, time, serial, spans[i] if len(spans) else 0, timing)
+        out.slots[step], out.marks[step], out.times[step], out.sources[row] = slots[i], ROW, time, i
+        i, step, row = i + 1, step + 1, row + 1
+    tally.steps, tally.rows = step, row
+    return i
+
+
 @kernel(allocates=True)
 def order(
     given: int,
@@ -157,7 +177,13 @@ def order(
     tally = tallies[0]
     tally.waiting = waiting
 
-    for i in range(count):
+    i, steady = -1, given == ROWS and not timing.lateness
+    while i + 1 < count:
+        i += 1
+        if steady:
+            i = _pass_steady_rows(i, slots, (times, serials, spans, ends), clocks, arrived, timing, out, tally)
+            if i == count:
+                break
         prefetch(clocks, slots[min(i + AHEAD, count - 1)])
         slot = slots[i]
         if slot < 0:
@@ -174,11 +200,6 @@ def order(
             clock.arrival = arrived + i + 1
             time, serial = times[i] if len(times) else 0, serials[i] if len(serials) else clock.arrival
             span, end = spans[i] if len(spans) else 0, ends[i] if len(ends) else 0
-            if not timing.lateness and not end and follows_on(clock, time, serial, timing):
-                move_on(clock, time, serial, span, timing)
-                _step(out, tally, slot, ROW, time)
-                out.sources[tally.rows], tally.rows = i, tally.rows + 1
-                continue
             row = nodes[tally.nodes + 1]
             row.time, row.serial, row.span, row.ends, row.source = time, serial, span, end, i
             verdict = judge(clock, row.time, row.serial, timing)

@@ -202,6 +202,20 @@ def _close(pad: _Pad, slot: int, cursors: Out[_Cursors], grid: Grid, peek: bool)
         cursor.rows = 0
 
 
+@inline
+def _pass_inner_rows(slots: Ints, marks: Bytes, times: Longs, cursors: Any, grid: Grid, first: int, seen: int) -> int:
+    """Count the rows that neither start nor end anything, as most do not. Gives the first step that is not one."""
+    for step in range(np.uint64(first), np.uint64(len(slots))):
+        prefetch(cursors, slots[min(step + np.uint64(AHEAD), np.uint64(len(slots) - 1))])
+        cursor, time = cursors[np.uint32(slots[step])], times[step]
+        position = time if grid.by_time else cursor.units + 1
+        if marks[step] != ROW or not cursor.rows or cursor.units == cursor.opened or position >= cursor.due:
+            return np.int64(step)  # type: ignore[return-value]
+        cursor.rows, cursor.units = cursor.rows + 1, cursor.units + 1
+        cursor.last, cursor.last_time = seen + np.int64(step), max(cursor.last_time, time)
+    return len(slots)
+
+
 @kernel
 def _plan(
     slots: Ints,
@@ -223,7 +237,11 @@ def _plan(
     pad, progress = _Pad(events, windows, starts, progresses), progresses[0]
     progress.at, progress.events, progress.windows = at, 0, 0
     while step < len(slots) and not _is_full(pad):
-        prefetch(cursors, slots[min(step + AHEAD, len(slots) - 1)])
+        if not grid.by_frames:
+            passed = _pass_inner_rows(slots, marks, times, cursors, grid, step, seen + row - step) - step
+            step, row, progress.at = step + passed, row + passed, progress.at + passed
+            if step == len(slots):
+                break
         slot, mark, time = slots[step], marks[step], times[step]
         cursor = cursors[slot]
         entering = not grid.by_frames or progress.at == frames[row]

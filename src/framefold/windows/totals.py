@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from framefold.kernels import Doubles2, Doubles3, Ints, Ints2, Longs, Longs2, Out, inline, kernel, preload
-from framefold.kernels.memory import prefetch
+from framefold.kernels.memory import add_pair, prefetch
 from framefold.parts import Array
 from framefold.windows.schedule import EMIT, TURN, Events, Tape
 from framefold.windows.slots import AHEAD, Slots
@@ -18,6 +18,8 @@ ONE_EACH = np.empty(0, np.int64)
 ALL_USED = np.empty((0, 2), np.int32)
 _NO_VALUES, _NO_CODES = np.empty((0, 0)), np.empty(0, np.int32)
 _OPEN, _BLOCK, _RING = range(3)
+_ONE_FRAME = np.ones(2)
+_NARROW = 32
 
 
 class Evidence(NamedTuple):
@@ -100,8 +102,20 @@ def _follow(
     tallies: Out[Longs2],
 ) -> None:
     depth, width, window = state.shape[1], state.shape[2] - 2, 0
+    # The commonest case has a loop of its own, as at a few columns the general one is mostly overhead.
+    plain = not (len(codes) or len(offsets) or len(counts)) and width <= _NARROW
     for next_event in range(len(events) + 1):
-        while unit < (events[next_event].at if next_event < len(events) else end):
+        stop = events[next_event].at if next_event < len(events) else end
+        while plain and unit < stop:
+            prefetch(state, slots[np.uint64(min(unit + AHEAD, end - 1))] * depth * (width + 2))
+            at = slots[np.uint64(unit)] * depth * (width + 2)
+            for j in range(0, width - 1, 2):
+                add_pair(state, at + j, values, unit * width + j)
+            if width % 2:
+                state[np.uint64(slots[unit]), _OPEN, np.uint64(width - 1)] += values[unit, np.uint64(width - 1)]
+            add_pair(state, at + width, _ONE_FRAME, 0)
+            unit += 1
+        while unit < stop:
             prefetch(state, slots[min(unit + AHEAD, end - 1)] * depth * (width + 2))
             pane = state[slots[unit], _OPEN]
             first, last = (offsets[unit], offsets[unit + 1]) if len(offsets) else (unit, unit + 1)
