@@ -20,7 +20,7 @@ from framefold.windows.slots import Slots
 
 
 def frame_scores(pipeline: Pipeline, branch: int, data: Any, plugins: Iterable[object]) -> Array:
-    reader, recipe = pipeline.branches[branch].reader, pipeline.recipe
+    reader, recipe = pipeline.branches[branch].reader, pipeline.recipe.with_rules(())
     if reader.scorer is None:
         raise RecipeError(f'score_frames: the accumulator "{recipe.branches[branch].accumulator.kind}" has no scorer.')
     frames = reader.framer.part

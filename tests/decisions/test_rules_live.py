@@ -74,4 +74,5 @@ def test_predict_evaluate_update_and_an_empty_stream_work(case):
     assert model.predict([np.tile([[1.5, 0.0]], (8, 1)), np.tile([[0.0, 1.5]], (8, 1))]) == ["b", "c"]
     assert model.evaluate(walk(6, 60, seed=9).drop_columns("claim")).accuracy > 0.45
     assert model.update(walk(2, 60, seed=8).drop_columns("claim")).classes == ["a", "b", "c"]
+    assert model.score_frames(walk(1, 5).select(["x", "y"])).shape == (5, 3)
     assert (model.stream().peek(0), len(model.stream().flush())) == (None, 0)

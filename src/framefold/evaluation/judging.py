@@ -117,7 +117,7 @@ def _of_rules(pipeline: Pipeline, decisions: Decisions, scores: Array, truth: Ar
             action = decisions.added["action"]
             columns["cost"] = np.where((action >= 0) & (truth >= 0), rule.fitted.costs[action, truth], np.nan)
         elif isinstance(rule.part, Verify):
-            passed = (scores > rule.fitted.thresholds) & decided[:, None]
+            passed = (scores > rule.fitted.thresholds) & (decided & (decisions.frames >= rule.fitted.shortest))[:, None]
             columns["accepted"] = passed[np.arange(len(truth)), truth] & (truth >= 0)
             columns["false_accepts"] = passed.sum(axis=1) - columns["accepted"]
     return columns

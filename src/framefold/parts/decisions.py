@@ -75,8 +75,9 @@ class Decisions:
 
     def withhold(self, where: Array, reason: str) -> "Decisions":
         """Leave undecided, for one of the rule's `reasons`, those that are marked and are not so already."""
-        where = where & (self.label >= 0)
-        self.label[where], self.reason[where] = -1, self.context.reasons.index(reason)
+        if np.count_nonzero(where):
+            where = where & (self.label >= 0)
+            self.label[where], self.reason[where] = -1, self.context.reasons.index(reason)
         return self
 
     def take(self, where: Array) -> "Decisions":

@@ -2,26 +2,25 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import Field
 
 from framefold.errors import DataError, FramefoldWarning
 from framefold.parts import Array, Arrays, Decisions, Growth, HeldOut, Label, Rule, stored
 from framefold.rules.tails import upper_bound
 
-_LOWEST = -1e300
+_NO_CLAIM, _NO_CLASS = -1, -2
 
 
 class Fitted(NamedTuple):
     thresholds: Array
     shortest: float
     """The fewest frames that the thresholds hold for. A shorter window's mean could pass by luck."""
-    names: Any
-    """The classes as Arrow text, so that the claim 7 matches the class "7"."""
+    places: dict[str | None, int]
+    """The classes by their text, so that the claim 7 matches the class "7"."""
 
 
 class Verify(Rule):
@@ -58,9 +57,8 @@ class Verify(Rule):
 
     def prepare(self, arrays: Arrays, classes: tuple[Label, ...]) -> Fitted:
         thresholds = stored(arrays, "thresholds", np.float64, len(classes))
-        return Fitted(
-            thresholds, float(stored(arrays, "shortest", np.float64, 1)[0]), pa.array(classes).cast(pa.string())
-        )
+        places = {name: place for place, name in enumerate(pa.array(classes).cast(pa.string()).to_pylist())}
+        return Fitted(thresholds, float(stored(arrays, "shortest", np.float64, 1)[0]), places | {None: _NO_CLAIM})
 
     def columns(self, fitted: Fitted) -> Mapping[str, tuple[Label, ...] | None]:
         return {"accepted": (False, True)}
@@ -68,13 +66,15 @@ class Verify(Rule):
     def apply(self, fitted: Fitted, decisions: Decisions, state: Array) -> Decisions:
         claims = decisions.kept[self.column]
         try:
-            claimed = pc.index_in(claims.cast(pa.string()), fitted.names).fill_null(-1).to_numpy()
+            distinct = claims.cast(pa.string()).dictionary_encode(null_encoding="encode")
         except pa.ArrowException:
             raise DataError(f'column "{self.column}": expected a class, found {claims.type}. Convert it.') from None
+        places = [fitted.places.get(name, _NO_CLASS) for name in distinct.dictionary.to_pylist()]
+        claimed = np.array(places, np.int32)[distinct.indices.to_numpy()]
+        decisions.withhold(claimed == _NO_CLAIM, "no_claim").withhold(claimed == _NO_CLASS, "unknown_claim")
+        decisions.withhold(decisions.frames < fitted.shortest, "too_short")
+        claimed = np.maximum(claimed, 0)
         scores = decisions.mean_scores()[np.arange(len(claimed)), claimed]
-        if claims.null_count:
-            decisions.withhold(claims.is_null().to_numpy(zero_copy_only=False), "no_claim")
-        decisions.withhold(claimed < 0, "unknown_claim").withhold(decisions.frames < fitted.shortest, "too_short")
         decisions.withhold(scores <= fitted.thresholds[claimed], "rejected")
         accepted = decisions.label >= 0
         decisions.label[accepted], decisions.added["accepted"] = claimed[accepted], accepted.astype(np.int32)
@@ -84,7 +84,7 @@ class Verify(Rule):
         scores, usable = held.decisions.mean_scores(), (held.truth >= 0) & (held.decisions.frames > 0)
         for c in np.flatnonzero(changed):
             # A class scores -inf throughout a fold that held all its rows, which says nothing of its impostors.
-            impostors = scores[usable & (held.truth != c) & (scores[:, c] > _LOWEST), c]
+            impostors = scores[usable & (held.truth != c) & (scores[:, c] > -np.inf), c]
             thresholds[c] = upper_bound(impostors, self.false_accepts, caution=1.0)
         if barred := np.flatnonzero(thresholds == np.inf).tolist():
             warnings.warn(
