@@ -69,8 +69,9 @@ class DecisionSettings(Settings):
 
     calibrate: bool = True
     """Fit confidence to held-out data. Without it, probabilities are the raw posterior."""
-    folds: Annotated[int, Field(ge=2, le=100)] = 3
-    """How many parts the training data is cut into, to be held out in turn for calibration and rules."""
+    folds: Annotated[int, Field(ge=2, le=100)] | None = None
+    """How many parts the training data is cut into, to be held out in turn for calibration and rules. By default 3,
+    and up to 10 for a small log of few groups."""
     rules: tuple[Annotated[Rule, ByKind()], ...] = ()
     """Rules, applied in order."""
     costs: CostTable | None = None

@@ -28,6 +28,8 @@ from framefold.training.teaching import Rehearsed, learns, rehearsed, taught_rul
 from framefold.windows.settings import Row
 from framefold.windows.settings import Sequence as Whole
 
+_FOLDS, _MOST_FOLDS = 3, 10
+_SMALL, _FOLD_ROWS = 50_000, 800
 _ENOUGH = 1500
 """With this many groups held out, calibration needs no further fold."""
 
@@ -94,8 +96,11 @@ def refinish(earlier: Pipeline, corpus: Corpus, bare: Pipeline, retain: float, s
 
 
 def _trials(recipe: Recipe, corpus: Corpus, learner: Callable[[Corpus], Pipeline], every: bool) -> list[Trial]:
-    folds = Folds.of(corpus, recipe.window, recipe.decision.folds)
+    folds = Folds.of(corpus, recipe.window, recipe.decision.folds or _FOLDS)
     documents = len(corpus) if isinstance(recipe.window, Row) and recipe.text_columns else 0
+    if folds.by == "stretches" and not (recipe.decision.folds or documents) and len(corpus) <= _SMALL:
+        # Without a third of one short recording, a model is so much worse that its calibration would be timid.
+        folds = Folds.of(corpus, recipe.window, int(np.clip(len(corpus) // _FOLD_ROWS, _FOLDS, _MOST_FOLDS)))
     separate = np.count_nonzero(np.bincount(corpus.groups)) if folds.by == "groups" else documents
     count = folds.count if every else min(folds.count, math.ceil(_ENOUGH * folds.count / max(separate, 1)))
     return _each_that_works(partial(folds.trial, learner=learner), range(count))
