@@ -13,6 +13,8 @@ from framefold.errors import FileError
 @contextmanager
 def written_whole(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once the block ends well and its bytes are on disk."""
+    if not isinstance(path, str | os.PathLike):
+        raise FileError(f"expected a path to write to, found {type(path).__name__}.")
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:

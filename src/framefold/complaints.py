@@ -28,8 +28,11 @@ def _cause(fault: ErrorDetails) -> str:
             return f"{str(context['error']).rstrip('.')}."
         case "refusal":
             return fault["msg"]
+        case "model_attributes_type":
+            return f'expected a table such as {{"kind": "sliding", "size": 128}}; found {fault["input"]!r:.60}.'
         case "union_tag_invalid" | "union_tag_not_found":
             kinds, kind = ("row", "sequence", "session", "sliding"), str(context.get("tag", ""))
-            return f'no window "{kind}".{suggest(kind, kinds)} Choose from: {", ".join(kinds)}.'
+            problem = f'no window "{kind}".{suggest(kind, kinds)}' if kind else "this is required."
+            return f"{problem} Choose from: {', '.join(kinds)}."
     expected = fault["msg"].replace("Input should be", "expected").replace("a valid tuple", "a list")
     return f"{expected}; found {fault['input']!r}."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral
 
 
 class FramefoldError(Exception):
@@ -50,3 +51,11 @@ def suggest(name: str, choices: Iterable[str]) -> str:
     by_folded = {choice.casefold(): choice for choice in choices}
     close = get_close_matches(name.casefold(), by_folded, n=1)
     return f' Did you mean "{by_folded[close[0]]}"?' if close else ""
+
+
+def whole(name: str, value: object, least: int, most: int = 2**63 - 1) -> int:
+    """An argument that must be a whole number."""
+    if isinstance(value, Integral) and least <= int(value) <= most:
+        return int(value)
+    span = f"from {least} to {most}" if most < 2**63 - 1 else f"of {least} or more"
+    raise RecipeError(f"{name}: expected a whole number {span}, found {value!r:.60}.")

@@ -1,13 +1,11 @@
 """Making a model from a recipe and labelled data."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import pyarrow as pa
-
 from framefold import sequences as plain
-from framefold.errors import DataError, FramefoldWarning
+from framefold.errors import FramefoldWarning
 from framefold.manifest import Training
 from framefold.model import Model
 from framefold.pipeline import Pipeline
@@ -74,24 +72,14 @@ def fit_sequences(
     instead, as `scorer={"kind": "vq"}`; `frames` needs no columns.
     """
     sequences = plain.listed(sequences)
-    frames, widths = plain.frames_for(sequences)
-    log = plain.as_log(sequences, widths, [] if widths else ["text"])
-    given = {"key": plain.KEY}
-    for name, each in ((plain.LABEL, labels), ("group", groups)):
-        if each is not None:
-            if len(each := plain.listed(each)) != len(sequences):
-                raise DataError(f"there are {len(sequences):,} sequences and {len(each):,} {name}s. Give each one.")
-            log, given[name] = log.append_column(name, _column(each, name).take(log[plain.KEY])), name
-    chosen = tables.pop("frames", {})
+    chosen = tables.pop("frames", None) or {}
+    chosen = dict(chosen) if isinstance(chosen, Mapping) else {"kind": chosen}
+    frames, widths = plain.frames_for(sequences, chosen.get("kind"))
+    columns = {name: each for name, each in ((plain.LABEL, labels), (plain.GROUP, groups)) if each is not None}
+    log = plain.with_columns(plain.as_log(sequences, widths, [] if widths else ["text"]), len(sequences), columns)
+    given = {"key": plain.KEY} | {name: name for name in columns}
     defaults = {"input": given, "window": {"kind": "sequence" if widths else "row"}}
     if "branches" not in tables:
-        defaults["frames"] = frames | ({"kind": chosen} if isinstance(chosen, str) else chosen)
+        defaults["frames"] = frames | chosen
         defaults |= {"scorer": {"kind": "gmm"}} if widths and "accumulator" not in tables else {}
     return fit(defaults | tables, log, auto=auto, plugins=plugins)
-
-
-def _column(values: list[Any], name: str) -> Any:
-    try:
-        return pa.array(values, from_pandas=True)
-    except pa.ArrowException as error:
-        raise DataError(f"the {name}s should all be of one type: {error}.") from None

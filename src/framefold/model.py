@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import pyarrow as pa
 
 from framefold import sequences as plain
 from framefold.admit.forms import Forms
-from framefold.admit.refusals import OnRejected
+from framefold.admit.refusals import OnRejected, handler
 from framefold.archive import MODEL, SNAPSHOT
 from framefold.atomic import written_whole
 from framefold.catalog import installed
@@ -135,7 +136,7 @@ class Model:
         limits: Table = None,
     ) -> Any:
         """The decisions over a log, flushed at its end, as a `pyarrow.RecordBatchReader`."""
-        batches = self._replayed(data, on_rejected, window=window, columns=columns, limits=limits)
+        batches = self._replayed(data, handler(on_rejected), window=window, columns=columns, limits=limits)
         first = next(batches)
         return pa.RecordBatchReader.from_batches(first.schema, filter(len, chain([first], batches)))
 
@@ -148,7 +149,12 @@ class Model:
         return self._of_each(sequences, lambda decisions: [Decision(**each) for each in decisions.to_pylist()])
 
     def score_frames(self, data: Any, branch: int = 0) -> Array:
-        """(frames, classes) log-likelihoods in the data's own units, in order of row. A missing frame has zeros."""
+        """(frames, classes) log-likelihoods in the data's own units, in order of row. A missing frame has zeros.
+
+        `data` is a log, or one (steps, columns) array.
+        """
+        if isinstance(data, np.ndarray) and not data.dtype.names:
+            return frame_scores(self._whole, branch, self._log_of([data]), self.plugins)
         return frame_scores(self.pipeline, branch, data, self.plugins)
 
     def evaluate(
@@ -180,7 +186,7 @@ class Model:
 
         `forget`, from 0 to below 1, is the share of its weight that all earlier data loses.
         """
-        if not 0 <= forget < 1:
+        if not isinstance(forget, Real) or not 0 <= forget < 1:
             raise RecipeError(f"forget: expected a share from 0 to below 1, found {forget!r}.")
         corpus = self._corpus(self.recipe, data, labels, None)
         branches, precedence = relearn(self.pipeline, corpus, 1 - forget)
@@ -208,10 +214,13 @@ class Model:
         if not sequences:
             return []
         stream = Stream(self._whole, "", self._whole.recipe)
-        stream.push(plain.as_log(sequences, self._whole.forms.widths, self._whole.recipe.text_columns))
+        stream.push(self._log_of(sequences))
         decisions = stream.flush()
         found = dict(zip(decisions["key"].to_pylist(), values(decisions), strict=True))
         return [found.get(place) for place in range(len(sequences))]
+
+    def _log_of(self, sequences: list[Any]) -> Any:
+        return plain.as_log(sequences, self.pipeline.forms.widths, self.recipe.text_columns)
 
     def _packed(self) -> list[Any]:
         pipeline = self.pipeline
@@ -233,6 +242,10 @@ class Model:
         return Pipeline(recipe, forms, pipeline.classes, pipeline.branches, pipeline.arrays)
 
     def _corpus(self, recipe: Recipe, data: Any, labels: Any, progress: Progress | None) -> Corpus:
+        if recipe.input.key == (plain.KEY,) and recipe.input.label == plain.LABEL and plain.are_labels(labels):
+            data = plain.listed(data)
+            log = plain.with_columns(self._log_of(data), len(data), {plain.LABEL: labels})
+            data, labels = plain.after(log, self.training.rows, recipe.input.group), None
         corpus = collect(recipe, data, self.pipeline.forms, labels, self.plugins, progress)
         corpus = with_classes(recipe, corpus, labels is not None or bool(recipe.input.label))
         return joined_classes(corpus, self.pipeline.classes, self.pipeline.forms.types["label"])
@@ -248,18 +261,23 @@ class Model:
             on_rejected(Rejection(error.row, error.cause, error.problem, {}, error.source))  # type: ignore[misc]
 
         stream = self.stream(on_rejected=on_rejected and reject, **options)
-        recipe, unread = stream.recipe, on_rejected and reject_unread
+        recipe, unread, settled = stream.recipe, on_rejected and reject_unread, False
         how = {"settings": recipe.log, "time_unit": recipe.input.time_unit, "plugins": self.plugins}
         for chunk in read(data, stream.needs, on_rejected=unread, **how):  # type: ignore[arg-type]
             with chunk.placing():
                 decisions = stream.push(chunk.batch)
-            yield decisions
+            settled = settled or stream.stats.rows > stream.stats.rejected
+            if settled:  # until a row is taken, the types of the decisions may yet change
+                yield decisions
         yield stream.flush()
 
 
-def load(source: str | os.PathLike[str] | bytes, plugins: Iterable[object] = ()) -> Model:
+def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview, plugins: Iterable[object] = ()) -> Model:
     """A model from its file, or from that file's bytes. Loading runs no code from it."""
     plugins = tuple(plugins)
+    source = bytes(source) if isinstance(source, bytearray | memoryview) else source
+    if not isinstance(source, bytes | str | os.PathLike):
+        raise FileError(f"expected a model's path or its bytes, found {type(source).__name__}.")
     place, data = ("model", source) if isinstance(source, bytes) else (str(source), _contents(Path(source)))
     with MODEL.opened(data, place) as (header, arrays):
         manifest = Manifest.model_validate(header)

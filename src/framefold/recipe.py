@@ -152,10 +152,10 @@ class Recipe(Settings):
             tables["branches"] = [{name: tables.pop(name) for name in _BRANCH_TABLES if name in tables}]
         elif any(name in tables for name in _BRANCH_TABLES):
             raise RecipeError("recipe, branches: give [[branches]], or [frames] and its fellows at the top, not both.")
-        windowless = "window" not in tables
+        windowless = tables.get("window") is None
         try:
             with installed(_PLUGINS.get()).in_use():
-                super().__init__(**{"window": Sequence(), **tables})
+                super().__init__(**tables | {"window": Sequence() if windowless else tables["window"]})
         except ValidationError as error:
             raise RecipeError(complaint(error, skip=("branches", 0) if short else ())) from None
         if windowless and all(branch.frames.kind in ("words", "characters") for branch in self.branches):
@@ -171,7 +171,7 @@ class Recipe(Settings):
         token = _PLUGINS.set(tuple(plugins))
         try:
             if isinstance(source, Mapping):
-                return cls(**source)
+                return cls(**{str(name): table for name, table in source.items()})
             return cls(**tomllib.loads(Path(source).read_text("utf-8-sig")))
         except OSError as error:
             raise RecipeError(f"{source}: cannot read the recipe: {error.strerror}. Check the path.") from None

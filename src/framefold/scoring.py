@@ -8,7 +8,7 @@ import numpy as np
 
 from framefold.admit.entrance import Entrance
 from framefold.admit.refusals import row_of
-from framefold.errors import RecipeError
+from framefold.errors import RecipeError, whole
 from framefold.logs.reading import read
 from framefold.parts import Array
 from framefold.pipeline import Pipeline
@@ -20,6 +20,7 @@ from framefold.windows.slots import Slots
 
 
 def frame_scores(pipeline: Pipeline, branch: int, data: Any, plugins: Iterable[object]) -> Array:
+    branch = whole("branch", branch, 0, len(pipeline.branches) - 1)
     reader, recipe = pipeline.branches[branch].reader, pipeline.recipe.with_rules(())
     if reader.scorer is None:
         raise RecipeError(f'score_frames: the accumulator "{recipe.branches[branch].accumulator.kind}" has no scorer.')

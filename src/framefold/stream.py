@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
-from operator import index
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,7 +21,7 @@ from framefold.admit.values import key_array
 from framefold.archive import SNAPSHOT
 from framefold.checks import count_missing
 from framefold.columns import Need
-from framefold.errors import DataError, StreamError
+from framefold.errors import DataError, StreamError, whole
 from framefold.folding import Folder, Weighed
 from framefold.logs.tables import as_batch
 from framefold.output import Decision, Output
@@ -74,7 +73,7 @@ class Stream:
         """The model's recipe, with this stream's window and limits."""
         self.position: Any = None
         """The place in the source that the snapshot was given, if this stream was restored from one."""
-        self._pipeline, self._fingerprint, self._workers = pipeline, fingerprint, workers
+        self._pipeline, self._fingerprint, self._workers = pipeline, fingerprint, whole("workers", workers, 1)
         self._slots = Slots()
         self._folder = Folder(self._slots, pipeline, recipe.window)
         grows = any(track.retains for track in pipeline.tracks)
@@ -82,8 +81,9 @@ class Stream:
         self._door, self._intake = self._entrance.door, self._entrance.intake
         self._row_door = RowDoor(self._door)
         schedule, width = self._folder.engine.schedule, sum(pipeline.forms.widths.values())
-        simple = not (self._door.cells or grows or self._intake.timing.lateness or schedule.grid.by_frames)
-        self._lane = Lane(self._intake, schedule, width) if simple else None
+        door = self._door
+        simple = not (door.kept or door.burst or grows or self._intake.timing.lateness or schedule.grid.by_frames)
+        self._lane = Lane(self._intake, schedule, width, door.texts) if simple else None
         self._conformer = Conformer(recipe, pipeline.forms, self._door.names)
         self._names = list(dict.fromkeys(self._door.names.values()))
         self._types: dict[str, Any] = {}
@@ -126,7 +126,8 @@ class Stream:
         if not self.recipe.input.time:
             raise StreamError("advance needs a time column. Set input.time, or use close or flush.")
         moment = instant(time, self.recipe.input.time_unit)
-        chosen = None if keys is None else self._door.keys_of([keys] if isinstance(keys, str | int) else list(keys))
+        one = isinstance(keys, str | bytes | Mapping) or not isinstance(keys, Iterable)
+        chosen = None if keys is None else self._door.keys_of([keys] if one else list(keys))
         return self._alone(self._control, partial(self._intake.advance, moment, chosen))
 
     def close(self, key: Any = None, *more: Any) -> Any:
@@ -135,7 +136,7 @@ class Stream:
 
     def close_idle(self, since: int) -> Any:
         """Close the keys that have had no row since `stats.rows` was `since`. Gives their last decisions."""
-        return self._alone(self._control, partial(self._intake.close_idle, index(since)))
+        return self._alone(self._control, partial(self._intake.close_idle, whole("since", since, 0)))
 
     def flush(self) -> Any:
         """Close every key. The stream can be used again."""

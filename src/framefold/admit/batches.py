@@ -50,7 +50,8 @@ class Door:
         times = serials = spans = NO_TIMES
         if given.time:
             times, kind, untimed = instants(columns[given.time], self.names[given.time], given.time_unit)
-            types["time"] = types["time"] if self.settled else kind
+            if not self.settled:
+                types["time"] = _time_type(kind, columns[given.time], types.get("time"))
             faults += untimed
         if given.serial:
             serials = values.wholes(columns[given.serial], self.names[given.serial])
@@ -58,7 +59,7 @@ class Door:
         ends = values.flags(columns[given.end], self.names[given.end]) if given.end else NO_ENDS
 
         numbers = [self._vectors(columns[n], n, faults) for n in self.widths if n not in self.burst]
-        cells = {f"text/{name}": values.text(columns[name], self.names[name]) for name in self.texts}
+        cells = {f"text/{name}": self._text(columns[name], name) for name in self.texts}
         sizes = sum(map(values.text_bytes, cells.values())) if cells else None
         for name, cell in zip(self.texts, cells, strict=True):
             if self._waits:  # waiting rows are stored without their type
@@ -105,6 +106,12 @@ class Door:
             faults += _absent(part, name, NO_KEY, "key")
         return values.key_column(parts, names)
 
+    def _text(self, column: Any, name: str) -> Any:
+        """Nulls alone do not say whether they stand for texts or for lists."""
+        if column.null_count == len(column):
+            column = pa.nulls(len(column), self.types.get(f"text/{name}", column.type))
+        return values.text(column, self.names[name])
+
     def _typed(self, column: Any, use: str, name: str, types: dict[str, Any]) -> Any:
         """The column in the type that earlier rows had."""
         found, known = column.type, types.get(f"{use}/{name}")
@@ -112,7 +119,7 @@ class Door:
             found = pa.string()
         if found == known and (use == "key" or column.type == known):
             return column
-        widens = known and pa.types.is_integer(found) and pa.types.is_floating(known) and use == "keep"
+        widens = known and use == "keep" and _widens(found, known)
         if not known or pa.types.is_null(known) or not (self.settled or pa.types.is_null(found) or widens):
             known = types[f"{use}/{name}"] = found
         try:
@@ -148,6 +155,23 @@ class Door:
         return binary_array(Ragged(matrix.reshape(-1).view(np.uint8), offsets_of(samples) * 8 * len(parts))), samples
 
 
+def _widens(found: Any, known: Any) -> bool:
+    """Whether values such as 1, [] or {"a": None} may be of a wider type that they are too few to show."""
+    if not pa.types.is_nested(found):
+        return bool(pa.types.is_integer(found) and pa.types.is_floating(known))
+    try:
+        schemas = [pa.schema([("", kind)]) for kind in (known, found)]
+        return bool(pa.unify_schemas(schemas, promote_options="permissive").types[0] == known)
+    except pa.ArrowException:
+        return False
+
+
+def _time_type(found: Any, column: Any, trained: Any) -> Any:
+    """Text has as many digits as it happens to need, so the first rows say nothing of its unit."""
+    written = trained is not None and is_text(values.plain(column[:0]).type)
+    return pa.timestamp(trained.unit, found.tz) if written else found
+
+
 def _absent(column: Any, name: str, cause: int, noun: str) -> list[Fault]:
     if not column.null_count and not pa.types.is_floating(column.type) and not pa.types.is_dictionary(column.type):
         return []
@@ -157,6 +181,8 @@ def _absent(column: Any, name: str, cause: int, noun: str) -> list[Fault]:
 
 def _renamed(needed: list[str], renames: Mapping[str, str]) -> dict[str, str]:
     """Renames go from the recipe's name to the data's. One that only makes sense the other way round is taken so."""
+    if not isinstance(renames, Mapping) or not all(isinstance(n, str) for n in (*renames, *renames.values())):
+        raise DataError(f"columns: expected a dict from the recipe's names to the data's, found {renames!r:.80}.")
     names = {name: name for name in needed}
     for first, second in renames.items():
         if first not in names and second not in names:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from framefold.admit.values import Fault
-from framefold.errors import RowError
+from framefold.errors import RowError, StreamError
 from framefold.parts import Array
 from framefold.recipe import Recipe
 from framefold.windows.causes import BUFFER_LIMIT, CAUSES, KEY_LIMIT, LATE, REPEAT, Rejection
@@ -15,10 +15,16 @@ from framefold.windows.causes import BUFFER_LIMIT, CAUSES, KEY_LIMIT, LATE, REPE
 OnRejected = Callable[[Rejection], object]
 
 
+def handler(on_rejected: Any) -> OnRejected | None:
+    if on_rejected is None or callable(on_rejected):
+        return on_rejected  # type: ignore[no-any-return]
+    raise StreamError(f"on_rejected: expected a function, such as a list's append, found {on_rejected!r:.60}.")
+
+
 class Refusals:
     def __init__(self, recipe: Recipe, on_rejected: OnRejected | None) -> None:
         self.counts = Counter[str]()
-        self.on_rejected = on_rejected
+        self.on_rejected = handler(on_rejected)
         self._recipe = recipe
 
     def of_batch(self, verdicts: Array, faults: list[Fault], values: Callable[[int], Any], behind: Array) -> None:

@@ -9,23 +9,24 @@ import numpy as np
 import pyarrow as pa
 
 from framefold.admit.batches import Door
-from framefold.admit.times import of_datetime
-from framefold.admit.values import TEXT, Fault
+from framefold.admit.times import alone, of_datetime, of_text
+from framefold.admit.values import Fault
 from framefold.errors import DataError, suggest
 from framefold.parts import Ragged
 from framefold.windows.clocks import LATEST
 from framefold.windows.intake import NO_ENDS, Arrivals
 from framefold.windows.keys import KeyColumn
-from framefold.windows.pieces import NO_TIMES, Block
+from framefold.windows.pieces import NO_TIMES, Block, Texts, text_cells
 from framefold.windows.settings import NANOSECONDS
 
-Fields = tuple[bytes, int, int, bytes]
-"""A row's key, time, serial and float64 readings."""
+Fields = tuple[bytes, int, int, bytes, Texts]
+"""A row's key, time, serial, float64 readings and texts."""
 
 _KEY_TYPES = {pa.string(): str, pa.int64(): int}
+_WHOLES = (int, np.int64, np.int32)
 _ENDED = np.ones(1, np.uint8)
 # What shows that a value is not a common one, and is for the door of batches to judge.
-_UNCOMMON = (KeyError, TypeError, ValueError, OverflowError, struct.error, pa.ArrowException)
+_UNCOMMON = (LookupError, TypeError, ValueError, OverflowError, struct.error, pa.ArrowException)
 
 
 class RowDoor:
@@ -35,7 +36,8 @@ class RowDoor:
         self._numbers = [(names[name], width) for name, width in door.widths.items()]
         self._scalars = [name for name, _ in self._numbers] if set(door.widths.values()) == {1} else None
         self._pack = struct.Struct(f"{sum(door.widths.values())}d").pack
-        self._texts = [(names[name], f"text/{name}") for name in door.texts]
+        self._texts = [names[name] for name in door.texts]
+        self._longest = door.limits.row_bytes // (4 * max(len(door.texts), 1))
         self._kept = [(names[name], f"keep/{name}") for name in door.kept]
         self._scale = NANOSECONDS.get(given.time_unit or "", 0)
         self._keys: list[tuple[str, type | None]] | None = None
@@ -56,7 +58,8 @@ class RowDoor:
             serial = _whole(row[self._serial]) if self._serial else 0
             if self._end and row[self._end] not in (None, False, True):
                 return None
-            return name, time, serial, self._readings(row)
+            texts = [self._text(row[there]) for there in self._texts] if self._texts else ()
+            return name, time, serial, self._readings(row), texts
         except _UNCOMMON:
             return None
 
@@ -66,15 +69,15 @@ class RowDoor:
     def admit(self, row: Mapping[str, Any], fields: Fields | None) -> tuple[Arrivals, list[Fault]]:
         if fields:
             try:
-                return self._arrivals(row, *fields), []
+                return self._arrivals(row, fields), []
             except _UNCOMMON:
                 pass
         return self._door.admit(self._as_batch(row))
 
-    def _arrivals(self, row: Mapping[str, Any], name: bytes, time: int, serial: int, readings: bytes) -> Arrivals:
+    def _arrivals(self, row: Mapping[str, Any], fields: Fields) -> Arrivals:
+        name, time, serial, readings, texts = fields
         types = self._door.types
-        cells = {cell: self._text(row[there]) for there, cell in self._texts}
-        cells |= {cell: pa.array((row[there],)) for there, cell in self._kept}
+        cells = text_cells(self._door.texts, [texts]) | {cell: alone(row[there]) for there, cell in self._kept}
         if any(column.type != types[cell] for cell, column in cells.items()):
             raise TypeError
         keys = KeyColumn(Ragged(np.frombuffer(name, np.uint8), np.array((0, len(name)))))
@@ -97,14 +100,14 @@ class RowDoor:
             return self._pack(*[np.nan if reading is None else reading for reading in readings])
 
     def _instant(self, time: Any) -> int:
-        if type(time) is str and len(time.partition(".")[2].partition("+")[0]) <= 7:  # datetime drops nanoseconds
-            time = datetime.fromisoformat(time) if time[4:5] == time[7:8] == "-" else None
         if type(time) is datetime:
             instant = of_datetime(time)
-        elif type(time) is int and self._scale:
-            instant = time * self._scale
-        elif type(time) is float and self._scale >= 1000:
-            instant = round(time * (self._scale // 1000)) * 1000
+        elif type(time) in _WHOLES and self._scale:
+            instant = int(time) * self._scale
+        elif type(time) is str and time[4:5] == time[7:8] == "-":
+            instant = of_text(time)[0]
+        elif isinstance(time, float) and self._scale >= 1000:
+            instant = round(float(time) * (self._scale // 1000)) * 1000
         elif isinstance(time, datetime) and hasattr(time, "nanosecond"):  # pandas
             instant = of_datetime(time) + time.nanosecond
         else:
@@ -113,10 +116,13 @@ class RowDoor:
             raise OverflowError
         return instant
 
-    def _text(self, text: Any) -> Any:
-        if type(text) is not str or 4 * len(self._texts) * len(text) > self._door.limits.row_bytes:
-            raise TypeError
-        return pa.array((text,), TEXT)
+    def _text(self, text: Any) -> bytes | None:
+        if text is None:
+            return None
+        written = text if isinstance(text, str) else str(_whole(text))
+        if len(written) > self._longest:
+            raise ValueError
+        return written.encode()
 
     def _as_batch(self, row: Mapping[str, Any]) -> Any:
         if not hasattr(row, "keys"):
@@ -127,20 +133,20 @@ class RowDoor:
                 hint = suggest(name, map(str, row.keys()))
                 raise DataError(f'no column "{name}".{hint} Give None for a missing reading.')
             try:
-                columns[name] = pa.array([row[name]], from_pandas=True)
+                columns[name] = alone(row[name])
             except _UNCOMMON:
                 raise DataError(f'column "{name}": cannot use {row[name]!r:.80}. Give a plain value.') from None
         return pa.record_batch(columns)
 
 
 def _whole(number: Any) -> int:
-    if type(number) is not int or not -(2**63) <= number < 2**63:
+    if type(number) not in _WHOLES or not -(2**63) <= number < 2**63:
         raise TypeError
-    return number
+    return int(number)
 
 
 def _key(key: Any, kind: type | None) -> bytes:
-    if type(key) is str is kind:
+    if kind is str and isinstance(key, str):
         return key.encode()
     if kind is not int:
         raise TypeError

@@ -1,5 +1,6 @@
 """Times of any type as nanoseconds since 1970. A time with no zone is taken as it stands, as if in UTC."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 
 from framefold.admit.values import Fault, nulls, numbers, plain, wrong_type
 from framefold.errors import DataError
+from framefold.logs.tables import in_arrow_units
 from framefold.parts import Array
 from framefold.windows.causes import BAD_VALUE, NO_TIME
 from framefold.windows.cells import is_text
@@ -16,10 +18,27 @@ from framefold.windows.settings import NANOSECONDS
 
 EPOCH, EPOCH_UTC = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
+_PAST_MICROSECONDS = re.compile(r"[.,]\d{6}(\d{1,3})")
 
 
 def of_datetime(moment: datetime) -> int:
     return (moment - (EPOCH if moment.tzinfo is None else EPOCH_UTC)) // MICROSECOND * 1000
+
+
+def of_text(text: str) -> tuple[int, bool]:
+    """An ISO 8601 time, and whether it has a zone. Raises ValueError."""
+    moment, finer = datetime.fromisoformat(text), _PAST_MICROSECONDS.search(text)
+    return of_datetime(moment) + (int(finer[1].ljust(3, "0")) if finer else 0), moment.tzinfo is not None
+
+
+def alone(value: Any) -> Any:
+    """One value as a column, of the type that it would have in a table."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return pa.array(in_arrow_units(np.array([value])), from_pandas=True)
+    if isinstance(value, datetime) and hasattr(value, "nanosecond") and getattr(value, "unit", None) == "ns":  # pandas
+        zone = getattr(pa.array([value], from_pandas=True).type, "tz", None)
+        return pa.array([value], pa.timestamp("ns", zone), from_pandas=True)
+    return pa.array([value], from_pandas=True)
 
 
 def instants(column: Any, name: str, unit: str | None) -> tuple[Array, Any, list[Fault]]:
@@ -57,8 +76,8 @@ def instants(column: Any, name: str, unit: str | None) -> tuple[Array, Any, list
 def instant(time: Any, unit: str | None) -> int:
     """One time: a datetime, an ISO 8601 string, or a number of `unit`s."""
     try:
-        values, _, faults = instants(pa.array([time]), "time", unit)
-    except (pa.ArrowException, OverflowError):
+        values, _, faults = instants(alone(time), "time", unit)
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):
         raise DataError(f"expected a time, found {time!r}. Give a datetime, an ISO 8601 string or a number.") from None
     if problems := [fault.problem(0) for fault in faults if fault.rows[0]]:
         raise DataError(problems[0])
@@ -87,12 +106,15 @@ def _parsed(column: Any) -> Any:
         except pa.ArrowInvalid:
             continue
     moments = [_parsed_alone(each) for each in column.to_pylist()]
-    zone = "UTC" if any(moment and moment.tzinfo for moment in moments) else None
-    return pa.array([moment and of_datetime(moment) // 1000 for moment in moments], pa.timestamp("us", zone))
+    zone = "UTC" if any(zoned for _, zoned in moments) else None
+    unit = "ns" if any(time and time % 1000 for time, _ in moments) else "us"
+    most = 2**63 - 1  # a time that is cut to this is still out of range
+    ticks = [time and max(-most, min(most, time)) // NANOSECONDS[unit] for time, _ in moments]
+    return pa.array(ticks, pa.timestamp(unit, zone))
 
 
-def _parsed_alone(text: str | None) -> datetime | None:
+def _parsed_alone(text: str | None) -> tuple[int | None, bool]:
     try:
-        return datetime.fromisoformat(text or "")
+        return of_text(text or "")
     except ValueError:
-        return None
+        return None, False

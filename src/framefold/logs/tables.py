@@ -141,10 +141,19 @@ def _array(name: str, values: Any) -> pa.Array:
     try:
         if isinstance(values, np.ndarray) and values.ndim == 2:
             return pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), values.shape[1])
+        if isinstance(values, np.ndarray):
+            values = in_arrow_units(values)
         array = pa.chunked_array(values) if _is_foreign_column(values) else pa.array(values)
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise DataError(f'column "{name}": expected values of one type: {error}. Convert the column.') from None
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def in_arrow_units(values: Any) -> Any:
+    """A NumPy array, with times that are coarser than Arrow's in seconds."""
+    if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] in ("Y", "M", "W", "h", "m", "generic"):
+        return values.astype(f"{values.dtype.kind}8[s]")
+    return values
 
 
 def _is_foreign_column(values: object) -> bool:

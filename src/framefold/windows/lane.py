@@ -4,6 +4,7 @@ It takes a row only if nothing is unusual about it: its key has a run open, and 
 held, already admitted, until one comes that may end a window. So most rows cost one kernel call.
 """
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from framefold.windows.clocks import Timing, follows_on, move_on
 from framefold.windows.intake import Intake
 from framefold.windows.keys import slot_of
 from framefold.windows.order import Clocks
-from framefold.windows.pieces import ROW, Block, Piece
+from framefold.windows.pieces import ROW, Block, Piece, Texts, text_cells
 from framefold.windows.schedule import CURSOR, Schedule
 
 UNUSUAL, HELD, DUE = range(3)
@@ -23,16 +24,17 @@ MOST_HELD = 64
 
 
 class Lane:
-    def __init__(self, intake: Intake, schedule: Schedule, width: int) -> None:
+    def __init__(self, intake: Intake, schedule: Schedule, width: int, texts: Sequence[str]) -> None:
         preload(_hold)
         self.held = 0
+        self._text_names, self._texts = texts, list[Texts]()
         self._intake, self._keys, self._cursors = intake, intake.keys, schedule.cursors
         self._marks = np.full(MOST_HELD, ROW, np.uint8)
         self._rows = np.empty(MOST_HELD, np.int32), np.empty(MOST_HELD, np.int64), np.empty((MOST_HELD, width))
         timing = intake.timing
         self._settings = intake.keys.seed, timing.gap, timing.serials, schedule.grid.by_time
 
-    def hold(self, name: bytes, time: int, serial: int, readings: bytes) -> int:
+    def hold(self, name: bytes, time: int, serial: int, readings: bytes, texts: Texts) -> int:
         """UNUSUAL if the row was not taken. After DUE, `release` must come before anything else."""
         intake, keys = self._intake, self._keys
         state = keys.table, keys.names.spans.rows, keys.names.data, intake.clocks.rows, self._cursors.rows
@@ -42,12 +44,16 @@ class Lane:
         if outcome:
             self.held += 1
             intake.arrived += 1
+            if texts:
+                self._texts.append(texts)
         return outcome
 
     def release(self) -> Piece:
         count, self.held = self.held, 0
         slots, times, numbers = self._rows
-        return Piece(slots[:count], self._marks[:count], times[:count], Block(count, (numbers[:count],), {}))
+        cells = text_cells(self._text_names, self._texts) if self._texts else {}
+        self._texts.clear()
+        return Piece(slots[:count], self._marks[:count], times[:count], Block(count, (numbers[:count],), cells))
 
 
 @kernel

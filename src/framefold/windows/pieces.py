@@ -1,5 +1,6 @@
 """What passes from stage to stage: blocks of rows, and pieces of ordered steps."""
 
+import struct
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -24,6 +25,10 @@ PEEK = 16
 
 NO_TIMES = np.empty(0, np.int64)
 BURST = "burst"
+_TEXT = pa.large_string()
+
+Texts = Sequence[bytes | None]
+"""The UTF-8 of each text column of a row."""
 
 
 class Block(NamedTuple):
@@ -69,6 +74,17 @@ class Piece(NamedTuple):
 
     def of_rows(self, per_step: Array) -> Array:
         return per_step if self.rows.count == len(self.marks) else per_step[(self.marks & ROW).view(np.bool_)]
+
+
+def text_cells(names: Sequence[str], rows: Sequence[Texts]) -> dict[str, Any]:
+    return {f"text/{name}": _strings([row[place] for row in rows]) for place, name in enumerate(names)}
+
+
+def _strings(texts: Texts) -> Any:
+    if len(texts) != 1 or texts[0] is None:
+        return pa.array(texts, _TEXT)
+    offsets = struct.pack("2q", 0, len(texts[0]))  # several times quicker than `pa.array`
+    return pa.Array.from_buffers(_TEXT, 1, [None, pa.py_buffer(offsets), pa.py_buffer(texts[0])], 0)
 
 
 def stretches(count: int, most: int, weights: Array | None = None) -> Iterator[slice]:

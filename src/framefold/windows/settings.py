@@ -29,6 +29,7 @@ def nanoseconds(duration: str) -> int:
 
 def _duration(value: Any) -> str:
     text = f"{value // timedelta(microseconds=1)}us" if isinstance(value, timedelta) else str(value)
+    text = "0s" if text == "0" else text
     nanoseconds(text)
     return text
 
