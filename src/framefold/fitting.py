@@ -12,6 +12,7 @@ from framefold.pipeline import Pipeline
 from framefold.recipe import Recipe, RecipeSource
 from framefold.search.contest import BUDGET, search
 from framefold.search.fusion import with_learned_weights
+from framefold.threads import using
 from framefold.training.collecting import Progress, collect
 from framefold.training.corpus import Corpus
 from framefold.training.finishing import finish
@@ -28,23 +29,28 @@ def fit(
     budget: float = BUDGET,
     plugins: Iterable[object] = (),
     progress: Progress | None = None,
+    workers: int | None = None,
 ) -> Model:
     """Fit a recipe (a TOML file, a dict or a `Recipe`) to a log (paths, or any table that Arrow can take).
 
     `labels` is a table of (key, from, to, label) intervals, for a log that has no label column. `auto` keeps the
     recipe's input, columns and window, and searches for the rest in about `budget` seconds: see `Model.leaderboard`.
+    `workers` is how many threads to use, to the same model: by default one for each core.
     """
     plugins = tuple(plugins)
     recipe = Recipe.read(recipe, plugins)
-    corpus = collect(recipe, data, None, labels, plugins, progress)
-    if len(corpus) < corpus.rows_read:
-        sample = f"a seeded sample of {len(corpus):,} of the log's {corpus.rows_read:,} rows"
-        warnings.warn(f"fitting on {sample}. To use more, raise limits.training_bytes.", FramefoldWarning, stacklevel=2)
-    corpus = with_classes(recipe, corpus, labels is not None or bool(recipe.input.label))
-    leaderboard = trials = None
-    if auto:
-        recipe, leaderboard, trials = search(recipe, corpus, budget, progress)
-    return Model(fit_pipeline(recipe, corpus, progress, trials or None), Training.on(corpus), plugins, leaderboard)
+    with using(workers):
+        corpus = collect(recipe, data, None, labels, plugins, progress)
+        if len(corpus) < corpus.rows_read:
+            sample = f"a seeded sample of {len(corpus):,} of the log's {corpus.rows_read:,} rows"
+            warnings.warn(
+                f"fitting on {sample}. To use more, raise limits.training_bytes.", FramefoldWarning, stacklevel=2
+            )
+        corpus = with_classes(recipe, corpus, labels is not None or bool(recipe.input.label))
+        leaderboard = trials = None
+        if auto:
+            recipe, leaderboard, trials = search(recipe, corpus, budget, progress)
+        return Model(fit_pipeline(recipe, corpus, progress, trials or None), Training.on(corpus), plugins, leaderboard)
 
 
 def fit_pipeline(

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
@@ -16,6 +17,16 @@ WORKERS: ContextVar[int | None] = ContextVar("workers", default=None)
 def cores() -> int:
     """How many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def using(workers: int | None) -> Iterator[None]:
+    """Within this, `in_parallel` has so many threads."""
+    token = WORKERS.set(workers or WORKERS.get())
+    try:
+        yield
+    finally:
+        WORKERS.reset(token)
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -117,6 +117,50 @@ def test_init_takes_no_id_label_or_group_for_a_feature(run):
         assert recipe["frames"]["columns"] == features
 
 
+AWKWARD = {
+    "a date and a time": (lambda log: log.assign(day=log.time.dt.date).iloc[:, ::-1], {}),
+    "a key by another name": (lambda log: log.rename(columns={"stream": "mac"}), {"key": "mac"}),
+    "keys 07 and 7": (lambda log: log.assign(stream=["0" * n + "7" for n in log.stream.factorize()[0]]), {}),
+    "a constant unit and status": (
+        lambda log: log.assign(unit="g", status="ok").rename(columns={"stream": "wearer_id", "label": "gesture"}),
+        {"key": "wearer_id", "label": "gesture"},
+    ),
+    "seconds by another name": (
+        lambda log: log.assign(time=log.time.astype("int64") / 1e6).rename(columns={"time": "recorded_at"}),
+        {"time": "recorded_at", "time_unit": "s"},
+    ),
+    "a few notes": (lambda log: log.assign(note=("the strap came loose " + log.time.astype(str))[::99]), {}),
+    "shuffled rows": (lambda log: log.sample(frac=1, random_state=0), {}),
+}
+
+
+@pytest.mark.parametrize("how", AWKWARD)
+def test_init_sees_through_awkward_columns(how, run):
+    change, expected = AWKWARD[how]
+    change(pq.read_table("test.parquet")[:8000].to_pandas()).to_csv("mine.csv", index=False)
+    recipe = tomllib.loads(run("init mine.csv").out)
+    assert recipe["input"] == {"key": "stream", "time": "time", "label": "label"} | expected
+    assert sorted(recipe["frames"]["columns"]) == ["acc_x", "acc_y", "acc_z"]
+    assert recipe["window"]["kind"] == "sliding"
+
+
+def test_init_refuses_a_header_that_is_absent_or_repeats_a_name(run):
+    Path("bare.csv").write_text("0.5,a\n1.5,b\n2.5,a\n3.5,b\n4.5,a\n")
+    assert "Add a header" in run("init bare.csv", code=1).err
+    Path("twice.csv").write_text("x,x,label\n1,2,a\n3,4,b\n")
+    assert 'more than one column is called "x"' in run("init twice.csv", code=1).err
+
+
+def test_fit_takes_settings_and_replaces_no_log(run):
+    before = Path("train.parquet").read_bytes()
+    for logs in ("tr*.parquet", "."):
+        assert "both an input and the output" in run("fit recipe.toml", logs, "-o", "train.parquet", code=1).err
+    assert Path("train.parquet").read_bytes() == before
+    run("fit recipe.toml test.parquet -o mine.ffm --workers 1 --set log.time_format=%d/%m/%Y")
+    assert ff.load("mine.ffm").recipe.log.time_format == "%d/%m/%Y"
+    assert "Wrote 740" in run("replay mine.ffm test.parquet -o a.csv --since 04/03/2026 --until 2026-03-05").err
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "least"),

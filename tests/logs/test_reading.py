@@ -1,8 +1,11 @@
+import bz2
 import csv
 import gzip
 import io
 import json
+import lzma
 import sys
+import unicodedata
 import zlib
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -21,7 +24,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from framefold.columns import Need
-from framefold.errors import DataError, FileError, FramefoldError, RowError
+from framefold.errors import DataError, FileError, FramefoldError, FramefoldWarning, RowError
 from framefold.logs import text
 from framefold.logs.reading import read
 from framefold.logs.settings import Log
@@ -78,6 +81,8 @@ FILES = {
 PACKINGS = {
     "": bytes,
     ".gz": lambda data: gzip.compress(data, mtime=0),
+    ".bz2": bz2.compress,
+    ".xz": lzma.compress,
     ".zst": lambda data: pa.compress(data, "zstd", True),
 }
 
@@ -112,7 +117,9 @@ AS_SAVED = {
     "commas for thousands": spelt(number=lambda x: f'"{x:,}"'),
     "a typographic minus": spelt(number=lambda x: str(x).replace("-", "−")),
     "a byte-order mark": spelt().encode("utf-8-sig"),
-    "Windows-1252": spelt(end="\r\n").encode("cp1252"),
+    "a code page in a title": "Küche, in °C\r\n".encode("cp1252") + spelt(end="\r\n").encode(),
+    "decomposed accents": unicodedata.normalize("NFD", spelt()),
+    "the header again": spelt().replace("\nNA,", "\n\ufeffdevice,event_time,acc_x\nNA,"),
     "UTF-16": spelt("\t", end="\r\n").encode("utf-16"),
     "old Mac line ends": spelt(end="\r"),
     "no last line end": spelt().rstrip(),
@@ -141,13 +148,20 @@ def test_files_as_people_save_them(how, saved):
         ("t\n03/04/2026\n", {"t": TIME}, "time_format", "%d/%m/%Y", datetime(2026, 4, 3)),
         ('t\n"1,234"\n', {"t": X}, "decimal", ",", 1.234),
         ('t\n"1,234"\n', {"t": X}, "decimal", ".", 1234),
+        ("t\n1.012\n987\n", {"t": X}, "decimal", ",", (1012, 987)),
+        ("t\nKüche\n".encode("cp1252"), {"t": KEY}, "encoding", "cp1252", "Küche"),
+        ("t\nchůze\n".encode("cp1250"), {"t": KEY}, "encoding", "cp1250", "chůze"),
+        ("°C\n1\n".encode("cp1252"), {"°C": X}, "encoding", "cp1252", 1),
         ("t\nДатчик на кухне\n".encode("cp1251"), {"t": KEY}, "encoding", "cp1251", "Датчик на кухне"),
     ],
 )
 def test_what_is_ambiguous_names_the_setting_that_settles_it(content, needs, setting, value, expected, saved):
     with pytest.raises(DataError, match=f"log.{setting}"):
         rows_of(saved(content), needs)
-    assert rows_of(saved(content), needs, settings=Log(**{setting: value})) == [{"t": expected}]
+    found = tuple(
+        cell for row in rows_of(saved(content), needs, settings=Log(**{setting: value})) for cell in row.values()
+    )
+    assert found == (expected if isinstance(expected, tuple) else (expected,))
 
 
 def test_a_local_time_that_happens_twice_is_refused(saved):
@@ -216,6 +230,7 @@ def test_an_open_quote_does_not_swallow_rows(saved):
         rows_of(saved('x,k\n1,"a\n2,b\n'), {"k": KEY, "x": X})
 
 
+@pytest.mark.filterwarnings("ignore:.*passing over")
 def test_folders_globs_and_partitions(saved, tmp_path):
     for part in (10, 2):
         saved(f"x\n{part}\n", f"logs/device=007/part-{part}.csv")
@@ -229,6 +244,51 @@ def test_folders_globs_and_partitions(saved, tmp_path):
         rows_of(f"{tmp_path}/*.csv")
     with pytest.raises(FileError, match='Did you mean "logs"'):
         rows_of(tmp_path / "log")
+
+
+def test_no_log_in_a_folder_goes_unseen(saved, tmp_path):
+    names = ["a.csv-20260304", "a.csv.20260305.bz2", "a.csv", "b.log.10.gz", "b.log.2", "b.log", "c.csv.0", "c.csv.1"]
+    for number, name in enumerate([*names, "../elsewhere/d.csv"]):
+        saved(PACKINGS.get(f".{name.split('.')[-1]}", bytes)(b"x\n%d\n" % number), f"logs/{name}")
+    (tmp_path / "logs/linked").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "logs/loop").symlink_to(tmp_path / "logs")
+    saved("x\n99\n", "logs/e.dat")
+    with pytest.warns(FramefoldWarning, match=r"passing over the files that end in \.dat\."):
+        assert [row["x"] for row in rows_of(tmp_path / "logs", {"x": X})] == list(range(9))
+
+
+@pytest.mark.parametrize("block_bytes", [1, 9, 1 << 20])
+def test_totals_and_headers_are_told_from_values(block_bytes, saved, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
+
+    def keys(content):
+        rejected = []
+        rows = rows_of(saved(content), {"k": KEY, "x": X}, on_rejected=rejected.append)
+        return [row["k"] for row in rows], [(error.row, "totals" in error.problem) for error in rejected]
+
+    assert keys("k,x\na,1\nb,2\nTotal,3\r\n,\n\n") == (["a", "b"], [(2, True)])
+    assert keys("k,x\nTotal,1\nb,2\nTotal,3\n") == (["Total", "b", "Total"], [])
+    assert keys('k,x\n"a\nk,x\nb",1\nk,x\nk,x\nc,2\nk,x') == (["a\nk,x\nb", "c"], [])
+
+
+def test_a_stray_byte_spoils_only_a_cell_that_is_needed(saved):
+    rejected = []
+    path = saved("k,x,note\nKüche,1,".encode() + b"\xb0C\nb\xff,2,\nc,3,")
+    assert [row["k"] for row in rows_of(path, {"k": KEY, "x": X}, on_rejected=rejected.append)] == ["Küche", "c"]
+    assert [error.row for error in rejected] == [1]
+
+
+def test_settings_for_one_csv_do_not_garble_other_files(saved):
+    settings = Log(decimal=",", encoding="cp1252", delimiter="\\t")
+    files = [saved('\ufeff{"k":"é","a":{"x":1.234}}\n', "piped"), saved("k\ta.x\né\t1,234\n".encode("utf-16"))]
+    assert rows_of(files, {"k": KEY, "a.x": X}, settings=settings) == [{"k": "é", "a.x": 1.234}] * 2
+
+
+def test_a_long_title_can_be_skipped(saved):
+    path = saved("x\n" * 150 + "x\n1\n")
+    assert rows_of(path, {"x": X}, settings=Log(skip=150)) == [{"x": 1}]
+    with pytest.raises(DataError, match="passes over every line"):
+        rows_of(path, {"x": X}, settings=Log(skip=152))
 
 
 def test_joined_streams_are_read_whole_and_cut_ones_refused(saved):
@@ -289,7 +349,7 @@ def test_a_plugin_adds_a_format(saved):
     ]
 
 
-@pytest.mark.parametrize("name", [*FILES, "log.csv.gz", "log.jsonl.zst"])
+@pytest.mark.parametrize("name", [*FILES, "log.csv.gz", "log.jsonl.zst", "log.csv.bz2", "log.csv.xz"])
 def test_damage_gives_a_clear_error_or_every_row(name, saved):
     base = ".".join(name.split(".")[:2])
     whole = PACKINGS[name.removeprefix(base)](FILES[base])

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import framefold as ff
-from framefold.cli.options import Labels, Logs, Workers, check_output
+from framefold.cli.options import Changes, Labels, Logs, Workers, changed_tables, check_output
 from framefold.cli.terminal import counted, note, status
 
 
@@ -20,14 +20,14 @@ def fit(
     ] = False,
     budget: Annotated[float, Option(min=0, metavar="SECONDS", help="About how long --auto may take.")] = 240,
     workers: Workers = None,
+    changes: Changes = None,
 ) -> None:
     """Fit a recipe to labelled logs."""
+    tables = changed_tables(changes)
     check_output(output, recipe, labels, *logs)
     with status("Reading the recipe") as line:
-        from framefold.threads import WORKERS
-
-        WORKERS.set(workers)
-        model = ff.fit(recipe, logs, labels=labels, auto=auto, budget=budget, progress=line)
+        wanted = ff.Recipe.read(recipe).adjusted(**tables)
+        model = ff.fit(wanted, logs, labels=labels, auto=auto, budget=budget, progress=line, workers=workers)
         model.save(output)
     if model.leaderboard:
         print(model.leaderboard)

@@ -1,5 +1,7 @@
 """The arguments that several commands take."""
 
+import glob
+import os
 import tomllib
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -53,8 +55,17 @@ def check_output(output: Path, *inputs: str | Path | None) -> None:
         raise FileError(
             f"{output}: cannot write: {'it is a' if output.is_dir() else 'no such'} folder. Check the path."
         )
-    if any(source and Path(source).resolve() == output.resolve() for source in inputs):
+    if any(_is_among(output, str(source)) for source in inputs if source):
         raise FileError(f"{output}: this is both an input and the output. Write the output somewhere else.")
+
+
+def _is_among(output: Path, source: str) -> bool:
+    """Whether a file, folder or glob takes in the output. A model or a report may be kept beside logs."""
+    target = output.resolve()
+    if not target.is_file() or output.suffix in (".ffm", ".html"):
+        return Path(source).resolve() == target
+    matches = [source, *glob.glob(os.path.expanduser(source), recursive=True)]  # noqa: PTH111, PTH207
+    return any(target.is_relative_to(Path(match).resolve()) for match in matches)
 
 
 def as_read(model: "Model", logs: list[str], tables: dict[str, dict[str, Any]], labelled: bool = True) -> Any:

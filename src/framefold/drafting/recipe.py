@@ -120,7 +120,7 @@ def _window(roles: Roles) -> Table:
 def _seconds_behind(roles: Roles) -> int:
     """How far a row falls behind the newest of its key, rounded up."""
     assert roles.time is not None
-    order, follows = roles.in_streams()
+    order, follows = roles.in_streams(by_time=False)
     unit = _time_unit(roles) if roles.time.is_number else None
     times = instants(pc.fill_null_forward(roles.time.values.take(order)), roles.time.name, unit)[0]
     behind = (np.maximum.accumulate(each) - each for each in np.split(times, np.flatnonzero(~follows) + 1))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,8 @@ _GROUPS = ("subject", "user", "person", "participant", "patient", "speaker", "gr
 _TIMES = ("timestamp", "time", "datetime", "date", "ts", "t", "epoch")
 _IDS = ("id", "uuid", "index", "idx", "serial", "seq", "row", "fold", "split", "unnamed")
 _SUFFIXES = ("id", "name", "no", "nr", "num", "number", "code", "true", "event", "s", "ms", "us", "ns", "utc", "unix")
+_VAGUE = ("category", "state", "status", "sensor", "unit", "file")
+"""Names that a column may have for other reasons, so it must also vary."""
 _MOST_CLASSES = 1000
 
 
@@ -74,7 +76,7 @@ class Column:
         if not self.is_text or self.distinct < min(20, len(self.values) / 2):
             return False
         wordy = pc.match_substring_regex(self.values, r"\S\s+\S+\s+\S|[^\x00-\x7f]{8}")
-        return bool(wordy.true_count > (len(wordy) - wordy.null_count) / 3)
+        return bool(wordy.true_count > len(wordy) / 4)  # so a note on a few rows is not what the log is about
 
     def fixed_by(self, other: "Column") -> bool:
         """Whether each value of `other` goes with just one of these."""
@@ -97,11 +99,20 @@ class Roles:
     left_out: dict[str, str] = field(default_factory=dict)
     """Why each other column is no feature."""
 
-    def in_streams(self) -> tuple[Array, Array]:
+    def in_streams(self, *, by_time: bool = True) -> tuple[Array, Array]:
         """The order that brings each key's rows together, and which rows in it follow one of the same key."""
         keys = self.key.codes if self.key else np.zeros(len(self.label.values), np.int32)
-        order = np.argsort(keys, kind="stable")
+        times = [pc.rank(self.time.values).to_numpy()] if self.time and by_time else []
+        order = np.lexsort([*times, keys])
         return order, np.diff(keys[order]) == 0
+
+    def breaks(self) -> int:
+        """How often, within a key, the label changes or time fails to go on."""
+        order, follows = self.in_streams(by_time=False)
+        broken = np.diff(self.label.codes[order]) != 0
+        if self.time:
+            broken |= np.diff(pc.rank(self.time.values, tiebreaker="dense").to_numpy().astype(np.int64)[order]) <= 0
+        return int((broken & follows).sum())
 
 
 def guess(sample: dict[str, pa.Array], label: str | None, key: str | None) -> Roles:
@@ -113,24 +124,31 @@ def guess(sample: dict[str, pa.Array], label: str | None, key: str | None) -> Ro
         return found
 
     def named(names: tuple[str, ...]) -> Iterator[Column]:
-        return (column for name in names for column in free if column.called([name]) and column.is_discrete)
+        found = ((name, column) for name in names for column in free if column.called([name]) and column.is_discrete)
+        return (column for name, column in found if column.distinct > (name in _VAGUE))
 
     def given(name: str | None) -> Column | None:
         return take(iter([free[matched([column.name for column in free], [name])[name]]] if name else []))
 
     truth, streams = given(label), given(key)
-    time = take(column for column in free if pa.types.is_temporal(column.values.type))
+    instants = [column for column in free if _is_instant(column.values.type)]
+    time = take(iter(sorted(instants, key=lambda column: -column.distinct)))  # not the day, nor when it was installed
     time = time or take(column for column in free if column.called(_TIMES) and column.is_number)
+    time = time or take(column for column in free if _counts_time(column))
     truth = truth or take(named(_LABELS))
     streams = streams or take(named(_KEYS))
     truth = truth or take(column for column in reversed(free) if _could_be_label(column))
     if truth is None:
         raise DataError(f"no column looks like a label. Name it with --label; the columns are: {', '.join(sample)}.")
+    if not label and _is_headless(truth):
+        raise DataError(f'"{truth.name}" is both the name of a column and a value in it. Add a header, or use --label.')
     group = take(named(_GROUPS))
     if streams is None:
         streams = take(column for column in free if _could_be_key(column))
     if streams is None and not any(column.is_prose for column in free):
         streams, group = group, None
+    if streams is None and any(column.is_number or column.is_vector for column in free):
+        streams = take(column for column in free if _untangles(column, Roles(truth, time)))
     roles = Roles(truth, time, streams, group)
     reasons = {column.name: _why_not(column, roles) for column in free}
     usable = [column for column in free if not reasons[column.name]]
@@ -142,6 +160,27 @@ def guess(sample: dict[str, pa.Array], label: str | None, key: str | None) -> Ro
     chosen = {column.name for column in roles.features}
     roles.left_out = {name: why or "it is of another kind" for name, why in reasons.items() if name not in chosen}
     return roles
+
+
+def _is_instant(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
+
+
+def _counts_time(column: Column) -> bool:
+    """Such as `recorded_at` or `elapsed_time`, but not `response_time`, which goes up and down."""
+    named = {*column.words} & {"timestamp", "time", "ts", "at", "elapsed", "seconds", "millis"}
+    return bool(named and column.is_number and column.distinct > 2 and (np.diff(column.numbers) >= 0).mean() > 0.9)
+
+
+def _is_headless(label: Column) -> bool:
+    return label.is_text and bool(pc.equal(label.values, label.name).true_count)
+
+
+def _untangles(column: Column, roles: Roles) -> bool:
+    """Whether this is a key by any name: the rows of each of its values make far more sense alone."""
+    if not column.is_text or column.distinct > len(column.values) / 2 or column.fixed_by(roles.label):
+        return False
+    return replace(roles, key=column).breaks() < roles.breaks() / 4
 
 
 def _is_id(column: Column) -> bool:
@@ -175,7 +214,7 @@ def _why_not(column: Column, roles: Roles) -> str | None:
     for owner in filter(None, (roles.key, roles.group)):
         if owner.distinct <= len(column.values) / 2 and column.fixed_by(owner):
             return f"it never changes within one {owner.name}"
-    order, follows = roles.in_streams()
+    order, follows = roles.in_streams(by_time=False)
     if column.is_number and follows.any() and (np.diff(column.numbers[order])[follows] > 0).mean() > 0.99:
         return "it only counts up"
     return None

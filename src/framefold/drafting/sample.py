@@ -39,6 +39,8 @@ def _typed(name: str, column: pa.Array, settings: Log) -> pa.Array:
         column = column.cast(pa.string())
     if column.type not in (pa.string(), pa.list_(pa.string())):
         return column
+    if column.type == pa.string() and pc.match_substring_regex(column, r"^0\d+$").true_count:
+        return column  # 007 is a name, and not that of 7
     for need in (Need("numbers", "frames"), Need("time", "input.time")):
         if need.holds == "time" and column.type != pa.string():
             continue

@@ -1,5 +1,6 @@
 """Columns of text, given the types that the recipe needs. Nothing is inferred from the first rows."""
 
+import unicodedata
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -7,11 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from framefold.columns import Need
-from framefold.errors import RowError
+from framefold.errors import DataError, RowError
 from framefold.logs.casting import cast_fitting, cast_or_none, lost, only, tidied
 from framefold.logs.chunks import Chunk
 from framefold.logs.numbers import Numbers
 from framefold.logs.settings import Log
+from framefold.logs.text import SET_ENCODING, UNDECODED, shown
 from framefold.logs.times import Times
 from framefold.parts import Array
 
@@ -42,9 +44,15 @@ class Converter:
         items = {name: column.flatten() if _is_list(column) else column for name, column in given.items()}
         numeric = [name for name in items if self._holds(name, "numbers") and _is_text(items[name])]
         values = dict(zip(numeric, self._numbers.read([items[name] for name in numeric]), strict=True))
-        values |= {name: self._converted(items[name], self._needs[name]) for name in items if name not in values}
         faults: dict[int, str] = {}
         for name, column in given.items():
+            if name not in values:
+                try:
+                    values[name] = self._converted(items[name], self._needs[name])
+                except DataError as error:
+                    raise DataError(f'column "{name}": {error}') from None
+            if _is_text(values[name]):
+                faults = _undecoded(name, column, values[name]) | faults
             if self._needs[name].holds in _EXPECTED and values[name].null_count > items[name].null_count:
                 faults = self._faults(name, column, items[name], values[name]) | faults
             if _is_list(column):
@@ -81,14 +89,27 @@ class Converter:
 
     def _faults(self, name: str, column: pa.Array, items: pa.Array, values: pa.Array) -> dict[int, str]:
         places = np.flatnonzero(lost(tidied(items), values))
-        rows: Array = _owners(column)[places] if _is_list(column) else places
         expected, remedy = _EXPECTED[self._needs[name].holds]
         if self._holds(name, "time") and self._timezone:
             remedy = f"If the clocks of {self._timezone} changed then, write its offset. Otherwise: {remedy}"
-        return {
-            int(row): f'column "{name}": expected {expected}, found "{text[:60]}". {remedy}'
-            for row, text in zip(rows, items.take(places).to_pylist(), strict=True)
-        }
+        return _by_row(column, items, places, f'column "{name}": expected {expected}', remedy)
+
+
+def _undecoded(name: str, column: pa.Array, items: pa.Array) -> dict[int, str]:
+    if _is_ascii(items):
+        return {}
+    places = pc.indices_nonzero(pc.match_substring_regex(items, UNDECODED)).to_numpy()
+    return _by_row(column, items, places, f'column "{name}": expected text in one encoding', SET_ENCODING)
+
+
+def _by_row(column: pa.Array, items: pa.Array, places: Array, expected: str, remedy: str) -> dict[int, str]:
+    rows = _owners(column)[places] if _is_list(column) else places
+    texts = items.take(places).to_pylist()
+    return {int(row): f'{expected}, found "{shown(text)}". {remedy}' for row, text in zip(rows, texts, strict=True)}
+
+
+def _is_ascii(text: pa.Array) -> bool:
+    return not pc.string_is_ascii(text).false_count
 
 
 def _is_text(column: pa.Array) -> bool:
@@ -100,8 +121,14 @@ def _is_list(column: pa.Array) -> bool:
 
 
 def _trimmed(text: pa.Array, need: Need) -> pa.Array:
+    if need.holds == "any":
+        return text
+    if need.setting != "frames" and not _is_ascii(text):  # a Mac may write é as e and an accent
+        codes = text.dictionary_encode()
+        composed = [unicodedata.normalize("NFC", value) for value in codes.dictionary.to_pylist()]
+        text = pa.array(composed, pa.string()).take(codes.indices)
     trimmed = pc.utf8_trim_whitespace(text)
-    if need.holds == "any" or (trimmed.equals(text) and pc.min(pc.binary_length(text)).as_py()):
+    if trimmed.equals(text) and pc.min(pc.binary_length(text)).as_py():
         return text
     # A token may be a space, but a key or a label may not.
     return pc.if_else(pc.binary_length(trimmed).cast(pa.bool_()), trimmed, text if need.setting == "frames" else None)

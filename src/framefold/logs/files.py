@@ -1,7 +1,9 @@
 """One file of a log, opened: on a disk, behind a URI or in a pipe, compressed or not."""
 
+import bz2
 import gzip
 import io
+import lzma
 import shutil
 import sys
 import tempfile
@@ -17,7 +19,12 @@ from framefold.logs.finding import Location
 from framefold.logs.settings import Log
 from framefold.logs.tables import matched
 
-_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+_UNPACKERS: dict[bytes | tuple[bytes, ...], Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\x28\xb5\x2f\xfd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
+    b"\xfd7zXZ\0": lzma.open,
+    tuple(b"BZh%d1AY&SY" % level for level in range(1, 10)): bz2.open,
+}
 _BUFFER_BYTES = 1 << 21
 
 
@@ -31,11 +38,10 @@ class File(ExitStack):
         self.location, self.name, self.needs, self.settings = location, location.name, needs, settings
         self._raw, self._wait = self._open(), wait
         self._stream: io.BufferedReader = io.BufferedReader(_Arriving(self._raw, wait), _BUFFER_BYTES)
-        self._plain = not self.begins().startswith((_GZIP, _ZSTD))
-        if self.begins().startswith(_GZIP):
-            self._stream = io.BufferedReader(gzip.GzipFile(fileobj=self._stream), _BUFFER_BYTES)
-        elif self.begins().startswith(_ZSTD):
-            self._stream = io.BufferedReader(pa.CompressedInputStream(self._stream, "zstd"), _BUFFER_BYTES)
+        unpack = next((each for start, each in _UNPACKERS.items() if self.begins().startswith(start)), None)
+        self._plain = unpack is None
+        if unpack:
+            self._stream = io.BufferedReader(unpack(self._stream), _BUFFER_BYTES)
 
     def _open(self) -> Any:
         _, path, system = self.location
@@ -70,7 +76,7 @@ class File(ExitStack):
 
     def pick(self, columns: Sequence[str]) -> list[str]:
         if self.needs is None:
-            return [name for name in columns if name]
+            return list(matched([name for name in columns if name], None))
         offered = [*columns, *(name for name in self.location.partitions if name not in columns)]
         places = [place for place in matched(offered, self.needs).values() if place < len(columns)]
         return [columns[place] for place in places] or list(columns[:1])  # some column must count the rows

@@ -3,17 +3,19 @@
 import glob
 import os
 import re
-from collections.abc import Collection
+import warnings
+from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
 
-from framefold.errors import FileError, suggest
+from framefold.errors import FileError, FramefoldWarning, suggest
 
 STANDARD_INPUT = "standard input"
-COMPRESSED = (".gz", ".zst", ".zstd")
+_COMPRESSED = re.compile(r"\.(gz|zstd?|bz2|xz)$", re.IGNORECASE)
+_ROTATED = re.compile(r"(.*\.(?:log|txt|[ct]sv|jsonl?|ndjson))[-._]([0-9][-0-9_.T]*)", re.IGNORECASE)
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -26,9 +28,19 @@ class Location(NamedTuple):
 
     @property
     def suffix(self) -> str:
-        """How the name ends, apart from compression."""
-        path = PurePosixPath(self.name.lower())
-        return (path.with_suffix("") if path.suffix in COMPRESSED else path).suffix
+        """How the name ends, apart from compression and what rotation adds, as in `a.csv.1` or `a.log-20260304`."""
+        return PurePosixPath(self._rotation()[0].lower()).suffix
+
+    @property
+    def order(self) -> tuple[Any, ...]:
+        """`part-2` before `part-10`, and a rotated log's files from the oldest: `a.log.2`, `a.log.1`, `a.log`."""
+        name, turn = self._rotation()
+        age = int(turn) if name.endswith(".log") and re.fullmatch(r"[0-9]{1,3}", turn) else -1
+        return _natural(name), -age, not turn, _natural(turn), self.name
+
+    def _rotation(self) -> tuple[str, ...]:
+        name = _COMPRESSED.sub("", self.name)
+        return match.groups() if (match := _ROTATED.fullmatch(name)) else (name, "")
 
     @property
     def partitions(self) -> dict[str, str | None]:
@@ -48,14 +60,13 @@ def find(log: str | os.PathLike[str], suffixes: Collection[str], *, may_be_empty
         raise FileError(f"{name}: cannot read: {getattr(error, 'strerror', None) or error}. Check the path.") from None
     if not found and not may_be_empty:
         raise FileError(f"{name}: no log files are there. Their names end in {', '.join(sorted(suffixes))}.")
-    return sorted(found, key=lambda location: _natural(location.name))
+    return sorted(found, key=lambda location: location.order)
 
 
 def _on_disk(name: str, suffixes: Collection[str]) -> list[Location]:
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's own fails on an unknown user)
     if name and path.is_dir():
-        inside = (str(Path(folder, file)) for folder, _, files in os.walk(path, onerror=_raise) for file in files)
-        return _logs_among([Location(file, file) for file in inside], str(path), suffixes)
+        return _logs_among([Location(file, file) for file in _under(path, set())], str(path), suffixes)
     if name and path.exists():
         return [Location(name, str(path))]
     if re.search(r"[*?[]", name):
@@ -66,8 +77,13 @@ def _on_disk(name: str, suffixes: Collection[str]) -> list[Location]:
     raise FileError(f"{name}: no such file or folder.{suggest(path.name, nearby) or ' Check the path.'}")
 
 
-def _raise(error: OSError) -> None:
-    raise error
+def _under(folder: Path, seen: set[Path]) -> Iterator[str]:
+    """Through links too, but each folder once."""
+    if folder.resolve() not in seen:
+        seen.add(folder.resolve())
+        for path in sorted(folder.iterdir(), key=Path.is_symlink):
+            if not _aside(str(path), str(folder)):
+                yield from _under(path, seen) if path.is_dir() else [str(path)]
 
 
 def _at_uri(uri: str, suffixes: Collection[str]) -> list[Location]:
@@ -91,9 +107,17 @@ def _at_uri(uri: str, suffixes: Collection[str]) -> list[Location]:
 
 
 def _logs_among(files: list[Location], root: str, suffixes: Collection[str]) -> list[Location]:
-    """Those with one of `suffixes`, with none (part-00000) or with a number (sensors.log.1)."""
-    named = (file for file in files if file.suffix in suffixes or re.fullmatch(r"\.\d+|", file.suffix))
-    return [file for file in named if not _aside(file.path or "", root)]
+    """Those with one of `suffixes`, with none (part-00000) or with a number (part.1). Others do not go unseen."""
+    logs: list[Location] = []
+    others: list[Location] = []
+    for file in files:
+        if not _aside(file.path or "", root):
+            (logs if file.suffix in suffixes or re.fullmatch(r"\.\d+|", file.suffix) else others).append(file)
+    if logs and others:
+        ends = ", ".join(sorted({file.suffix for file in others})[:5])
+        message = f"{root}: passing over the files that end in {ends}. If they are logs, name them."
+        warnings.warn(message, FramefoldWarning, stacklevel=1)
+    return logs
 
 
 def _aside(path: str, root: str) -> bool:
@@ -102,5 +126,5 @@ def _aside(path: str, root: str) -> bool:
     return any(part.upper().startswith((".", "_", "README", "LICENSE")) and "=" not in part for part in parts)
 
 
-def _natural(name: str) -> tuple[list[str | int], str]:
-    return [int(piece) if place % 2 else piece for place, piece in enumerate(re.split(r"([0-9]+)", name))], name
+def _natural(name: str) -> list[str | int]:
+    return [int(piece) if place % 2 else piece for place, piece in enumerate(re.split(r"([0-9]+)", name))]

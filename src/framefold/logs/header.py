@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from framefold.errors import DataError
-from framefold.logs.text import Text
+from framefold.logs.text import SET_ENCODING, UNDECODED, Text, shown
 from framefold.parts import LogFile
 
 _DELIMITERS = ",;\t|"
@@ -22,24 +22,28 @@ class Header(NamedTuple):
     delimiter: str
     spaced: bool
     """Whether a space follows each delimiter."""
+    line: bytes
 
 
 def find_header(file: LogFile, text: Text) -> Header:
     """The header. `text` is left at the line after it."""
-    while len(lines := _first_lines(text.ahead)) < 3 + (file.settings.skip or 0) and text.read_ahead():
+    skip = file.settings.skip or 0
+    while len(lines := _first_lines(text.ahead, skip + _SEARCHED_LINES)) < skip + 3 and text.read_ahead():
         pass
     if not text.ahead.strip():
         raise DataError("it is empty. Expected a header, and rows under it.")
+    if skip >= len(lines):
+        raise DataError(f"log.skip is {skip}, which passes over every line. Lower it.")
     skip, delimiter = _named(file, lines) or _sniffed(file, lines)
-    line = lines[skip] if skip < len(lines) else b""
+    line = lines[skip]
     names = [name.strip() for name in _fields(line, delimiter)]
     text.ahead = text.ahead[sum(map(len, lines[: skip + 1])) :]
     spaced = line.count(f"{delimiter} ".encode()) >= len(names) - 1 > 0
-    return Header(_padded(names, lines[skip + 1 :], delimiter), delimiter, spaced)
+    return Header(_padded(names, lines[skip + 1 :], delimiter), delimiter, spaced, line.rstrip(b"\r\n"))
 
 
-def _first_lines(block: bytes) -> list[bytes]:
-    lines = (match[0] for _, match in zip(range(_SEARCHED_LINES), _LINE.finditer(block), strict=False))
+def _first_lines(block: bytes, count: int) -> list[bytes]:
+    lines = (match[0] for _, match in zip(range(count), _LINE.finditer(block), strict=False))
     return list(filter(None, lines))
 
 
@@ -65,6 +69,9 @@ def _sniffed(file: LogFile, lines: list[bytes]) -> tuple[int, str]:
     """DuckDB's view, for when there are no names to look for, or to say which of them is absent."""
     import duckdb
 
+    for line in lines:
+        if UNDECODED.encode() in line:
+            raise DataError(f'"{shown(line.decode().strip())}" is in another encoding. {SET_ENCODING}')
     filled = [number for number, line in enumerate(lines) if line.strip() and number >= (file.settings.skip or 0)]
     with tempfile.TemporaryDirectory() as folder:
         sample = Path(folder, "sample.csv")

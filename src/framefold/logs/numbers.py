@@ -25,11 +25,29 @@ class Numbers:
             columns = [pc.replace_substring(tidied(text), "−", "-") for text in columns]
             self._mark = self._mark or _mark_of(pa.concat_arrays(columns))
         if self._mark is None and any(pc.any(pc.match_substring(text, ".")).as_py() for text in columns):
+            _refuse_grouping_points(columns)
             self._mark = "."
         return [
             _spelt(text, self._mark or ".") if values is None or self._mark == "," else values
             for text, values in zip(columns, plain, strict=True)
         ]
+
+
+def _refuse_grouping_points(columns: Sequence[pa.Array]) -> None:
+    """987 beside 1.012 is how much of Europe writes whole numbers, unless some number shows a decimal point."""
+    pointed = [text.filter(pc.match_substring(text, ".")) for text in columns]
+    if any(_fits(text, ",").false_count for text in pointed):
+        return
+    for text, found in zip(columns, pointed, strict=True):
+        if len(found) and pc.match_substring_regex(text, r"^[+-]?[1-9]\d\d$").true_count:
+            raise _open_mark(found[0].as_py(), ".", ",")
+
+
+def _open_mark(number: str, mark: str, other: str) -> DataError:
+    return DataError(
+        f'in "{number}" the "{mark}" may mark decimals or thousands. '
+        f'Set log.decimal to "{mark}" for decimals, or to "{other}" for thousands.'
+    )
 
 
 def _fits(text: pa.Array, mark: str) -> pa.Array:
@@ -49,8 +67,5 @@ def _mark_of(text: pa.Array) -> str | None:
         return "." if points >= commas else ","
     open_to_both = text.filter(pc.and_(point, pc.match_substring(text, ",")))
     if len(open_to_both):
-        raise DataError(
-            f'in "{open_to_both[0]}" the comma may mark decimals or thousands. '
-            'Set log.decimal to "," for decimals, or to "." for thousands.'
-        )
+        raise _open_mark(open_to_both[0].as_py(), ",", ".")
     return None

@@ -1,6 +1,8 @@
 """Any log, as chunks of the columns that a recipe needs."""
 
+import lzma
 import os
+import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -21,6 +23,9 @@ from framefold.logs.tables import batches, is_table, selected
 from framefold.parts import Reader
 
 __all__ = ["Chunk", "Reading", "Stretch", "read"]
+
+_JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
+_DAMAGE = (OSError, ValueError, EOFError, MemoryError, OverflowError, zlib.error, lzma.LZMAError, pa.ArrowException)
 
 
 def read(
@@ -97,7 +102,7 @@ class Reading:
             raise RowError(error.row, error.cause, error.problem, location.name) from None
         except DataError as error:
             raise DataError(f"{location.name}: {error}") from None
-        except (OSError, ValueError, EOFError, MemoryError, OverflowError, zlib.error, pa.ArrowException) as error:
+        except _DAMAGE as error:
             if isinstance(error, OSError) and error.errno:
                 raise FileError(f"{location.name}: cannot read: {error.strerror}. Check the file.") from None
             cause = " ".join(str(error).split())[:300].rstrip(".") or "a length in it is absurd"
@@ -134,7 +139,7 @@ class Reading:
         named = [reader.kind for reader in readers if file.location.suffix in reader.suffixes]
         if named in ([], ["lines"]):  # .txt, .log and a pipe's lack of a name say little
             one_text = [need.holds for need in (self.needs or {}).values()] == ["text"]
-            named = ["jsonl" if file.begins().startswith(b'{"') else "lines" if one_text else "csv"]
+            named = ["jsonl" if _JSON_OBJECT.match(file.begins()) else "lines" if one_text else "csv"]
         kind = next(filter(None, [*signed, self.settings.format, *named]))
         if kind not in self._readers:
             known = sorted(self._readers)

@@ -22,13 +22,18 @@ class Log(Settings):
     decimal: Literal[".", ","] | None = None
     """The decimal mark. Needed only if the numbers leave it open, as 1,234 does."""
     encoding: str | None = None
-    """The encoding of text files. By default UTF-8, UTF-16 or Windows-1252, as the file's start shows."""
+    """The encoding of text files. By default UTF-8. A byte-order mark at the start of a file overrules it."""
     time_format: str | None = None
     """How times are spelt, as for strptime: "%d/%m/%Y %H:%M:%S". Needed only if they leave it open."""
     timezone: str | None = None
     """Where text times that have no offset were written, such as "Europe/Paris". By default they count as UTC."""
     readers: tuple[Annotated[Reader, ByKind()], ...] = ()
     """Settings for the readers of plugins, each a table with its `kind`."""
+
+    @field_validator("delimiter", mode="before")
+    @classmethod
+    def _spelt_tab(cls, delimiter: object) -> object:
+        return "\t" if delimiter in ("\\t", "tab") else delimiter
 
     @field_validator("encoding")
     @classmethod

@@ -1,5 +1,6 @@
 """Data that is already in memory, as Arrow batches of the columns that are needed."""
 
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -113,7 +114,7 @@ def matched(columns: Sequence[str], names: Collection[str] | None) -> dict[str, 
 
 
 def _folded(name: str) -> str:
-    return "_".join(name.casefold().replace("-", " ").replace("_", " ").split())
+    return "_".join(unicodedata.normalize("NFC", name).casefold().replace("-", " ").replace("_", " ").split())
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -8,10 +8,20 @@ from framefold.parts import LogFile
 
 BLOCK_BYTES = 2 << 20
 LONGEST_RECORD = 64 << 20
-_SAMPLE_BYTES = 1 << 14
-_SURE = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
-_UNSURE = ("cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gb18030")
-"""A few words do not tell these apart, so they are only suggested."""
+UNDECODED = "\ufdd0"
+"""Stands for bytes that are not text in the file's encoding, which matter only in a cell that is needed."""
+SET_ENCODING = (
+    'Set log.encoding to that of the file: Excel\'s plain "CSV" is "cp1252" in Western Europe and the Americas, '
+    'and "cp1250" in Central Europe. Or save it as "CSV UTF-8".'
+)
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+codecs.register_error("framefold.undecoded", lambda error: (UNDECODED, error.end))  # type: ignore[attr-defined]
 
 
 def whole_lines(block: bytes) -> int:
@@ -55,37 +65,21 @@ class Text:
             yield self.ahead
 
 
+def shown(text: str) -> str:
+    """The start of some text, for a message."""
+    return text[:60].replace(UNDECODED, "\ufffd")
+
+
 def _in_utf8(file: LogFile) -> Iterator[bytes]:
-    stream, encoding = file.stream(), file.settings.encoding
-    decoder = None
-    while piece := stream.read1(BLOCK_BYTES):
-        if decoder is None and (encoding or not piece.isascii()):
-            if not encoding and piece[-1] > 127:  # perhaps half of a character
-                piece += stream.readline(_SAMPLE_BYTES)
-            name = codecs.lookup(encoding or _encoding_of(piece)).name
-            decoder = codecs.getincrementaldecoder("utf-8-sig" if name == "utf-8" else name)()
-        yield piece if decoder is None else _recoded(decoder, piece)
-    if decoder is not None:
-        yield _recoded(decoder, b"")
-
-
-def _recoded(decoder: codecs.IncrementalDecoder, piece: bytes) -> bytes:
-    try:
-        return decoder.decode(piece, final=not piece).encode()
-    except UnicodeDecodeError as error:
-        if b"\0" in error.object:
-            remedy = "Give Arrow, Parquet, CSV or JSON Lines (save a spreadsheet as CSV), or install a reader for it."
-            raise DataError(f"not a log in a known format. {remedy}") from None
-        near = error.object[max(error.start - 20, 0) : error.end + 10]
-        raise DataError(f"not text in {error.encoding}, near {near!r}. Set log.encoding.") from None
-
-
-def _encoding_of(piece: bytes) -> str:
-    import chardet
-
-    wide = piece.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    telling = piece if wide else b"\n".join([line for line in piece.splitlines() if not line.isascii()][:200])
-    name = codecs.lookup(chardet.detect(telling, include_encodings=_SURE + _UNSURE)["encoding"] or "utf-8").name
-    if name not in _SURE:
-        raise DataError(f'not text in UTF-8. It may be in {name}: if so, set log.encoding to "{name}".')
-    return name
+    """The encoding is never guessed: a few keys or labels do not tell one code page from another."""
+    stream = file.stream()
+    start = stream.peek(3)[:64]
+    marked = (name for mark, name in _MARKS.items() if start.startswith(mark))
+    encoding = next(marked, file.settings.encoding or "utf-8")
+    if encoding == "utf-8" and b"\0" in start:
+        raise DataError(
+            "not a log in a known format. Give Arrow, Parquet, CSV or JSON Lines (unpack an archive, save a "
+            "spreadsheet as CSV), or install a reader for it. If it is text, set log.encoding."
+        )
+    pieces = iter(lambda: stream.read1(BLOCK_BYTES), b"")
+    return map(str.encode, codecs.iterdecode(pieces, encoding, "framefold.undecoded"))

@@ -1,5 +1,6 @@
 """The stretch of time that is wanted from a log."""
 
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -44,7 +45,9 @@ class Period:
             time = float(time) if "." in time else int(time)
         if not isinstance(time, str):
             return instant(time, given.time_unit)
-        times = Times(None, self._recipe.log.timezone).read(pa.array([time]))
-        if times.null_count:
-            raise DataError(f'{name}: expected a time such as 2026-03-04T10:15, found "{time}".')
-        return int(times[0].value)
+        log = self._recipe.log
+        for spelling in dict.fromkeys([log.time_format, None]):
+            with suppress(DataError):  # 03/04/2026
+                if not (times := Times(spelling, log.timezone).read(pa.array([time]))).null_count:
+                    return int(times[0].value)
+        raise DataError(f'{name}: expected a time such as 2026-03-04T10:15, found "{time}". Write the year first.')

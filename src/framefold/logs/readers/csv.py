@@ -14,6 +14,8 @@ from framefold.logs.text import Text, whole_lines
 from framefold.parts import LogFile, Reader
 
 _QUOTED = rb'"(?:[^"]++|"")*+"'
+_TOTALS = rb'^"?(?:Grand |GRAND )?(?:Totals?|TOTALS?):?"?%b'
+_LONGEST_TOTALS = 1 << 12
 
 
 class Csv(Reader):
@@ -28,8 +30,18 @@ class Csv(Reader):
         header = find_header(file, text)
         parser = _Parser(header, file.pick(header.names))
         yield pa.record_batch({name: pa.array([], pa.string()) for name in parser.columns})
+        held, is_a_value = b"", False
         for block in text.blocks(parser.whole):
+            # A line that may be the totals waits, as it is that only if it is the last, and the first of its kind.
+            block, held = parser.less_totals(held + block)
+            is_a_value = is_a_value or parser.has_totals(block)
             yield from parser.rows(block)
+            if is_a_value:
+                yield from parser.rows(held)
+                held = b""
+        if held:
+            found = held.decode().strip()[:80]
+            yield RowError(0, "bad_row", f"this looks like a row of totals, not of data: {found!r}. Delete it.")
 
 
 class _Parser:
@@ -44,6 +56,18 @@ class _Parser:
         self._records = re.compile(rb"(?:%b[\r\n])*+" % record)
         self._precedes_quote = np.isin(np.arange(256), list(f'{header.delimiter}\r\n"'.encode()))
         self._spaced_quotes = re.compile(rb"%b(%b)" % (opening, _QUOTED))
+        self._totals = re.compile(_TOTALS % re.escape(header.delimiter.encode()), re.MULTILINE)
+
+    def has_totals(self, block: bytes) -> bool:
+        return (b"Total" in block or b"TOTAL" in block) and bool(self._totals.search(block))
+
+    def less_totals(self, block: bytes) -> tuple[bytes, bytes]:
+        """The block apart from its last line, if that starts as a spreadsheet's totals do, and that line."""
+        tail = block[-_LONGEST_TOTALS:].rstrip(b"\r\n " + self.header.delimiter.encode())
+        start = block.rfind(b"\n", 0, max(len(block) - _LONGEST_TOTALS, 0) + len(tail)) + 1
+        if self._totals.match(block, start) and block.count(b'"', start) % 2 == 0:
+            return block[:start], block[start:]
+        return block, b""
 
     def whole(self, block: bytes) -> int:
         """How many bytes are whole records. The pattern is slow, and mostly it is enough to count quotes."""
@@ -58,6 +82,8 @@ class _Parser:
         return self._records.match(block).end()  # type: ignore[union-attr]
 
     def rows(self, block: bytes) -> Iterator[pa.RecordBatch | RowError]:
+        if len(self.header.names) > 1 and self.header.line in block:
+            block = self._less_headers(block)
         if not block.strip():
             return
         if self.header.spaced:
@@ -74,6 +100,16 @@ class _Parser:
             start = stop
             if row is not None and row.text.strip(f' \t"{self.header.delimiter}'):
                 yield self._complaint(row)
+
+    def _less_headers(self, block: bytes) -> bytes:
+        """Files joined with `cat` repeat their header. The same line within quotes stays."""
+        pieces = re.split(rb"(?<![^\r\n])((?:\xef\xbb\xbf)?%b)(?![^\r\n])" % re.escape(self.header.line), block)
+        kept, unfinished = [pieces[0]], pieces[0]
+        for header, rows in zip(pieces[1::2], pieces[2::2], strict=True):
+            unfinished = unfinished[self.whole(unfinished + b"\n") :]
+            kept.append(header + rows if unfinished else rows)
+            unfinished += kept[-1]
+        return b"".join(kept)
 
     def _parsed(self, block: bytes, columns: list[str]) -> tuple[pa.RecordBatch, list[Any]]:
         from pyarrow import csv

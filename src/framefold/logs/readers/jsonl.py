@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -29,11 +30,13 @@ class JsonLines(Reader):
             if columns is None:
                 rows = [row for line in block.splitlines()[:_SEARCHED_LINES] if isinstance(row := _row(line), dict)]
                 if not rows:
-                    raise DataError(f"expected a JSON object on each line, found {block[:60]!r}. Export JSON Lines.")
+                    raise DataError(
+                        f"expected a JSON object on each line, found {block[:60].decode(errors='replace')!r}. Export JSON Lines."
+                    )
                 columns = file.pick(list({name: None for row in rows for name in row}))
                 schema = _schema(rows, columns)
             batch = None if schema is None else _at_once(block, schema)
-            yield from _by_line(block, columns) if batch is None else [batch]
+            yield from _by_line(block, columns, file.settings.decimal or ".") if batch is None else [batch]
 
 
 def _schema(rows: list[dict[str, Any]], columns: list[str]) -> pa.Schema | None:
@@ -67,7 +70,7 @@ def _at_once(block: bytes, schema: pa.Schema) -> pa.RecordBatch | None:
         return None
 
 
-def _by_line(block: bytes, columns: list[str]) -> Iterator[Any]:
+def _by_line(block: bytes, columns: list[str], mark: str) -> Iterator[Any]:
     """Slower, but it places a broken line, and takes a field whose type varies."""
     rows: list[dict[str, Any]] = []
     for line in filter(bytes.strip, block.splitlines()):
@@ -75,7 +78,7 @@ def _by_line(block: bytes, columns: list[str]) -> Iterator[Any]:
             rows.append(row)
             continue
         if rows:
-            yield _as_text(rows, columns)
+            yield _as_text(rows, columns, mark)
         yield RowError(
             0,
             "bad_row",
@@ -83,7 +86,7 @@ def _by_line(block: bytes, columns: list[str]) -> Iterator[Any]:
         )
         rows = []
     if rows:
-        yield _as_text(rows, columns)
+        yield _as_text(rows, columns, mark)
 
 
 def _row(line: bytes) -> dict[str, Any] | str:
@@ -100,17 +103,20 @@ def _flattened(row: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]
         yield from _flattened(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
 
 
-def _as_text(rows: list[dict[str, Any]], columns: list[str]) -> dict[str, pa.Array]:
+def _as_text(rows: list[dict[str, Any]], columns: list[str], mark: str) -> dict[str, pa.Array]:
+    spelt = partial(_text, mark)
     table = {}
     for name in columns:
         values = [row.get(name) for row in rows]
         if {type(value) for value in values} - {type(None)} == {list}:
-            table[name] = pa.array([value and list(map(_text, value)) for value in values], pa.list_(pa.string()))
+            table[name] = pa.array([value and list(map(spelt, value)) for value in values], pa.list_(pa.string()))
         else:
-            table[name] = pa.array(map(_text, values), pa.string())
+            table[name] = pa.array(map(spelt, values), pa.string())
     return table
 
 
-def _text(value: Any) -> bytes | None:
+def _text(mark: str, value: Any) -> bytes | None:
+    if isinstance(value, float):  # with the decimal mark that it will be read by
+        return json.dumps(value).replace(".", mark).encode()
     # JSON can spell half of a surrogate pair, as loggers do when they cut an emoji in two.
     return None if value is None else (value if isinstance(value, str) else json.dumps(value)).encode(errors="replace")
