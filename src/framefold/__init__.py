@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from framefold.stream import Stats, Stream
     from framefold.topics.space import TopicSpace
     from framefold.validating import cross_validate
+    from framefold.warming import warm
     from framefold.windows.causes import Rejection
 
 # These are imported when first used, so that `framefold --help` does not wait for Numba and Arrow.
@@ -45,6 +46,7 @@ _HOMES = {
     "fit": "fitting",
     "fit_sequences": "fitting",
     "load": "model",
+    "warm": "warming",
 }
 
 __all__ = [
@@ -69,6 +71,7 @@ __all__ = [
     "fit",
     "fit_sequences",
     "load",
+    "warm",
 ]
 
 

@@ -164,10 +164,11 @@ class Model:
         window: Table = None,
         progress: Progress | None = None,
         limits: Table = None,
+        log: Table = None,
     ) -> Evaluation:
         """Judge the decisions over a labelled log. `labels` is a table of intervals, if the log has no column."""
         check_truth(self.recipe, labels)
-        recipe = self.recipe.adjusted(window=window, limits=limits)
+        recipe = self.recipe.adjusted(window=window, limits=limits, log=log)
         corpus = self._corpus(recipe, data, labels, progress)
         if progress:
             progress("Judging", 0, None)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import framefold as ff
-from framefold.cli.options import Changes, Json, Logs, as_read, changed_tables
+from framefold.cli.options import Changes, Json, Logs, changed_tables
 from framefold.cli.terminal import counted, inert, note, print_json, print_table, status
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def _accuracies(models: list["ff.Model"], logs: list[str], tables: dict[str, dic
     if not all(model.recipe.input.label for model in models) or any(log == "-" or Path(log).is_fifo() for log in logs):
         return []
     try:
-        return [model.evaluate(as_read(model, logs, tables), window=tables.get("window")).accuracy for model in models]
+        return [model.evaluate(logs, progress=None, **tables).accuracy for model in models]
     except ff.DataError as error:
         note(f"Accuracy is left out: {str(error).partition('. ')[0]}.")
         return []

@@ -7,7 +7,7 @@ import pyarrow as pa
 from rich.cells import cell_len
 
 from framefold.cli.terminal import aligned, inert
-from framefold.logs.writing import flat_columns, with_text_times
+from framefold.replaying import flat_columns, with_text_times
 
 _LEFT_OUT = ("start_time", "probabilities", "scores", "vector", "frames", "reason", "complete")
 _WIDEST = 40

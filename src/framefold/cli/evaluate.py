@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import framefold as ff
-from framefold.cli.options import Changes, Json, Labels, Logs, as_read, changed_tables, check_output
+from framefold.cli.options import Changes, Json, Labels, Logs, changed_tables, check_output
 from framefold.cli.terminal import inert, note, print_json, print_table, status
 
 _MOST_CLASSES, _MOST_CONFUSED = 50, 12
@@ -38,8 +38,7 @@ def evaluate(
             result = ff.cross_validate(recipe.adjusted(**tables), logs, folds, labels=labels, progress=line)
         else:
             loaded = ff.load(model)
-            data = as_read(loaded, logs, tables, labels is None)
-            result = loaded.evaluate(data, labels, tables.get("window"), line, tables.get("limits"))
+            result = loaded.evaluate(logs, labels, progress=line, **tables)
         if report:
             line("Drawing the report")
             result.save_report(report, f"{model.name} on {Path(logs[0]).name}{' and more' * (len(logs) > 1)}")

@@ -5,14 +5,11 @@ import os
 import tomllib
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
 from framefold.errors import FileError
-
-if TYPE_CHECKING:
-    from framefold import Model
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that fit wrote.", show_default=False)]
 Logs = Annotated[
@@ -66,13 +63,3 @@ def _is_among(output: Path, source: str) -> bool:
         return Path(source).resolve() == target
     matches = [source, *glob.glob(os.path.expanduser(source), recursive=True)]  # noqa: PTH111, PTH207
     return any(target.is_relative_to(Path(match).resolve()) for match in matches)
-
-
-def as_read(model: "Model", logs: list[str], tables: dict[str, dict[str, Any]], labelled: bool = True) -> Any:
-    """Logs, read as the changed `[log]` table says, for the methods of a model that take data."""
-    if "log" not in tables:
-        return logs
-    from framefold.logs.reading import read
-
-    recipe = model.recipe.adjusted(log=tables["log"])
-    return read(logs, recipe.needs(labelled), settings=recipe.log, time_unit=recipe.input.time_unit)

@@ -76,7 +76,7 @@ def replay(
 
 
 def _printer(format: str | None, stop_progress: Callable[[], None]) -> Any:
-    from framefold.logs.writing import writer
+    from framefold.replaying import writer
 
     format = format or ("table" if sys.stdout.isatty() else "jsonl")
     if format == "table":

@@ -21,7 +21,7 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 
-codecs.register_error("framefold.undecoded", lambda error: (UNDECODED, error.end))  # type: ignore[attr-defined]
+codecs.register_error("framefold.undecoded", lambda error: (UNDECODED, error.end))
 
 
 def whole_lines(block: bytes) -> int:

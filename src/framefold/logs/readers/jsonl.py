@@ -30,9 +30,8 @@ class JsonLines(Reader):
             if columns is None:
                 rows = [row for line in block.splitlines()[:_SEARCHED_LINES] if isinstance(row := _row(line), dict)]
                 if not rows:
-                    raise DataError(
-                        f"expected a JSON object on each line, found {block[:60].decode(errors='replace')!r}. Export JSON Lines."
-                    )
+                    found = block[:60].decode(errors="replace")
+                    raise DataError(f"expected a JSON object on each line, found {found!r}. Export JSON Lines.")
                 columns = file.pick(list({name: None for row in rows for name in row}))
                 schema = _schema(rows, columns)
             batch = None if schema is None else _at_once(block, schema)
