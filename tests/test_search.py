@@ -74,3 +74,50 @@ def test_learned_weights_count_a_doubled_branch_once_and_a_fixed_one_as_given():
 def test_too_little_data_is_refused():
     with pytest.raises(ff.DataError, match="at least two classes"):
         ff.fit(RECIPE, clouds(0)[:1], auto=True)
+
+
+def test_it_finds_a_scorer_that_can_tell_what_is_unknown():
+    model = ff.fit(RECIPE | {"decision": {"rules": ["unknown"]}}, clouds(0, 200, apart=40), auto=True)
+    wild = {"key": [0, 0, 0], "x": [0, 500, -300], "y": [0, 0, 0]}
+    assert model.replay(wild).read_all()["reason"].to_pylist() == [None, "unknown", "unknown"]
+
+
+def test_it_verifies_against_a_background():
+    model = ff.fit(RECIPE | {"decision": {"rules": ["verify"]}}, clouds(0, 200, apart=40), auto=True)
+    assert [branch.scorer.kind for branch in model.recipe.branches] == ["ubm"]
+
+
+def test_it_keeps_the_prior():
+    recipe = RECIPE | {"accumulator": {"kind": "logprob_sum", "prior": {0: 1, 1: 1e9}}, "window": "row"}
+    model = ff.fit(recipe, clouds(0, 200, apart=1), auto=True)
+    assert set(model.replay(clouds(1, 200, apart=1)).read_all()["label"].to_pylist()) == {1}
+
+
+def branches_with(*priors, **settings):
+    frames = [{"kind": "numeric", "columns": [name]} for name in "xy"]
+    accumulators = [{"kind": "logprob_sum", "prior": prior} for prior in priors]
+    branches = [{"frames": f, "accumulator": a, **settings} for f, a in zip(frames, accumulators, strict=True)]
+    return {"input": RECIPE["input"], "window": "row", "branches": branches}
+
+
+def test_any_branch_may_give_the_prior_but_two_may_not_differ():
+    log, prior = clouds(0, 200, apart=1), {0: 1, 1: 9}
+    usual, tilted = (
+        np.array(ff.fit(branches_with("learned", each), log).replay(log).read_all()["scores"].to_pylist())
+        for each in ("learned", prior)
+    )
+    assert np.allclose(tilted - usual, np.log([0.2, 1.8]))
+    with pytest.raises(ff.RecipeError, match="different priors"):
+        ff.Recipe.read(branches_with("uniform", prior))
+
+
+def test_learned_weights_do_not_undo_the_prior():
+    usual, tilted = (
+        [b.weight for b in ff.fit(branches_with(prior, prior, weight="learned"), clouds(0, apart=1)).recipe.branches]
+        for prior in ("learned", {0: 1, 1: 99})
+    )
+    assert usual == tilted
+
+
+def test_plain_sequences_take_a_budget():
+    assert len(ff.fit_sequences(["a b", "c d"] * 10, [0, 1] * 10, auto=True, budget=0).leaderboard) == 1

@@ -69,6 +69,7 @@ def fit_sequences(
     *,
     groups: Sequence[Any] | Any = None,
     auto: bool = False,
+    budget: float = BUDGET,
     plugins: Iterable[object] = (),
     **tables: Any,
 ) -> Model:
@@ -88,4 +89,4 @@ def fit_sequences(
     if "branches" not in tables:
         defaults["frames"] = frames | chosen
         defaults |= {"scorer": {"kind": "gmm"}} if widths and "accumulator" not in tables else {}
-    return fit(defaults | tables, log, auto=auto, plugins=plugins)
+    return fit(defaults | tables, log, auto=auto, budget=budget, plugins=plugins)

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 import tomli_w
 from pydantic import BeforeValidator, Field, PositiveFloat, ValidationError, model_validator
 
+from framefold.accumulators.prior import WithPrior
 from framefold.catalog import installed
 from framefold.columns import Need
 from framefold.complaints import complaint
@@ -122,6 +123,16 @@ class Branch(Settings):
             )
         return self
 
+    @property
+    def prior(self) -> Any:
+        return self.accumulator.prior if isinstance(self.accumulator, WithPrior) else "learned"
+
+    def with_prior(self, prior: Any) -> "Branch":
+        """Unchanged, if its accumulator takes none."""
+        if not isinstance(self.accumulator, WithPrior) or prior == self.prior:
+            return self
+        return self.model_copy(update={"accumulator": self.accumulator.model_copy(update={"prior": prior})})
+
 
 _PLUGINS: ContextVar[tuple[object, ...]] = ContextVar("plugins", default=())
 _BRANCH_TABLES = ("frames", "scorer", "accumulator")
@@ -152,6 +163,8 @@ class Recipe(Settings):
             tables["branches"] = [{name: tables.pop(name) for name in _BRANCH_TABLES if name in tables}]
         elif any(name in tables for name in _BRANCH_TABLES):
             raise RecipeError("recipe, branches: give [[branches]], or [frames] and its fellows at the top, not both.")
+        if isinstance(tables.get("window"), str):
+            tables["window"] = {"kind": tables["window"]}
         windowless = tables.get("window") is None
         try:
             with installed(_PLUGINS.get()).in_use():
@@ -200,7 +213,15 @@ class Recipe(Settings):
             raise ValueError("input.burst must name columns that the frames read, and those must all be numbers")
         for rule in self.decision.rules:
             rule.check(self.window.model_dump(exclude_none=True))
+        if any(branch.prior not in ("learned", self.prior) for branch in self.branches):
+            raise ValueError("the branches give different priors, and a model has one. Give it in just one branch")
+        object.__setattr__(self, "branches", tuple(branch.with_prior(self.prior) for branch in self.branches))
         return self
+
+    @property
+    def prior(self) -> Any:
+        """The model's, whichever branch gives it."""
+        return next((branch.prior for branch in self.branches if branch.prior != "learned"), "learned")
 
     @property
     def burst_columns(self) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from framefold.admit.values import text_bytes
 from framefold.parts import Frames
+from framefold.parts.faults import is_built_in
 from framefold.recipe import Branch, Recipe
 from framefold.training.corpus import Corpus
 from framefold.training.folds import window_rows
@@ -15,6 +16,8 @@ from framefold.windows.settings import Row
 _NUMBER_FRAMES = ("numeric", "segments", "convolutions")
 _TEXT_FRAMES = ("words", "characters")
 _TFIDF = {"kind": "bow", "weighting": "tfidf"}
+_SCORERS_FOR_RULES = {"unknown": ("naive_bayes", "gaussian", "gmm", "topics"), "verify": ("ubm",)}
+"""Accuracy does not show what these rules need of a score: a likelihood, or its ratio to the background's."""
 
 
 class Candidate(NamedTuple):
@@ -46,9 +49,22 @@ def candidates(recipe: Recipe, corpus: Corpus) -> list[Candidate]:
     firsts = list({each.family: each for each in reversed(found.values())}.values())
     ideas = [*sorted(firsts, key=lambda each: each.cost), *(each for each in found.values() if each not in firsts)]
     typical = float(np.median([each.cost for each in ideas]))
-    own = [branch.model_copy(update={"weight": None}) for branch in recipe.branches]
+    own = [branch.model_copy(update={"weight": None}).with_prior("learned") for branch in recipe.branches]
     known = [each.branch for each in ideas]
-    return [*(Candidate(f"given {i}", branch, typical) for i, branch in enumerate(own) if branch not in known), *ideas]
+    queue = [*(Candidate(f"given {i}", branch, typical) for i, branch in enumerate(own) if branch not in known), *ideas]
+    for rule in recipe.decision.rules:
+        if scorers := _SCORERS_FOR_RULES.get(rule.kind):
+            queue = [each for each in queue if _sums(each.branch, scorers)] or queue
+    return queue
+
+
+def _sums(branch: Branch, scorers: tuple[str, ...]) -> bool:
+    """Whether it adds up the scores of one of these. A plugin's scorer is taken on the word of the recipe."""
+    if branch.scorer is None:
+        return False
+    return not is_built_in(branch.scorer) or (
+        branch.scorer.kind in scorers and branch.accumulator.kind == "logprob_sum"
+    )
 
 
 def _ideas(frames: Frames, recipe: Recipe, corpus: Corpus) -> Iterator[_Idea]:

@@ -42,14 +42,14 @@ class _Entry(NamedTuple):
     def recipe(self, given: Recipe) -> Recipe:
         weighted = zip(self.members, self.fusion.weights, strict=True)
         branches = tuple(candidate.branch.model_copy(update={"weight": weight}) for (candidate, _), weight in weighted)
-        return given.model_copy(update={"branches": branches})
+        return given.model_copy(update={"branches": tuple(branch.with_prior(given.prior) for branch in branches)})
 
 
 class Found(NamedTuple):
     recipe: Recipe
     leaderboard: Leaderboard
     trials: list[Trial]
-    """The winner, fitted without each fold."""
+    """The winner, fitted without each fold; or none, where the search has no such fits."""
 
 
 def search(recipe: Recipe, corpus: Corpus, budget: float, progress: Progress | None) -> Found:
@@ -95,7 +95,8 @@ def search(recipe: Recipe, corpus: Corpus, budget: float, progress: Progress | N
     standings = [_standing(entry, recipe, len(corpus), entry is winner) for entry in entries]
     standings.sort(key=lambda each: (-each.accuracy, each.loss))
     leaderboard = Leaderboard(tuple(standings), folds.count, folds.by, untried)
-    return Found(winner.recipe(recipe), leaderboard, _trials(winner, recipe, corpus))
+    trials = _trials(winner, recipe, corpus) if recipe.prior == "learned" else []
+    return Found(winner.recipe(recipe), leaderboard, trials)
 
 
 def _is_promising(variation: Candidate, leader: _Entry, entries: list[_Entry]) -> bool:

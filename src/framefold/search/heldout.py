@@ -31,7 +31,8 @@ class HeldOut(NamedTuple):
 
 
 def held_out(recipe: Recipe, branch: Branch, folds: Folds) -> HeldOut:
-    alone = recipe.model_copy(update={"branches": (branch.model_copy(update={"weight": None}),)})
+    """Under the learned prior, as that is how the held-out classes occur. Weights would strain to undo any other."""
+    alone = recipe.model_copy(update={"branches": (branch.model_copy(update={"weight": None}).with_prior("learned"),)})
     fitted = trials(alone, folds)
     if not fitted or len(fitted) < folds.count:
         raise DataError("there are too few labelled rows to hold some out. Give more, or fit a recipe as it is.")
