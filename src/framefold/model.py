@@ -19,7 +19,7 @@ from framefold.archive import MODEL, SNAPSHOT
 from framefold.atomic import written_whole
 from framefold.catalog import installed
 from framefold.display import model_html, parts_of
-from framefold.errors import FileError, RecipeError, RowError
+from framefold.errors import DataError, FileError, RecipeError, RowError
 from framefold.evaluation.caveats import caveats
 from framefold.evaluation.judging import Judgement
 from framefold.evaluation.metrics import Evaluation, check_truth
@@ -262,14 +262,18 @@ class Model:
             on_rejected(Rejection(error.row, error.cause, error.problem, {}, error.source))  # type: ignore[misc]
 
         stream = self.stream(on_rejected=on_rejected and reject, **options)
-        recipe, unread, settled = stream.recipe, on_rejected and reject_unread, False
+        recipe, unread, schema = stream.recipe, on_rejected and reject_unread, None
         how = {"settings": recipe.log, "time_unit": recipe.input.time_unit, "plugins": self.plugins}
         for chunk in read(data, stream.needs, on_rejected=unread, **how):  # type: ignore[arg-type]
             with chunk.placing():
                 decisions = stream.push(chunk.batch)
-            settled = settled or stream.stats.rows > stream.stats.rejected
-            if settled:  # until a row is taken, the types of the decisions may yet change
-                yield decisions
+            if schema is None and stream.stats.rows == stream.stats.rejected:
+                continue  # until a row is taken, the types of the decisions may yet change
+            schema = schema or decisions.schema
+            if decisions.schema != schema:
+                name = next(old.name for old, new in zip(schema, decisions.schema, strict=True) if old != new)
+                raise DataError(f'column "{name}": it had only nulls in training and at first. Give it a type.')
+            yield decisions
         yield stream.flush()
 
 

@@ -92,3 +92,31 @@ def test_a_model_of_sequences_takes_sequences_everywhere():
 def test_sequences_of_numbered_tokens():
     model = ff.fit_sequences([[1, 2, 3], np.array([4, 5])], ["a", "b"], frames="tokens", **PLAIN)
     assert model.predict([[5], [1, 1], [9]]) == ["b", "a", None]
+
+
+ALONE = {"frames": {"kind": "numeric", "columns": ["x"]}, "window": {"kind": "row"}, **PLAIN}
+
+
+@pytest.mark.parametrize(
+    ("tables", "log", "message"),
+    [
+        ({"input": {"label": "x2"}}, {"x": np.zeros(100_001), "x2": np.arange(100_001)}, "over 100,000 labels"),
+        ({}, {"x": np.zeros((1, 1_000_001))}, "over the limit of 1,000,000"),
+        ({"scorer": "gaussian"}, {"x": np.eye(2, 2049)}, "up to 2,048 numbers"),
+        ({"scorer": {"kind": "gmm", "covariance": "full"}}, {"x": np.eye(2, 2049)}, "up to 2,048 numbers"),
+    ],
+)
+def test_data_past_a_fixed_limit_is_refused(tables, log, message):
+    with pytest.raises(ff.DataError, match=message):
+        ff.fit(ALONE | tables, log)
+
+
+def test_a_log_may_start_with_nulls_that_have_no_type():
+    recipe = ALONE | {"input": {"label": "label", "keep": "note"}, "frames": {"kind": "tokens", "column": "x"}}
+    parts = [{"x": [None], "note": [None], "label": [0]}, {"x": [["a"], ["b"]], "note": ["n", "m"], "label": [0, 1]}]
+    decisions = ff.fit(recipe, parts).replay(parts).read_all().to_pydict()
+    assert (decisions["label"], decisions["note"]) == ([None, 0, 1], [None, "n", "m"])
+
+    blind = ff.fit(recipe, parts[1] | {"note": [None, None]})
+    with pytest.raises(ff.DataError, match='column "note": it had only nulls'):
+        blind.replay(parts).read_all()

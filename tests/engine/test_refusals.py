@@ -139,6 +139,25 @@ def test_a_huge_row_is_refused():
         stream.push_row({"sequence": 0, "text": "x" * 101})
 
 
+@pytest.mark.parametrize("name", ["key", "note"])
+def test_a_huge_key_or_kept_text_is_refused(name):
+    rejected = []
+    stream = summing_model(WINDOW, keep="note").stream(limits={"row_bytes": 100}, on_rejected=rejected.append)
+    rows = [row("x", 0) | {"note": "n", name: "x" * size} for size in (100, 101)]
+    stream.push(table(rows))
+    for each in rows:
+        stream.push_row(each)
+    assert [(each.cause, each.values[name]) for each in rejected] == [("row_limit", "x" * 101)] * 2
+
+
+def test_a_burst_cannot_outlast_the_longest_duration():
+    given = {"time": "t", "time_unit": "s", "burst": True, "sample_rate": 1e-8}
+    recipe = {"input": given, "frames": {"kind": "numeric", "columns": ["x"]}, "decision": {"calibrate": False}}
+    stream = ff.fit(recipe, {"t": [0], "x": [[0, 1]]}).stream()
+    with pytest.raises(ff.RowError, match="1,500 days"):
+        stream.push_row({"t": 0, "x": [0] * 200})
+
+
 @pytest.mark.parametrize(("reading", "why"), [(666.0, "an unlucky number"), (667.0, "KeyboardInterrupt")])
 def test_after_a_failure_in_mid_push_the_stream_says_why(reading, why):
     stream = summing_model(WINDOW, "touchy", [Plugin()]).stream()

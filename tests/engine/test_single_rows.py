@@ -104,3 +104,10 @@ def test_numpy_scalars_are_plain_values():
     stream = model.stream(window={"max_gap": "1s"})
     stream.push_row(rows[0])
     assert stream.advance(datetime(2000, 1, 1), keys=np.int64(5))["key"].to_pylist() == [5]
+
+
+def test_a_kept_nan_is_copied_as_it_is():
+    log = pa.table({"a": [0.0] * 3, "note": [np.nan, None, np.nan]})
+    recipe = {"input": {"keep": "note"}, "frames": {"kind": "numeric", "columns": ["a"]}, "window": ROW}
+    decisions = one_by_one(ff.fit(recipe | PLAIN, log).stream(), log.to_pylist())
+    assert [str(each["note"]) for each in decisions] == ["nan", "None", "nan"]

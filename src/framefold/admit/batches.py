@@ -18,9 +18,11 @@ from framefold.windows.cells import binary_array, is_text
 from framefold.windows.intake import NO_ENDS, Arrivals
 from framefold.windows.keys import KeyColumn
 from framefold.windows.pieces import BURST, NO_TIMES, Block, sample_times
+from framefold.windows.settings import LONGEST
 from framefold.windows.slots import offsets_of
 
 NO_NAME = Ragged(np.empty(0, np.uint8), np.zeros(2, np.int64))
+_SIZED = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
 class Door:
@@ -69,12 +71,11 @@ class Door:
         if self.burst:
             cells[BURST], samples = self._bursts(columns, faults)
             sizes, types[BURST] = samples * 8 * len(self.burst), cells[BURST].type
-            spans = sample_times(np.maximum(samples - 1, 0), given.sample_rate) if given.time else spans
-        if sizes is not None and count and (size := np.asarray(sizes)).max() > self.limits.row_bytes:
-            limit = f"over the limit of {self.limits.row_bytes:,}. Split it, or raise limits.row_bytes."
-            faults.append(
-                Fault(size > self.limits.row_bytes, ROW_LIMIT, lambda i: f"it has {size[i]:,} bytes, {limit}")
-            )
+            spans = self._spans(samples, faults) if given.time else spans
+        if sizes is not None and count:
+            faults += self._oversized(np.asarray(sizes), "it")
+        for name in self.kept:
+            faults += self._long_values(cells[f"keep/{name}"], self.names[name])
 
         verdicts = np.zeros(count, np.uint8)
         for fault in reversed(faults):
@@ -103,8 +104,26 @@ class Door:
         names = [self.names[name] for name in self.input.key]
         parts = [self._typed(values.plain(columns[name]), "key", name, types) for name in self.input.key]
         for part, name in zip(parts, names, strict=True):
-            faults += _absent(part, name, NO_KEY, "key")
+            faults += _absent(part, name, NO_KEY, "key") + self._long_values(part, name)
         return values.key_column(parts, names)
+
+    def _oversized(self, sizes: Array, what: str) -> list[Fault]:
+        most = self.limits.row_bytes
+        if sizes.max(initial=0) <= most:
+            return []
+        limit = f"over the limit of {most:,}. Shorten it, or raise limits.row_bytes."
+        return [Fault(sizes > most, ROW_LIMIT, lambda i: f"{what} has {sizes[i]:,} bytes, {limit}")]
+
+    def _long_values(self, column: Any, name: str) -> list[Fault]:
+        if column.get_total_buffer_size() <= self.limits.row_bytes or column.type not in _SIZED:
+            return []
+        return self._oversized(values.text_bytes(column), f'column "{name}": its value')
+
+    def _spans(self, samples: Array, faults: list[Fault]) -> Array:
+        steps, rate = np.maximum(samples - 1, 0), self.input.sample_rate or 1
+        endless = steps > LONGEST / 1e9 * rate
+        faults.append(Fault(endless, BAD_VALUE, lambda _: "its burst lasts over 1,500 days. Check input.sample_rate."))
+        return sample_times(np.where(endless, 0, steps), rate)
 
     def _text(self, column: Any, name: str) -> Any:
         """Nulls alone do not say whether they stand for texts or for lists."""

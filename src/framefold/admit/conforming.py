@@ -159,10 +159,7 @@ def _text(column: Any, kind: Any) -> Any:
 
 
 def _tokens(column: Any, kind: Any) -> Any:
-    column = values.text(column, "")
-    if column.type == kind:
-        return column
-    return pa.LargeListArray.from_arrays(np.concatenate([[0], np.cumsum(~_null(column))]), column.drop_null())
+    return values.as_lists(values.text(column, ""))
 
 
 def _numbers(column: Any, kind: Any) -> Any:

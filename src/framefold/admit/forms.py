@@ -34,6 +34,11 @@ class Forms:
             if not width and not lengths.any():
                 raise DataError(f'column "{name}": its first {len(column):,} lists are all empty. Drop those rows.')
             widths[name] = width or int(np.bincount(lengths[lengths > 0]).argmax())
+            if widths[name] > MOST_WIDTH:
+                raise DataError(
+                    f'column "{name}": its lists have {widths[name]:,} numbers, over the limit of {MOST_WIDTH:,}. '
+                    "If they run along time, set input.burst."
+                )
         return cls(widths, {})
 
     @staticmethod

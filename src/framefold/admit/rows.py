@@ -23,6 +23,7 @@ Fields = tuple[bytes, int, int, bytes, Texts]
 """A row's key, time, serial, float64 readings and texts."""
 
 _KEY_TYPES = {pa.string(): str, pa.int64(): int}
+_FLOATS = (pa.float32(), pa.float64())
 _WHOLES = (int, np.int64, np.int32)
 _ENDED = np.ones(1, np.uint8)
 # What shows that a value is not a common one, and is for the door of batches to judge.
@@ -39,6 +40,7 @@ class RowDoor:
         self._texts = [names[name] for name in door.texts]
         self._longest = door.limits.row_bytes // (4 * max(len(door.texts), 1))
         self._kept = [(names[name], f"keep/{name}") for name in door.kept]
+        self._kept_floats = {there for there, cell in self._kept if door.types.get(cell) in _FLOATS}
         self._scale = NANOSECONDS.get(given.time_unit or "", 0)
         self._keys: list[tuple[str, type | None]] | None = None
 
@@ -56,6 +58,8 @@ class RowDoor:
                 name = b"\xff".join([_key(row[there], kind) for there, kind in self._keys])
             time = self._instant(row[self._time]) if self._time else 0
             serial = _whole(row[self._serial]) if self._serial else 0
+            if len(name) > self._longest:
+                return None
             if self._end and row[self._end] not in (None, False, True):
                 return None
             texts = [self._text(row[there]) for there in self._texts] if self._texts else ()
@@ -77,9 +81,10 @@ class RowDoor:
     def _arrivals(self, row: Mapping[str, Any], fields: Fields) -> Arrivals:
         name, time, serial, readings, texts = fields
         types = self._door.types
-        cells = text_cells(self._door.texts, [texts]) | {cell: alone(row[there]) for there, cell in self._kept}
-        if any(column.type != types[cell] for cell, column in cells.items()):
-            raise TypeError
+        cells = text_cells(self._door.texts, [texts]) | {cell: self._alone(row, there) for there, cell in self._kept}
+        for cell, column in cells.items():
+            if column.type != types[cell] or column.get_total_buffer_size() > self._door.limits.row_bytes:
+                raise TypeError
         keys = KeyColumn(Ragged(np.frombuffer(name, np.uint8), np.array((0, len(name)))))
         clock = np.array((time,)), np.array((serial,)) if self._serial else NO_TIMES, NO_TIMES
         rows = Block(1, (np.frombuffer(readings).reshape(1, -1),), cells)
@@ -124,6 +129,11 @@ class RowDoor:
             raise ValueError
         return written.encode()
 
+    def _alone(self, row: Mapping[str, Any], name: str) -> Any:
+        """NaN is null, as pandas has it, unless it is copied to a column of floats."""
+        value = row[name]
+        return pa.array([value]) if name in self._kept_floats and isinstance(value, float) else alone(value)
+
     def _as_batch(self, row: Mapping[str, Any]) -> Any:
         if not hasattr(row, "keys"):
             raise DataError(f"expected a dict of a row's values, found {type(row).__name__}.")
@@ -133,7 +143,7 @@ class RowDoor:
                 hint = suggest(name, map(str, row.keys()))
                 raise DataError(f'no column "{name}".{hint} Give None for a missing reading.')
             try:
-                columns[name] = alone(row[name])
+                columns[name] = self._alone(row, name)
             except _UNCOMMON:
                 raise DataError(f'column "{name}": cannot use {row[name]!r:.80}. Give a plain value.') from None
         return pa.record_batch(columns)

@@ -113,9 +113,16 @@ def text(column: Any, name: str) -> Any:
         raise wrong_type(name, "text in UTF-8", column.type) from None
 
 
+def as_lists(column: Any) -> Any:
+    """What `text` gave, with each single text as a list of one."""
+    if column.type == TEXTS:
+        return column
+    return pa.LargeListArray.from_arrays(np.concatenate([[0], np.cumsum(~nulls(column))]), column.drop_null())
+
+
 def text_bytes(column: Any) -> Array:
-    """How many bytes each row of what `text` gave takes."""
-    if column.type == TEXT:
+    """How many bytes each row takes: of strings, of bytes, or of the lists that `text` gives."""
+    if column.type != TEXTS:
         return np.diff(buffers_of(column).offsets)
     edges = column.offsets.to_numpy()
     sizes: Array = np.diff(buffers_of(column.values).offsets[edges] + edges)

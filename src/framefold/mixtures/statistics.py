@@ -6,11 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from framefold.errors import DataError
 from framefold.mixtures.density import Density
 from framefold.mixtures.moments import Moments
 from framefold.mixtures.spread import Spread
 from framefold.parts import Array, Arrays, Examples, Growth, Scorer, Task
 from framefold.threads import in_parallel
+
+MOST_CORRELATED = 2048
+"""A full covariance takes memory by the square of its columns, and time by the cube."""
 
 
 class Statistics(NamedTuple):
@@ -21,6 +25,11 @@ class Statistics(NamedTuple):
 
     @classmethod
     def empty(cls, classes: int, dims: int, components: int, full: bool) -> "Statistics":
+        if full and dims > MOST_CORRELATED:
+            raise DataError(
+                f"a full covariance takes up to {MOST_CORRELATED:,} numbers in a frame, and there are {dims:,}. "
+                'Set covariance = "diagonal", or use the scorer "linear".'
+            )
         return cls(Moments(*np.zeros((3, classes, dims))), Moments.empty(classes, components, dims, full=full))
 
     @classmethod

@@ -44,9 +44,10 @@ class Labeller:
         if pa.types.is_floating(kind):
             column = pc.if_else(pc.is_finite(column), column, None)
         encoded = column.dictionary_encode()
-        if len(encoded.dictionary) + len(self._seen) > 2 * MOST_CLASSES or len(self._seen) > MOST_CLASSES:
+        labels = encoded.dictionary[: MOST_CLASSES + 1].to_pylist()
+        known = [self._seen.setdefault(label, len(self._seen)) for label in labels]
+        if len(self._seen) > MOST_CLASSES:
             raise DataError(f'column "{name}": it has over {MOST_CLASSES:,} labels. Is it an id rather than a class?')
-        known = [self._seen.setdefault(label, len(self._seen)) for label in encoded.dictionary.to_pylist()]
         codes: Array = np.array([*known, -1], np.int32)[encoded.indices.fill_null(-1).to_numpy()]
         return codes
 

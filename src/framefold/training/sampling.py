@@ -1,7 +1,11 @@
 """Holding the rows of a log, or if they are too many, a seeded sample of its stretches."""
 
-import numpy as np
+from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
+from framefold.admit.values import TEXT, TEXTS, as_lists
 from framefold.parts import Array
 from framefold.recipe import Recipe
 from framefold.windows.pieces import Block
@@ -36,7 +40,12 @@ class Sample:
 
     def gathered(self) -> tuple[Block, Array]:
         """The rows that were kept, by run."""
-        rows, facts = Block.join([part[0] for part in self._parts]), np.hstack([part[1] for part in self._parts])
+        blocks = [part[0] for part in self._parts]
+        for name in blocks[0].cells:
+            for block, column in zip(blocks, _alike([block.cells[name] for block in blocks]), strict=True):
+                block.cells[name] = column
+        rows, facts = Block.join(blocks), np.hstack([part[1] for part in self._parts])
+        del blocks
         self._parts = []
         if (np.diff(facts[RUN]) >= 0).all():
             return rows, facts
@@ -50,6 +59,15 @@ class Sample:
         if rows.count or not self._parts:
             self._parts.append((rows, facts))
             self._bytes += rows.numbers[0].nbytes + facts.nbytes + sum(cell.nbytes for cell in rows.cells.values())
+
+
+def _alike(columns: list[Any]) -> list[Any]:
+    """Parts of a column in one type: those that had only nulls, or no lists, did not show it."""
+    kinds = {column.type for column in columns} - {pa.null()}
+    if kinds == {TEXT, TEXTS}:
+        return list(map(as_lists, columns))
+    kind = kinds.pop() if kinds else pa.null()
+    return [column if column.type == kind else column.cast(kind) for column in columns]
 
 
 def _lots(runs: Array, stretches: Array) -> Array:
