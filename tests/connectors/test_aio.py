@@ -137,3 +137,36 @@ def test_the_decisions_before_a_failure_come_first(model, failure):
         asyncio.run(main())
     assert joined(seen) == model.stream().push(ROWS[:70]).to_pylist()
     assert stream.stats.rows == 70
+
+
+def test_a_source_may_fill_one_dict_again_and_again(model):
+    async def refilled():
+        row = {}
+        for values in DICTS:
+            row.update(values)
+            yield row
+
+    async def main():
+        return [batch async for batch in AsyncStream(model.stream()).decide(refilled())]
+
+    assert by_key(joined(asyncio.run(main()))) == by_key(model.replay(ROWS).read_all())
+
+
+def test_a_caller_who_leaves_early_still_hears_of_a_bad_row_and_none_after_it_is_pushed(model):
+    stream = model.stream()
+
+    async def main():
+        rows = given([*DICTS[:50], DICTS[50] | {"x": "warm"}, *DICTS[51:]])
+        async with aclosing(AsyncStream(stream, max_batch=60).decide(rows)) as batches:
+            await anext(batches)
+
+    with pytest.raises(ff.DataError, match='column "x"'):
+        asyncio.run(main())
+    assert stream.stats.rows == 50
+
+
+def test_it_can_be_used_by_one_loop_after_another(model):
+    live = AsyncStream(model.stream(), max_delay=0.001)
+    for row in DICTS[:2]:
+        asyncio.run(asyncio.wait_for(live.push_row(row), 10))
+    assert live.stream.stats.rows == 2

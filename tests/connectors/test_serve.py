@@ -4,6 +4,7 @@ import re
 import socket
 import subprocess
 import time
+from contextlib import closing
 from dataclasses import replace
 from datetime import date
 from typing import ClassVar
@@ -11,7 +12,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import pyarrow as pa
 import pytest
-from brokers import eventually, serving
+from brokers import Kafka, eventually, serving
 from fleet_rows import RECIPE, as_message, by_key, fleet
 
 import framefold as ff
@@ -232,6 +233,13 @@ def test_a_state_serves_one_process_and_one_topic(mosquitto, between, model, cap
         between(broker, "others").run(model, lambda: True)
 
 
+def test_the_offsets_of_one_cluster_are_not_used_on_another(kafka, between, model, caplog):
+    with serving(between(kafka), model, caplog):
+        pass
+    with closing(Kafka()) as other, pytest.raises(ff.FramefoldError, match="another Kafka cluster"):
+        between(other).run(model, lambda: True)
+
+
 def test_tls_and_passwords_come_from_the_environment(mosquitto, between, model, caplog, tmp_path, monkeypatch):
     import trustme
 
@@ -277,6 +285,8 @@ def test_a_topic_that_it_may_not_write_stops_it_with_nothing_lost(mosquitto, bet
         ("mqtt://HERE/rows", f"kafka://me:{PASSWORD}/x@HERE/out", {}, "may not hold credentials"),
         (f"mqtt://me:{PASSWORD}/rows", "out.jsonl", {}, "expected mqtt://HOST"),
         (f"mqtt://HERE/rows?password={PASSWORD}", "out.jsonl", {}, "takes only env, client"),
+        ("mqtt://HERE/rows", f"me:{PASSWORD}@HERE/out", {}, "may not hold credentials"),
+        ("mqtt://HERE/rows", "HERE", {}, "expected mqtt://HOST"),
         ("mqtt://HERE/#", "mqtt://HERE/out/{key}", {}, "without end"),
         ("mqtt://HERE/a/#/b", "out.jsonl", {}, "# only as the last"),
         ("mqtt://HERE/{devise}", "out.jsonl", {}, 'Did you mean "device"'),

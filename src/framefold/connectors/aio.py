@@ -88,18 +88,18 @@ class AsyncStream:
         """
         gatherer = Gatherer(source, self._max_batch, self._max_delay)
         ready: deque[Any] = deque()
+        failure = None
         try:
             while await gatherer.wait():
-                failure = None
                 try:
                     await self._finish(partial(self._push_all, gatherer.take(), ready))
                 except Exception as error:
                     failure = error
+                    await gatherer.stop()  # nothing after a row that failed may be pushed
                 while ready:
                     yield ready.popleft()
                 if failure:
-                    gatherer.take()  # nothing after a row that failed may be pushed
-                    raise failure
+                    return
             if flush and len(last := await self.flush()):
                 yield last
         finally:
@@ -109,6 +109,8 @@ class AsyncStream:
             finally:
                 for decisions in ready:
                     self._on_unclaimed(decisions)
+            if failure:  # even to a caller who is leaving
+                raise failure
 
     def _push_all(self, items: list[Any], ready: deque[Any]) -> None:
         """Rows go as one batch if they can, and otherwise in halves, so that a bad one is found and named."""
@@ -152,10 +154,11 @@ class AsyncStream:
     def _submit(self, work: Callable[[], Any]) -> asyncio.Future[Any]:
         answer = asyncio.get_running_loop().create_future()
         self._calls.append(_Call(work, answer))
+        if not self._worker or self._worker.done():
+            self._full = asyncio.Event()  # an event keeps to its first loop, and this may be a later one
+            self._worker = asyncio.create_task(self._work())
         if len(self._calls) >= self._max_batch:
             self._full.set()
-        if not self._worker or self._worker.done():
-            self._worker = asyncio.create_task(self._work())
         return answer
 
     async def _work(self) -> None:

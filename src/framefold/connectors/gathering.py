@@ -54,8 +54,9 @@ class Gatherer:
                 if not self._items:
                     rows = 0
                     self._some.set()
-                self._items.append(item)
-                rows += 1 if is_row(item) else self._most
+                single = is_row(item)
+                self._items.append(dict(item) if single else item)  # a source may fill one dict again and again
+                rows += 1 if single else self._most
                 if rows >= self._most:
                     self._full.set()
                     self._room.clear()

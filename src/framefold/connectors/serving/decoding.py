@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -10,11 +11,12 @@ import pyarrow as pa
 from pydantic_core import from_json
 
 from framefold import Rejection, Stream
+from framefold.connectors.serving.expansion import ARROW_FILE, ARROW_STREAM, unpack
 from framefold.connectors.serving.messages import Incoming
 
 MOST_ROWS = 1_000_000
 """In one message."""
-_ARROW_FILE, _ARROW_STREAM = b"ARROW1", b"\xff\xff\xff\xff"
+_TURN_ROWS, _TURN_BYTES = 2**18, 2**25
 
 
 class Letter(NamedTuple):
@@ -45,28 +47,48 @@ class Rows(NamedTuple):
             yield Letter(each.cause, each.problem, self.origins[bisect_right(self.ends, place)], row)
 
 
-def decode(messages: Sequence[Incoming], stream: Stream, letters: list[Letter]) -> Iterator[Rows]:
-    """The rows in order: a batch for each stretch of JSON messages, and for each Arrow message."""
-    most_bytes = 2 * stream.recipe.limits.row_bytes
-    for is_arrow, alike in groupby(messages, lambda message: message.payload.startswith((_ARROW_STREAM, _ARROW_FILE))):
+@dataclass
+class Turn:
+    """What is committed together."""
+
+    messages: list[Incoming] = field(default_factory=list)
+    rows: list[Rows] = field(default_factory=list)
+    """In order: a batch for each stretch of JSON messages, and for each Arrow message."""
+    letters: list[Letter] = field(default_factory=list)
+
+
+def decode(messages: Sequence[Incoming], stream: Stream) -> Turn:
+    """The first of the messages, as many as make a turn. However small they are as sent, its memory is bounded."""
+    turn, row_bytes = Turn(), stream.recipe.limits.row_bytes
+    count = size = 0
+    for is_arrow, alike in groupby(messages, lambda message: message.payload.startswith((ARROW_STREAM, ARROW_FILE))):
         rows: list[Any] = []
         ends, origins = [], []
         for message in alike:
+            turn.messages.append(message)
+            size += len(message.payload)
             try:
-                if len(message.payload) > most_bytes:
-                    raise ValueError(f"it is over the limit of {most_bytes:,} bytes. Raise limits.row_bytes")
+                if len(message.payload) > 2 * row_bytes:
+                    raise ValueError(f"it is over the limit of {2 * row_bytes:,} bytes. Raise limits.row_bytes")
                 if is_arrow:
-                    table = _arrow(message, stream.needs)
-                    yield _conformed(table, [len(table)], [message.origin], stream, letters)
+                    table, unpacked = _arrow(message, stream.needs, 8 * row_bytes)
+                    count, size = count + len(table), size + unpacked
+                    turn.rows.append(_conformed(table, [len(table)], [message.origin], stream, turn.letters))
                 else:
-                    rows += _json(message)
+                    rows += (more := _json(message))
+                    count += len(more)
                     ends.append(len(rows))
                     origins.append(message.origin)
             except Exception as error:  # damaged Arrow can fail in any way, and must fail alone
                 problem = f"cannot use the message as {'Arrow' if is_arrow else 'JSON'}: {str(error).rstrip('.')}."
-                letters.append(Letter("bad_message", problem, message.origin, message.payload))
+                turn.letters.append(Letter("bad_message", problem, message.origin, message.payload))
+            if full := count >= _TURN_ROWS or size >= _TURN_BYTES:
+                break
         if rows:
-            yield _conformed(rows, ends, origins, stream, letters)
+            turn.rows.append(_conformed(rows, ends, origins, stream, turn.letters))
+        if full:
+            break
+    return turn
 
 
 def _conformed(data: Any, ends: list[int], origins: list[str], stream: Stream, letters: list[Letter]) -> Rows:
@@ -93,22 +115,16 @@ def _json(message: Incoming) -> list[Any]:
     return rows
 
 
-def _arrow(message: Incoming, needed: Iterable[str]) -> Any:
-    source, options = pa.BufferReader(message.payload), pa.ipc.IpcReadOptions(use_threads=False)
-    if message.payload.startswith(_ARROW_FILE):
-        table = pa.ipc.open_file(source, options=options).read_all()
-    else:
-        table = pa.ipc.open_stream(source, options=options).read_all()
-        if source.tell() < len(message.payload):
-            raise ValueError("more follows the end of its stream. Send one stream in each message")
+def _arrow(message: Incoming, needed: Iterable[str], most_bytes: int) -> tuple[Any, int]:
+    """The rows, and the bytes that they unpack to."""
+    table, unpacked = unpack(message.payload, most_bytes)
     _check_count(len(table), message)
-    table.validate(full=True)
     for name, value in (message.fields or {}).items():
         table = table.select([place for place, other in enumerate(table.column_names) if other != name])
         table = table.append_column(name, pa.repeat(value, len(table)))
     while set(needed) - set(table.column_names) and any(map(pa.types.is_struct, table.schema.types)):
         table = table.flatten()
-    return table
+    return table, unpacked
 
 
 def _check_count(rows: int, message: Incoming) -> None:

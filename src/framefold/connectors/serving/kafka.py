@@ -80,17 +80,21 @@ class KafkaSource(_Link):
         group = {"group.id": options.get("group", name), "enable.auto.commit": False, "auto.offset.reset": "earliest"}
         super().__init__(address, Consumer, group)
         self._key, self._owns_all = options.get("key"), "partitions" not in options
-        self._next = {int(partition): offset for partition, offset in position or ()}
+        self._next: dict[int, int] = dict(position["offsets"]) if position else {}
         self._owned: set[int] = set()
         self._looked = time.monotonic()
         try:
+            self._cluster = self._client.list_topics(address.topic, timeout=PATIENCE).cluster_id
+            if position and position["cluster"] != self._cluster:
+                self.close()
+                raise self._error("the state has the offsets of another Kafka cluster. Give another with --state")
             self._start(options, fresh=position is None)
         except KafkaException as error:
             raise self._unreachable(error) from None
 
     @property
     def position(self) -> Any:
-        return sorted(self._next.items())
+        return {"cluster": self._cluster, "offsets": sorted(self._next.items())}
 
     def poll(self, seconds: float) -> list[Incoming]:
         if time.monotonic() > self._looked + (_LOOK_AGAIN if self.connected and self._owned else 1):
@@ -103,10 +107,13 @@ class KafkaSource(_Link):
                 self._after_error(error)
                 continue
             partition, offset = message.partition(), message.offset()
-            self._next[partition] = offset + 1
             fields = {self._key: message.key()} if self._key else None
-            taken.append(Incoming(message.value() or b"", f"partition {partition}, offset {offset}", fields))
+            origin = f"partition {partition}, offset {offset}"
+            taken.append(Incoming(message.value() or b"", origin, fields, (partition, offset + 1)))
         return taken
+
+    def pass_over(self, messages: Sequence[Incoming]) -> None:
+        self._next.update(message.receipt for message in messages)
 
     def acknowledge(self) -> None:
         """The state holds the offsets that count. Those of the group show the lag, and start a new state."""

@@ -44,6 +44,8 @@ class Incoming(NamedTuple):
     """Where it came from, for a dead letter."""
     fields: Mapping[str, Any] | None
     """The columns that its topic or key gives."""
+    receipt: tuple[int, int]
+    """What its source knows it by."""
 
 
 class Outgoing(NamedTuple):
@@ -54,7 +56,7 @@ class Outgoing(NamedTuple):
 class Source(Protocol):
     @property
     def position(self) -> Any:
-        """A JSON value from which reading carries on after what `poll` has given."""
+        """A JSON value from which reading carries on after the messages passed."""
 
     @property
     def connected(self) -> bool: ...
@@ -62,8 +64,11 @@ class Source(Protocol):
     def poll(self, seconds: float) -> list[Incoming]:
         """The messages that are there, after waiting this long for the first."""
 
+    def pass_over(self, messages: Sequence[Incoming]) -> None:
+        """Move the position past these, the next of those that `poll` has given."""
+
     def acknowledge(self) -> None:
-        """All that `poll` has given is safe."""
+        """The messages passed are safe."""
 
     def close(self) -> None: ...
 

@@ -49,7 +49,7 @@ class _Link(Client):
         try:
             self._secure(host)
             self.connect(host.strip("[]"), port, clean_start=clean, properties=properties)
-        except OSError as error:
+        except (OSError, UnicodeError) as error:  # the latter is for a name such as a..b
             raise self._error(f"cannot connect: {error}. Check the address, and for mqtts the certificates") from None
         self._runner = threading.Thread(target=self._run, name="framefold-mqtt", daemon=True)
         self._runner.start()
@@ -127,7 +127,7 @@ class MqttSource(_Link):
         super().__init__(address, address.options.get("client", name))
         self.position = position
         self._fields = address.fields
-        self._queue: deque[tuple[bytes, bytes, int, int]] = deque()
+        self._queue: deque[tuple[bytes, bytes, tuple[int, int]]] = deque()
         self._queued_bytes, self._warned = 0, False
         self._unacknowledged: list[tuple[int, int]] = []
         self.on_subscribe = self._after_subscribe
@@ -141,22 +141,24 @@ class MqttSource(_Link):
             taken = [self._queue.popleft() for _ in range(min(len(self._queue), MOST_MESSAGES))]
             self._queued_bytes -= sum([len(each[1]) for each in taken])
             self._changed.notify_all()
-        acknowledged = [(number, drops) for _, _, number, drops in taken if number]
-        if len(acknowledged) < len(taken) and not self._warned:
+        if not self._warned and not all(number for _, _, (number, _) in taken):
             self._warned = True
             log.warning("Some messages were sent at QoS 0, so a restart can lose them. Publish at QoS 1.")
-        self._unacknowledged += acknowledged
-        return [self._incoming(topic.decode(errors="replace"), payload) for topic, payload, _, _ in taken]
+        return [self._incoming(topic.decode(errors="replace"), payload, receipt) for topic, payload, receipt in taken]
+
+    def pass_over(self, messages: Sequence[Incoming]) -> None:
+        self._unacknowledged += [message.receipt for message in messages]
 
     def acknowledge(self) -> None:
         for number, drops in self._unacknowledged:
-            if drops == self._drops:  # a number from an earlier connection may now be another message's
+            if number and drops == self._drops:  # a number from an earlier connection may now be another message's
                 self.ack(number, 1)
         self._unacknowledged.clear()
 
-    def _incoming(self, topic: str, payload: bytes) -> Incoming:
+    def _incoming(self, topic: str, payload: bytes, receipt: tuple[int, int]) -> Incoming:
         levels = topic.split("/")
-        return Incoming(payload, topic, {name: levels[at] for name, at in self._fields.items() if at < len(levels)})
+        fields = {name: levels[at] for name, at in self._fields.items() if at < len(levels)}
+        return Incoming(payload, topic, fields, receipt)
 
     def _begin(self, resumed: bool, properties: Any) -> None:
         if self.position and not resumed:
@@ -181,7 +183,7 @@ class MqttSource(_Link):
         with self._changed:
             while self.connected and self._is_full() and not self._closing:
                 self._changed.wait()
-            self._queue.append((packet[2:topic_end], payload, int.from_bytes(packet[topic_end:at]), self._drops))
+            self._queue.append((packet[2:topic_end], payload, (int.from_bytes(packet[topic_end:at]), self._drops)))
             self._queued_bytes += len(payload)
             if len(self._queue) == 1:
                 self._changed.notify_all()

@@ -1,5 +1,6 @@
 """The source and the sinks that URLs name. A broker's library is imported only if it is used."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,12 @@ from framefold.connectors.serving.addresses import Address
 from framefold.connectors.serving.files import FileSink
 from framefold.connectors.serving.messages import Sink, Source
 
+_MEANT_AS_URL = re.compile(r".*://|(mqtts?|kafka):|[^/\\]+:([^\\]*@|\d+(/|$))", re.DOTALL)
+"""Also one that lacks its scheme, which would become the name of a file, with any password in it."""
+
 
 def destination(given: str | Path, option: str) -> Address | Path:
-    is_url = isinstance(given, str) and ("://" in given or given.startswith(("mqtt:", "mqtts:", "kafka:")))
+    is_url = isinstance(given, str) and _MEANT_AS_URL.match(given)
     return Address.parse(str(given), option) if is_url else Path(given)
 
 

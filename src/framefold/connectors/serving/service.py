@@ -14,11 +14,11 @@ from typing import Any, Literal
 from framefold import FileError, Model, load
 from framefold.connectors.extras import extra
 from framefold.connectors.serving.addresses import Address, check_together
-from framefold.connectors.serving.decoding import Letter, decode
+from framefold.connectors.serving.decoding import Letter, Turn, decode
 from framefold.connectors.serving.encoding import decision_messages
 from framefold.connectors.serving.files import FileSink
 from framefold.connectors.serving.journal import JournalledStream
-from framefold.connectors.serving.messages import MOST_MESSAGES, BrokerError, Incoming, Source, Stopped, log
+from framefold.connectors.serving.messages import MOST_MESSAGES, BrokerError, Source, Stopped, log
 from framefold.connectors.serving.opening import destination, open_sink, open_source
 from framefold.connectors.serving.outlets import Outlets
 from framefold.connectors.serving.silence import Silence
@@ -127,12 +127,16 @@ class _Loop:
         silence = Silence(self._service.close_after) if self._service.close_after else None
         while not stopping():
             start, messages = time.monotonic(), source.poll(_WAIT)
-            if messages:
-                self._take(messages, source)
-            elif self._sent:
+            if self._sent and not messages:
                 self._commit_and_send(lambda: None, [], [])
+            left = messages
+            while left:
+                self._take(turn := decode(left, self._journal.stream), source)
+                left = left[len(turn.messages) :]
+                if left and stopping():  # the broker gives the rest again
+                    break
             # A key is not silent while we cannot hear it, or while its rows may be in a backlog.
-            if silence and source.connected and len(messages) < MOST_MESSAGES:
+            if silence and source.connected and not left and len(messages) < MOST_MESSAGES:
                 listened = min(time.monotonic() - start, 2 * _WAIT)
                 if since := silence.passed(listened, lambda: self._journal.stream.stats.rows):
                     self._commit_and_send(self._journal.save, self._journal.close_idle(since), [])
@@ -143,14 +147,15 @@ class _Loop:
         own = {"messages": self.messages, "dead_letters": dict(self.outlets.causes), "connected": source.connected}
         return vars(stats) | {"repeated_rows": stats.repeated, "waiting_rows": stats.waiting} | own
 
-    def _take(self, messages: Sequence[Incoming], source: Source) -> None:
+    def _take(self, turn: Turn, source: Source) -> None:
         decisions: list[Any] = []
-        letters: list[Letter] = []
-        for rows in decode(messages, self._journal.stream, letters):
+        letters = turn.letters
+        for rows in turn.rows:
             self._look_for_gaps(rows.batch)
             made, rejected = self._journal.push(rows.batch)
             decisions += made
             letters += rows.letters(rejected)
+        source.pass_over(turn.messages)
 
         def save() -> None:
             self._journal.save()
@@ -158,7 +163,7 @@ class _Loop:
 
         self._commit_and_send(save, decisions, letters)
         source.acknowledge()
-        self.messages += len(messages)
+        self.messages += len(turn.messages)
 
     def _look_for_gaps(self, batch: Any) -> None:
         """A misspelt field would pass for a reading that is always missing."""
