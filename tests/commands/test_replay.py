@@ -21,7 +21,7 @@ import pytest
 import framefold as ff
 from framefold.cli import main
 from framefold.cli.fleet import simulate
-from framefold.replaying import Replay
+from framefold.replaying import Replay, sorting
 
 FRAMEFOLD = [sys.executable, "-m", "framefold"]
 
@@ -123,6 +123,19 @@ def test_sort_spans_files_and_places_rejected_rows(run, model, log):
     assert rejected == {("b.csv", 15_001, "no_key"), ("b.csv", 15_002, "bad_value")}
 
 
+def test_sort_merges_many_piles_and_counts_each_row_once(run, model, log, monkeypatch):
+    for name, value in {"_PILE_BYTES": 1, "_PIECE_BYTES": 3000, "_COLUMN_BYTES": 1, "_MERGED_BYTES": 1}.items():
+        monkeypatch.setattr(sorting, name, value)
+    log = log[:4000]
+    shuffled = log.take(np.random.default_rng(0).permutation(len(log)))
+    Path("parts").mkdir()
+    for part in range(8):
+        Path(f"parts/{part}.csv").write_bytes(as_csv(shuffled[500 * part : 500 * part + 500]) + b"a,no time,a,1,2,3\n")
+    assert "on 4,008 rows" in run("replay model.ffm parts --sort -o sorted.arrow --rejected bad.csv").err
+    in_order = shuffled.sort_by("time")
+    assert rows_in("sorted.arrow") == replayed(model, in_order)
+
+
 def test_sort_does_not_merge_keys_of_different_types(run, log):
     pq.write_table(log[:1].set_column(0, "stream", pa.array([7])), "a.parquet")
     Path("b.csv").write_bytes(as_csv(log[:1].set_column(0, "stream", pa.array(["007"]))))
@@ -196,6 +209,11 @@ def test_a_checkpoint_follows_growth_and_refuses_change(run, model, log):
     assert "log.csv: it has changed" in run(command, code=1).err
     model.update(log).save("model.ffm")
     assert "another model" in run(command, code=1).err
+
+
+def test_a_checkpoint_is_not_begun_where_it_could_not_resume(run):
+    assert "would be taken for a log" in run("replay model.ffm . -o out.csv --checkpoint state", code=1).err
+    assert not Path("out.csv").exists()
 
 
 def test_following_a_folder_across_a_restart(model, log):

@@ -271,6 +271,11 @@ def test_totals_and_headers_are_told_from_values(block_bytes, saved, monkeypatch
     assert keys('k,x\n"a\nk,x\nb",1\nk,x\nk,x\nc,2\nk,x') == (["a\nk,x\nb", "c"], [])
 
 
+def test_joined_files_must_have_their_columns_in_one_order(saved):
+    with pytest.raises(DataError, match="another order"):
+        rows_of(saved("x,y\n1,2\ny,x\n4,3\n"), {"x": X, "y": X}, on_rejected=lambda _: None)
+
+
 def test_a_stray_byte_spoils_only_a_cell_that_is_needed(saved):
     rejected = []
     path = saved("k,x,note\nKüche,1,".encode() + b"\xb0C\nb\xff,2,\nc,3,")

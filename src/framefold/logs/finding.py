@@ -71,7 +71,7 @@ def _on_disk(name: str, suffixes: Collection[str]) -> list[Location]:
         return [Location(name, str(path))]
     if re.search(r"[*?[]", name):
         root = os.path.dirname(re.split(r"[*?[]", str(path))[0])  # noqa: PTH120
-        matches = [match for match in glob.glob(str(path), recursive=True) if not _aside(match, root)]  # noqa: PTH207
+        matches = [match for match in glob.glob(str(path), recursive=True) if not set_aside(match, root)]  # noqa: PTH207
         return list({location: None for match in matches for location in _on_disk(match, suffixes)})
     nearby = [file.name for file in path.parent.iterdir()] if path.parent.is_dir() else []
     raise FileError(f"{name}: no such file or folder.{suggest(path.name, nearby) or ' Check the path.'}")
@@ -82,7 +82,7 @@ def _under(folder: Path, seen: set[Path]) -> Iterator[str]:
     if folder.resolve() not in seen:
         seen.add(folder.resolve())
         for path in sorted(folder.iterdir(), key=Path.is_symlink):
-            if not _aside(str(path), str(folder)):
+            if not set_aside(str(path), str(folder)):
                 yield from _under(path, seen) if path.is_dir() else [str(path)]
 
 
@@ -111,7 +111,7 @@ def _logs_among(files: list[Location], root: str, suffixes: Collection[str]) -> 
     logs: list[Location] = []
     others: list[Location] = []
     for file in files:
-        if not _aside(file.path or "", root):
+        if not set_aside(file.path or "", root):
             (logs if file.suffix in suffixes or re.fullmatch(r"\.\d+|", file.suffix) else others).append(file)
     if logs and others:
         ends = ", ".join(sorted({file.suffix for file in others})[:5])
@@ -120,7 +120,7 @@ def _logs_among(files: list[Location], root: str, suffixes: Collection[str]) -> 
     return logs
 
 
-def _aside(path: str, root: str) -> bool:
+def set_aside(path: str, root: str) -> bool:
     """Whether this is what writers put beside their data: a hidden file, `_SUCCESS`, `_temporary/`, a README."""
     parts = Path(os.path.relpath(path, root or ".")).parts
     return any(part.upper().startswith((".", "_", "README", "LICENSE")) and "=" not in part for part in parts)

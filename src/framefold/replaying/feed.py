@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from framefold.errors import FileError, RowError
-from framefold.logs.finding import Location
+from framefold.logs.finding import Location, set_aside
 from framefold.logs.reading import Reading
 from framefold.parts import Array
 from framefold.replaying.stamps import Stamp, measure, stamp
@@ -83,7 +83,10 @@ class Feed:
             return None
         return (self._starts[self._number] + self.reading.current.bytes_read()) / max(self._starts[-1], 1)
 
-    def refuse_pipes(self) -> None:
+    def check_resumable(self) -> None:
+        for log, output in product(self._logs, self._outputs):
+            if output.is_relative_to(folder := Path(log).resolve()) and not set_aside(str(output), str(folder)):
+                raise FileError(f"{output}: on resuming it would be taken for a log. Write it outside {log}.")
         for file in filter(_is_pipe, self.files):
             raise FileError(f"{file.name}: a pipe cannot be read again, so it cannot be resumed. Save it to a file.")
 

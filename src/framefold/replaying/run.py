@@ -13,11 +13,11 @@ from framefold.logs.reading import Reading
 from framefold.logs.writing import APPENDABLE, Writer, format_of
 from framefold.model import Model
 from framefold.replaying import checkpoint as checkpoints
-from framefold.replaying.disorder import in_order
 from framefold.replaying.feed import Feed, Step
 from framefold.replaying.outputs import Growing, Whole
 from framefold.replaying.period import Period
 from framefold.replaying.pushing import push, rejected_rows
+from framefold.replaying.sorting import in_order
 from framefold.threads import ahead, cores
 from framefold.windows.causes import Rejection
 
@@ -96,7 +96,7 @@ class _Run:
         }
         self._checkpoint, snapshot = None, None
         if how.checkpoint:
-            self._feed.refuse_pipes()
+            self._feed.check_resumable()
             self._checkpoint = stack.enter_context(checkpoints.held(how.checkpoint, how.checkpoint_seconds))
             snapshot = self._checkpoint.load(self._job)
         self._rejections: list[Rejection] = []

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from framefold.errors import RowError
+from framefold.errors import DataError, RowError
 from framefold.logs.header import Header, find_header
 from framefold.logs.tables import as_batch
 from framefold.logs.text import Text, whole_lines
@@ -89,6 +90,8 @@ class _Parser:
         if self.header.spaced:
             block = self._spaced_quotes.sub(rb"\1", block)
         batch, ragged = self._parsed(block, self._wanted)
+        if len(self.columns) > 1 and _has_other_header(batch, self.header.names):
+            raise DataError("a later header has the columns in another order. Keep such logs in files of their own.")
         blank = _blank(batch)
         if blank is not None:  # a row is empty only if the columns that are not needed are empty too
             blank = _blank(self._parsed(block, self._numbered)[0])
@@ -140,6 +143,19 @@ class _Parser:
             f"expected {row.expected_columns} fields, as the header has, found {row.actual_columns}: {row.text[:80]!r}."
             f" Mend the row; a field that holds {self.header.delimiter!r} needs quotes.",
         )
+
+
+def _has_other_header(batch: pa.RecordBatch, names: list[str]) -> bool:
+    """Rejecting such a line alone would leave every row after it misread."""
+    known = pa.array(filter(None, names), pa.string())
+    for column in range(batch.num_columns):
+        if not (named := pc.is_in(batch[column], known)).true_count:
+            return False
+        batch = batch.filter(named)
+    return any(
+        len({*row.values()}) == len(row) and any(names[int(place)] != name for place, name in row.items())
+        for row in batch.to_pylist()
+    )
 
 
 def _blank(batch: pa.RecordBatch) -> Any:
