@@ -121,3 +121,9 @@ def test_learned_weights_do_not_undo_the_prior():
 
 def test_plain_sequences_take_a_budget():
     assert len(ff.fit_sequences(["a b", "c d"] * 10, [0, 1] * 10, auto=True, budget=0).leaderboard) == 1
+
+
+@pytest.mark.parametrize("budget", ["1m", -1, float("nan")])
+def test_a_budget_is_seconds(budget):
+    with pytest.raises(ff.RecipeError, match="number of seconds"):
+        ff.fit(RECIPE, clouds(0), auto=True, budget=budget)

@@ -4,10 +4,12 @@ import sys
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from importlib.metadata import entry_points
+from typing import Any
 
 from framefold import accumulators, frames, rules, scorers, topics
 from framefold.errors import PluginError
 from framefold.logs import readers
+from framefold.parts import Part
 from framefold.parts.plugin import Plugin
 from framefold.parts.registry import Offers, Registry
 
@@ -18,6 +20,11 @@ GROUP = "framefold"
 def installed(plugins: Iterable[object] = ()) -> Registry:
     """The built-in and installed parts, and these: parts' classes, or modules or objects that have the hook."""
     return Registry(_built_in(), Offers([_handed(each) for each in plugins]), lambda: _discovered(*sys.path))
+
+
+def as_handed(plugins: Any) -> tuple[object, ...]:
+    """What a user gave as `plugins`: several, or just one."""
+    return tuple(plugins) if isinstance(plugins, Iterable) and not isinstance(plugins, Part | str) else (plugins,)
 
 
 def built_in() -> Registry:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from framefold import sequences as plain
+from framefold.catalog import as_handed
 from framefold.errors import FramefoldWarning
 from framefold.manifest import Training
 from framefold.model import Model
@@ -37,7 +38,7 @@ def fit(
     recipe's input, columns and window, and searches for the rest in about `budget` seconds: see `Model.leaderboard`.
     `workers` is how many threads to use, to the same model: by default one for each core.
     """
-    plugins = tuple(plugins)
+    plugins = as_handed(plugins)
     recipe = Recipe.read(recipe, plugins)
     with using(workers):
         corpus = collect(recipe, data, None, labels, plugins, progress)

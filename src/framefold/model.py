@@ -17,7 +17,7 @@ from framefold.admit.forms import Forms
 from framefold.admit.refusals import OnRejected, handler
 from framefold.archive import MODEL, SNAPSHOT
 from framefold.atomic import written_whole
-from framefold.catalog import installed
+from framefold.catalog import as_handed, installed
 from framefold.display import model_html, parts_of
 from framefold.errors import DataError, FileError, RecipeError, RowError
 from framefold.evaluation.caveats import caveats
@@ -279,7 +279,7 @@ class Model:
 
 def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview, plugins: Iterable[object] = ()) -> Model:
     """A model from its file, or from that file's bytes. Loading runs no code from it."""
-    plugins = tuple(plugins)
+    plugins = as_handed(plugins)
     source = bytes(source) if isinstance(source, bytearray | memoryview) else source
     if not isinstance(source, bytes | str | os.PathLike):
         raise FileError(f"expected a model's path or its bytes, found {type(source).__name__}.")

@@ -11,7 +11,7 @@ import tomli_w
 from pydantic import BeforeValidator, Field, PositiveFloat, ValidationError, model_validator
 
 from framefold.accumulators.prior import WithPrior
-from framefold.catalog import installed
+from framefold.catalog import as_handed, installed
 from framefold.columns import Need
 from framefold.complaints import complaint
 from framefold.errors import RecipeError, suggest
@@ -181,7 +181,7 @@ class Recipe(Settings):
             return source
         if not isinstance(source, Mapping | str | os.PathLike):
             raise RecipeError(f"expected a recipe (a path, a dict or a Recipe), found {type(source).__name__}.")
-        token = _PLUGINS.set(tuple(plugins))
+        token = _PLUGINS.set(as_handed(plugins))
         try:
             if isinstance(source, Mapping):
                 return cls(**{str(name): table for name, table in source.items()})

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from framefold.catalog import as_handed
 from framefold.errors import DataError, RecipeError
 from framefold.evaluation.caveats import caveats
 from framefold.evaluation.judging import Judgement
@@ -32,7 +33,7 @@ def cross_validate(
     """
     if not hasattr(folds, "__index__") or not 2 <= folds <= MOST_FOLDS:
         raise RecipeError(f"folds: expected a whole number from 2 to {MOST_FOLDS:,}, found {folds!r}.")
-    plugins = tuple(plugins)
+    plugins = as_handed(plugins)
     recipe = Recipe.read(recipe, plugins)
     check_truth(recipe, labels)
     corpus = with_classes(recipe, collect(recipe, data, None, labels, plugins, progress), True)

@@ -177,3 +177,9 @@ def test_rows_come_in_any_form(tmp_path):
 def test_bad_rows_are_refused(arguments, message):
     with pytest.raises(ff.DataError, match=message):
         fitted().explain(*arguments)
+
+
+def test_rows_may_come_as_several_batches():
+    model = ff.fit_sequences(["win cash", "lunch now"] * 3, [1, 0] * 3)
+    table = pa.table({"text": ["win", "cash", "now"]})
+    assert model.explain(table.to_batches(2)) == model.explain(table)

@@ -286,3 +286,67 @@ def test_wrong_frames_weights_and_projections_never_reach_a_kernel():
         fit([Short], frames={"kind": "short", "columns": ["x"]})
     with pytest.raises(ff.PluginError, match='the projection "narrow"'):
         fit([Narrow], scorer={"kind": "vq", "codes": 2}, accumulator={"kind": "bow", "projection": "narrow"})
+
+
+@pytest.mark.parametrize("plugins", [Mine, Mine(), module_of(Mine)])
+def test_one_plugin_needs_no_list(plugins):
+    assert labels(ff.load(fit(plugins, scorer="mine").to_bytes(), plugins)) == "aabb"
+
+
+@pytest.mark.parametrize(
+    ("base", "name", "value"),
+    [(Mine, "missing", "marginalize"), (Mine, "accepts", "numbers"), (Summing, "reads", "code"), (Summing, "scale", 1)],
+)
+def test_a_slip_in_what_a_part_declares_is_refused(base, name, value):
+    part = type("Slipped", (base,), {"kind": "mine", name: value, "__module__": __name__})
+    with pytest.raises(ff.RecipeError, match=f'"mine". Installed.*`{name} = {value!r}`: expected'):
+        fit([part], **{part.role: "mine"})
+
+
+def test_a_part_in_the_wrong_table_is_told_its_own():
+    with pytest.raises(ff.RecipeError, match='"mine" is a kind of scorer'):
+        fit([Mine], accumulator="mine")
+
+
+def test_a_part_can_change_neither_frames_that_others_read_nor_itself():
+    class Shifting(Mine):
+        def score(self, fitted, frames):
+            frames -= 100
+            return super().score(fitted, frames)
+
+    class Keeping(Mine):
+        def fit(self, examples):
+            self.means = super().fit(examples)
+
+    with pytest.raises(ff.PluginError, match="`score` changed an array that it was given"):
+        fit(scorer=Shifting())
+    with pytest.raises(ff.PluginError, match=r"`fit` set `self\.means`, but a part is frozen"):
+        fit(scorer=Keeping())
+
+
+@pytest.mark.parametrize("accumulator", ["logprob_sum", "bow"])
+@pytest.mark.parametrize("scorer", ["gmm", "gaussian", "vq", "linear", "ubm", "naive_bayes"])
+def test_read_only_blocks_can_be_passed_on_to_a_built_in_part(scorer, accumulator):
+    class Passing(catalog.built_in().find("scorer", scorer).part):
+        def score(self, fitted, frames):
+            return super().score(fitted, frames)
+
+        def code(self, fitted, frames):
+            return super().code(fitted, frames)
+
+    assert labels(fit(scorer=Passing(), accumulator=accumulator)) == labels(fit(scorer=scorer, accumulator=accumulator))
+
+
+def test_read_only_blocks_can_be_handed_back():
+    class Plain(Summing):
+        kind = "plain"
+
+        def lift(self, fitted, values):
+            return values
+
+        def finish(self, fitted, totals, frames):
+            return totals
+
+    gappy = LOG | {"x": np.where(np.arange(40) < 10, np.nan, LOG["x"])}
+    model = fit(scorer=Mine(), accumulator=Plain(), decision={"rules": ["changes"]})
+    assert model.replay(gappy).read_all()["label"].to_pylist() == [None, "a", "b"]

@@ -7,6 +7,7 @@ from scipy.optimize import linear_sum_assignment, minimize
 from scipy.sparse import csr_array
 from scipy.special import gammaln, softmax
 
+import framefold as ff
 from framefold.errors import FileError, RecipeError
 from framefold.topics.gibbs import Chain
 from framefold.topics.lda import Lda
@@ -135,3 +136,13 @@ def test_damaged_topics_are_refused():
     for damage in ({"words": arrays["words"][1:]}, {"words": -arrays["words"]}, {"prior": np.array([1, np.inf])}):
         with pytest.raises(FileError):
             part.prepare(arrays | damage, 120)
+
+
+@pytest.mark.parametrize("method", ["lda", "plsa"])
+def test_the_scorer_learns_from_windows_of_one_frame(method):
+    words = np.arange(400) % 40
+    log = {"word": words.astype(str), "label": words // 20}
+    scorer = {"kind": "topics", "method": method, "topics": 2}
+    recipe = {"input": {"label": "label"}, "frames": {"kind": "tokens", "column": "word"}, "scorer": scorer}
+    model = ff.fit(recipe | {"window": "row", "decision": {"calibrate": False}}, log)
+    assert model.evaluate(log).accuracy == 1

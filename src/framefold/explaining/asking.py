@@ -12,7 +12,7 @@ from framefold.errors import DataError, suggest
 from framefold.explaining.explanation import Explanation
 from framefold.explaining.weighing import MOST_ROWS, weigh
 from framefold.logs.reading import read
-from framefold.logs.tables import as_batch, is_table
+from framefold.logs.tables import as_batch, is_table, joined
 from framefold.parts import Array, Label
 from framefold.pipeline import Pipeline
 from framefold.recipe import Input, Recipe
@@ -76,6 +76,8 @@ def _as_log(pipeline: Pipeline, rows: Any) -> Any:
         rows = [rows]
     if isinstance(rows, list) and rows and all(isinstance(row, Mapping) for row in rows):
         rows = {name: [row.get(name) for row in rows] for name in rows[0]}
+    if isinstance(rows, list) and rows and all(is_table(each) and not hasattr(each, "dtype") for each in rows):
+        return joined([as_batch(each, None) for each in rows])  # type: ignore[arg-type]
     if not is_table(rows) or hasattr(rows, "dtype"):
         return plain.as_log([rows], widths, texts)
     return as_batch(rows, None)  # type: ignore[arg-type]

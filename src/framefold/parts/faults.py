@@ -8,12 +8,15 @@ from pathlib import PurePath
 from types import GeneratorType
 from typing import Any
 
-from pydantic import BaseModel
+import numpy as np
+from pydantic import BaseModel, ValidationError
 
 from framefold.errors import FramefoldError, PluginError
 
 _MEANT = {"read": (ValueError, OSError), "check": (ValueError,)}
 """What a contract tells a method to raise: a reader's for a damaged file, and a rule's for the wrong window."""
+_SHARING = ("score", "code", "lift", "reduce")
+"""The methods whose blocks other branches, or later windows, also read."""
 
 
 def blame(part: Any, method: str, problem: str) -> PluginError:
@@ -59,10 +62,27 @@ def name_failures(part: type) -> None:
             setattr(part, name, _naming(name, method))
 
 
+def _read_only(argument: Any) -> Any:
+    if type(argument) is np.ndarray:
+        argument = argument.view()
+        argument.setflags(write=False)
+    elif getattr(argument, "__slots__", ()) == ("offsets", "values"):  # a Ragged, which is defined above this module
+        argument = type(argument)(_read_only(argument.values), _read_only(argument.offsets))
+    return argument
+
+
 def _naming(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    shares = name in _SHARING
+
     def failure(part: Any, error: Exception) -> None:
-        if not isinstance(error, (FramefoldError, MemoryError, *_MEANT.get(name, ()))):
-            raise blame(part, name, f"raised {described(error, method.__code__.co_filename)}") from error
+        if isinstance(error, (FramefoldError, MemoryError, *_MEANT.get(name, ()))):
+            return
+        problem = f"raised {described(error, method.__code__.co_filename)}"
+        if shares and isinstance(error, ValueError) and "read-only" in str(error):
+            problem = f"changed an array that it was given, rather than a copy, and {problem}"
+        elif isinstance(error, ValidationError) and error.errors()[0]["type"] == "frozen_instance":
+            problem = f"set `self.{error.errors()[0]['loc'][0]}`, but a part is frozen: `fit` returns what it learns"
+        raise blame(part, name, problem) from error
 
     def yielding(part: Any, items: Iterator[Any]) -> Iterator[Any]:
         try:
@@ -74,7 +94,7 @@ def _naming(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
     def named(part: Any, /, *arguments: Any, **options: Any) -> Any:
         try:
-            result = method(part, *arguments, **options)
+            result = method(part, *(map(_read_only, arguments) if shares else arguments), **options)
         except Exception as error:
             failure(part, error)
             raise

@@ -4,11 +4,13 @@ import inspect
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import get_args
 
 import pluggy
+from pydantic import TypeAdapter, ValidationError
 
 from framefold.parts.base import Part
-from framefold.parts.faults import described
+from framefold.parts.faults import described, is_built_in
 
 CONTRACT = 1
 """The version of the contracts. A plugin says which it was written for as `framefold_contract`; by default, 1."""
@@ -72,7 +74,21 @@ def _flaw(offer: object) -> str | None:
     if not isinstance(offer, type) or not issubclass(offer, Part) or not hasattr(offer, "role"):
         return f"offers {offer!r}, which is not a class derived from one of the contracts in framefold.parts"
     if not KIND.fullmatch(str(getattr(offer, "kind", ""))):
-        return f'offers {offer.__name__}, which needs a name of letters, digits, _ and -, such as `kind = "mine"`'
+        example = '`kind = "mine"`' + (", with no annotation" if "kind" in offer.model_fields else "")
+        return f"offers {offer.__name__}, which needs a name of letters, digits, _ and -, such as {example}"
     if inspect.isabstract(offer):
         return f'offers the {offer.role} "{offer.kind}", which lacks `{"`, `".join(sorted(offer.__abstractmethods__))}`'
+    return None if is_built_in(offer) else _misdeclared(offer)
+
+
+def _misdeclared(part: type[Part]) -> str | None:
+    """A slip such as `missing = "marginalize"` would otherwise be taken, unseen, for another choice."""
+    for contract in (base for base in part.__mro__ if issubclass(base, Part) and is_built_in(base)):
+        for name, hint in inspect.get_annotations(contract).items():
+            if name in contract.__class_vars__ and not isinstance(value := getattr(part, name), property):
+                try:
+                    TypeAdapter(get_args(hint)[0]).validate_python(value)
+                except ValidationError as error:
+                    expected = error.errors()[0]["msg"].replace("Input should be", "expected")
+                    return f'offers the {part.role} "{part.kind}" with `{name} = {value!r}`: {expected}'
     return None

@@ -63,7 +63,11 @@ class Registry:
             raise LookupError(f'{both} each offer the {role} "{kind}". Remove one, or give its part another kind.')
         kinds = sorted(known for its_role, known in self.parts if its_role == role)
         broken = "".join(f" Note that {plugin} {fault}." for plugin in self.plugins for fault in plugin.faults)
-        raise LookupError(f'no {role} "{kind}".{suggest(kind, kinds)} Installed: {", ".join(kinds)}.{broken}')
+        if other := next((its_role for its_role, known in self.parts if known == kind), None):
+            hint = f' "{kind}" is a kind of {other}.'
+        else:
+            hint = "" if f'"{kind}"' in broken else suggest(kind, kinds)
+        raise LookupError(f'no {role} "{kind}".{hint} Installed: {", ".join(kinds)}.{broken}')
 
     def faults(self, plugin: Plugin) -> list[str]:
         """Why some or all of a plugin's parts cannot be used."""

@@ -64,7 +64,9 @@ class Topics(Scorer):
         quantiser, size = self._words(arrays, task)
         words = examples.frames if quantiser is None else self._quantiser.code(quantiser, examples.frames)
         documents = np.cumsum(np.diff(examples.documents, prepend=examples.documents[0]) > 0)
-        topics = self.model.fit(_bags(documents, words, documents[-1] + 1, size))
+        if documents[-1] + 1 == len(words):  # words that each stand alone have only their class in common
+            documents = np.unique(labels, return_inverse=True)[1]
+        topics = self.model.fit(_bags(documents, words, documents.max() + 1, size))
         pooled = Sparse.of(_bags(labels[labels >= 0], words[labels >= 0], len(task.classes), size))
         mixes = mixing.fold_in(self.model.prepare(topics, size).words, np.zeros(self.topics), pooled, _STEPS, _SETTLED)
         return arrays | nest("topics", topics) | {"mixes": mixes}

@@ -1,11 +1,12 @@
 """The search: try branches within a budget, fuse the best of each family, and prefer the cheaper of two equals."""
 
 import time
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 
-from framefold.errors import DataError
+from framefold.errors import DataError, RecipeError
 from framefold.parts import Array
 from framefold.recipe import Recipe
 from framefold.search.candidates import Candidate, candidates
@@ -55,6 +56,8 @@ class Found(NamedTuple):
 def search(recipe: Recipe, corpus: Corpus, budget: float, progress: Progress | None) -> Found:
     """`budget` is in seconds, and includes the last fit. The first candidate is tried however long it takes."""
     started = time.monotonic()
+    if not isinstance(budget, Real) or not budget >= 0:
+        raise RecipeError(f"budget: expected a number of seconds, found {budget!r}.")
     if len(corpus.classes) < 2:
         raise DataError("a search needs labels of at least two classes. Set input.label, or fit the recipe as it is.")
     size = corpus.rows.numbers[0].size + sum(column.nbytes for column in corpus.rows.cells.values())
