@@ -1,9 +1,9 @@
 """A fitted model, and all that can be done with one."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from numbers import Real
 from pathlib import Path
@@ -19,18 +19,18 @@ from framefold.archive import MODEL, SNAPSHOT
 from framefold.atomic import written_whole
 from framefold.catalog import as_handed, installed
 from framefold.display import model_html, parts_of
-from framefold.errors import DataError, FileError, RecipeError, RowError
+from framefold.errors import FileError, RecipeError
 from framefold.evaluation.caveats import caveats
 from framefold.evaluation.judging import Judgement
 from framefold.evaluation.metrics import Evaluation, check_truth
 from framefold.explaining.asking import explain
 from framefold.explaining.explanation import Explanation
 from framefold.exploring import topic_space
-from framefold.logs.reading import Chunk, read
 from framefold.manifest import Manifest, Requirement, Training, handed_parts, requirements
 from framefold.output import Decision
 from framefold.parts import Array, Label
 from framefold.pipeline import Pipeline
+from framefold.playback import played
 from framefold.recipe import Recipe
 from framefold.scoring import frame_scores
 from framefold.search.leaderboard import Leaderboard
@@ -41,7 +41,6 @@ from framefold.training.corpus import Corpus
 from framefold.training.finishing import refinish
 from framefold.training.learning import bare_pipeline, joined_classes, relearn, with_classes
 from framefold.training.memory import Memory
-from framefold.windows.causes import Rejection
 
 Table = Mapping[str, Any] | None
 
@@ -136,7 +135,8 @@ class Model:
         limits: Table = None,
     ) -> Any:
         """The decisions over a log, flushed at its end, as a `pyarrow.RecordBatchReader`."""
-        batches = self._replayed(data, handler(on_rejected), window=window, columns=columns, limits=limits)
+        start = partial(self.stream, window=window, columns=columns, limits=limits)
+        batches = played(start, data, handler(on_rejected), self.plugins)
         first = next(batches)
         return pa.RecordBatchReader.from_batches(first.schema, filter(len, chain([first], batches)))
 
@@ -250,31 +250,6 @@ class Model:
         corpus = collect(recipe, data, self.pipeline.forms, labels, self.plugins, progress)
         corpus = with_classes(recipe, corpus, labels is not None or bool(recipe.input.label))
         return joined_classes(corpus, self.pipeline.classes, self.pipeline.forms.types["label"])
-
-    def _replayed(self, data: Any, on_rejected: OnRejected | None, **options: Any) -> Iterator[Any]:
-        chunk: Chunk
-
-        def reject(rejection: Rejection) -> None:
-            placed = rejection._replace(row=chunk.place(rejection.row), source=chunk.source)
-            on_rejected(placed)  # type: ignore[misc]
-
-        def reject_unread(error: RowError) -> None:
-            on_rejected(Rejection(error.row, error.cause, error.problem, {}, error.source))  # type: ignore[misc]
-
-        stream = self.stream(on_rejected=on_rejected and reject, **options)
-        recipe, unread, schema = stream.recipe, on_rejected and reject_unread, None
-        how = {"settings": recipe.log, "time_unit": recipe.input.time_unit, "plugins": self.plugins}
-        for chunk in read(data, stream.needs, on_rejected=unread, **how):  # type: ignore[arg-type]
-            with chunk.placing():
-                decisions = stream.push(chunk.batch)
-            if schema is None and stream.stats.rows == stream.stats.rejected:
-                continue  # until a row is taken, the types of the decisions may yet change
-            schema = schema or decisions.schema
-            if decisions.schema != schema:
-                name = next(old.name for old, new in zip(schema, decisions.schema, strict=True) if old != new)
-                raise DataError(f'column "{name}": it had only nulls in training and at first. Give it a type.')
-            yield decisions
-        yield stream.flush()
 
 
 def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview, plugins: Iterable[object] = ()) -> Model:

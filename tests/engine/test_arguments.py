@@ -40,7 +40,7 @@ def after_a_row(model):
         (lambda model: model.update(LOG, forget=None), "forget: expected a share"),
         (lambda model: model.save(io.BytesIO()), "expected a path"),
         (lambda model: ff.load(io.BytesIO(model.to_bytes())), "expected a model's path or its bytes"),
-        (lambda model: model.stream(window="row"), "expected a table such as"),
+        (lambda model: model.stream(window=4), "expected a table such as"),
         (lambda model: ff.fit({1: 2}, LOG), "1: no such setting"),
         (lambda model: model.recipe.replace(window={"gap": "1s"}), "window.kind: this is required"),
     ],
