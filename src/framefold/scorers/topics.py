@@ -63,7 +63,7 @@ class Topics(Scorer):
         arrays = nest("quantiser", self._quantiser.fit(examples)) if task.layout.kind == "numbers" else {}
         quantiser, size = self._words(arrays, task)
         words = examples.frames if quantiser is None else self._quantiser.code(quantiser, examples.frames)
-        documents = np.cumsum(np.diff(examples.documents, prepend=examples.documents[0]) > 0)
+        documents: Array = np.cumsum(np.diff(examples.documents, prepend=examples.documents[0]) > 0)
         if documents[-1] + 1 == len(words):  # words that each stand alone have only their class in common
             documents = np.unique(labels, return_inverse=True)[1]
         topics = self.model.fit(_bags(documents, words, documents.max() + 1, size))
