@@ -127,3 +127,34 @@ def test_plain_sequences_take_a_budget():
 def test_a_budget_is_seconds(budget):
     with pytest.raises(ff.RecipeError, match="number of seconds"):
         ff.fit(RECIPE, clouds(0), auto=True, budget=budget)
+
+
+@pytest.mark.parametrize("useful", ["x", "kind"])
+def test_a_winner_that_drops_columns_streams_saves_and_explains(useful):
+    log = clouds(0, 100, apart=40 * (useful == "x"))
+    log = log.append_column("kind", [log["label"].to_numpy() * (useful == "kind")])
+    frames = [("numeric", "y"), ("numeric", "x"), ("categorical", "kind")]
+    branches = [{"frames": {"kind": kind, "columns": [name]}} for kind, name in frames]
+    model = ff.fit({"input": RECIPE["input"], "window": "row", "branches": branches}, log, auto=True)
+    needed = log.select(["key", "label", useful])
+    for each in (model, ff.load(model.to_bytes())):
+        assert each.replay(needed).read_all()["label"].to_pylist() == log["label"].to_pylist()
+        assert each.evaluate(needed).accuracy == 1
+        assert [column.name for column in each.explain(needed[:1]).columns] == [useful]
+
+
+def test_a_window_of_frames_gets_one_branch():
+    window = {"kind": "sliding", "size": 4, "unit": "frames"}
+    log = clouds(0, 200, apart=0.5, tilt=0.5).sort_by("label")
+    model = ff.fit(RECIPE | {"window": window}, log, auto=True)
+    assert {len(standing.recipe.branches) for standing in model.leaderboard} == {1}
+
+
+@pytest.mark.parametrize("burst", [True, ["x", "y"]])
+def test_branches_over_bursts_are_searched_together(burst):
+    log = clouds(0, 200, apart=40).sort_by("label")
+    bursts = {name: log[name].to_numpy().reshape(-1, 4).tolist() for name in "xy"}
+    bursts |= {"key": np.arange(50) // 5, "label": log["label"].to_numpy()[::4]}
+    recipe = branches_with("learned", "learned") | {"input": RECIPE["input"] | {"burst": burst}}
+    model = ff.load(ff.fit(recipe, bursts, auto=True, budget=0).to_bytes())
+    assert (model.recipe.burst_columns, model.evaluate(bursts).accuracy) == (("x", "y"), 1)

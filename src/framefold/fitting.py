@@ -50,7 +50,7 @@ def fit(
         corpus = with_classes(recipe, corpus, labels is not None or bool(recipe.input.label))
         leaderboard = trials = None
         if auto:
-            recipe, leaderboard, trials = search(recipe, corpus, budget, progress)
+            recipe, corpus, leaderboard, trials = search(recipe, corpus, budget, progress)
         return Model(fit_pipeline(recipe, corpus, progress, trials or None), Training.on(corpus), plugins, leaderboard)
 
 

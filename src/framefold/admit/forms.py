@@ -1,7 +1,7 @@
 """The forms that a log's columns took in training: how wide each vector is, and the types that decisions copy."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,8 +50,11 @@ class Forms:
         """Where the columns of these frames lie among all the numbers, or None if they are just those."""
         if frames.reads == "text" or frames.inputs == tuple(self.widths):
             return None
+        return self.places_of(frames.inputs)
+
+    def places_of(self, names: Iterable[str]) -> Array:
         starts = dict(zip(self.widths, np.cumsum([0, *self.widths.values()]), strict=False))
-        return np.concatenate([starts[name] + np.arange(self.widths[name]) for name in frames.inputs])
+        return np.concatenate([np.arange(0), *(starts[name] + np.arange(self.widths[name]) for name in names)])
 
     def names(self, frames: Frames) -> tuple[str, ...]:
         """A name for each column of the rows that these frames are given."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from framefold.admit.values import text_bytes
+from framefold.frames.numeric import Numeric
 from framefold.parts import Frames
 from framefold.parts.faults import is_built_in
 from framefold.recipe import Branch, Recipe
@@ -39,7 +40,10 @@ class _Idea(NamedTuple):
 def candidates(recipe: Recipe, corpus: Corpus) -> list[Candidate]:
     """The first of each family, cheapest first; then their variations; and the recipe's own branches."""
     found: dict[str, Candidate] = {}
-    for frames in {(branch.frames.kind, branch.frames.inputs): branch.frames for branch in recipe.branches}.values():
+    # The bursts say what a row is, so a branch that may stand alone must read them all.
+    given = [branch for branch in recipe.branches if set(recipe.burst_columns) <= set(branch.frames.inputs)]
+    sources = {(branch.frames.kind, branch.frames.inputs): branch.frames for branch in given}
+    for frames in sources.values() or [Numeric(columns=tuple(corpus.forms.widths))]:
         for idea in _ideas(frames, recipe, corpus):
             tables = {"frames": idea.frames, "scorer": idea.scorer, "accumulator": idea.accumulator}
             (branch,) = recipe.replace(branches=[tables]).branches
@@ -49,7 +53,7 @@ def candidates(recipe: Recipe, corpus: Corpus) -> list[Candidate]:
     firsts = list({each.family: each for each in reversed(found.values())}.values())
     ideas = [*sorted(firsts, key=lambda each: each.cost), *(each for each in found.values() if each not in firsts)]
     typical = float(np.median([each.cost for each in ideas]))
-    own = [branch.model_copy(update={"weight": None}).with_prior("learned") for branch in recipe.branches]
+    own = [branch.model_copy(update={"weight": None}).with_prior("learned") for branch in given]
     known = [each.branch for each in ideas]
     queue = [*(Candidate(f"given {i}", branch, typical) for i, branch in enumerate(own) if branch not in known), *ideas]
     for rule in recipe.decision.rules:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from framefold.admit.forms import Forms
 from framefold.errors import DataError, RecipeError
 from framefold.parts import Array
 from framefold.recipe import Recipe
@@ -17,6 +18,7 @@ from framefold.training.collecting import Progress
 from framefold.training.corpus import Corpus
 from framefold.training.folds import Folds, Trial
 from framefold.training.learning import bare_pipeline, first_come
+from framefold.windows.schedule import Grid
 from framefold.windows.settings import Row
 
 BUDGET = 240.0
@@ -48,6 +50,8 @@ class _Entry(NamedTuple):
 
 class Found(NamedTuple):
     recipe: Recipe
+    corpus: Corpus
+    """With its numbers as the winner reads them, which may be fewer or in another order."""
     leaderboard: Leaderboard
     trials: list[Trial]
     """The winner, fitted without each fold; or none, where the search has no such fits."""
@@ -91,15 +95,18 @@ def search(recipe: Recipe, corpus: Corpus, budget: float, progress: Progress | N
                 each.members[0][1].trials.clear()
     if not entries:
         raise failure or DataError("there was nothing to try.")
-    entries += _ensembles(list(leaders.values()))
+    if not Grid.of(recipe.window).by_frames:  # such a window has one branch
+        entries += _ensembles(list(leaders.values()))
     # A held-out stretch of a signal is like its neighbours, which flatters the more flexible models.
     doubt = 2.0 if folds.by == "stretches" and not isinstance(recipe.window, Row) else 0.25
     winner = _winner(entries, entries[0].members[0][1].units, doubt)
     standings = [_standing(entry, recipe, len(corpus), entry is winner) for entry in entries]
     standings.sort(key=lambda each: (-each.accuracy, each.loss))
     leaderboard = Leaderboard(tuple(standings), folds.count, folds.by, untried)
-    trials = _trials(winner, recipe, corpus) if recipe.prior == "learned" else []
-    return Found(winner.recipe(recipe), leaderboard, trials)
+    won = winner.recipe(recipe)
+    if (names := Forms.number_columns(won)) != list(corpus.forms.widths):
+        return Found(won, corpus.with_numbers(names), leaderboard, [])
+    return Found(won, corpus, leaderboard, _trials(winner, recipe, corpus) if recipe.prior == "learned" else [])
 
 
 def _is_promising(variation: Candidate, leader: _Entry, entries: list[_Entry]) -> bool:

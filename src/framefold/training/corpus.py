@@ -1,6 +1,6 @@
 """A log in memory, put in order: the rows of each run lie together, with their labels and groups."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -63,6 +63,12 @@ class Corpus:
         places = {label: place for place, label in enumerate(classes)}
         labels = np.array([*(places[label] for label in self.classes), -1], np.int32)[self.labels]
         return replace(self, classes=classes, labels=labels)
+
+    def with_numbers(self, names: Sequence[str]) -> "Corpus":
+        """With just these number columns, in this order."""
+        widths = {name: self.forms.widths[name] for name in names}
+        numbers = self.rows.numbers[0].take(self.forms.places_of(names), axis=1)
+        return replace(self, forms=replace(self.forms, widths=widths), rows=self.rows._replace(numbers=(numbers,)))
 
     def pieces(self, most: int) -> Iterator[Piece]:
         """The runs one after another, all in slot 0, each closed by a step of its own."""
