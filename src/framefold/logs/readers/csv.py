@@ -60,7 +60,9 @@ class _Parser:
         self._totals = re.compile(_TOTALS % re.escape(header.delimiter.encode()), re.MULTILINE)
 
     def has_totals(self, block: bytes) -> bool:
-        return (b"Total" in block or b"TOTAL" in block) and bool(self._totals.search(block))
+        # One byte is far quicker to look for than a word, and a word than a pattern.
+        likely = any(all(byte in block for byte in word) and word in block for word in (b"Total", b"TOTAL"))
+        return likely and bool(self._totals.search(block))
 
     def less_totals(self, block: bytes) -> tuple[bytes, bytes]:
         """The block apart from its last line, if that starts as a spreadsheet's totals do, and that line."""
