@@ -107,6 +107,7 @@ def test_predict_takes_whole_sequences_whatever_the_window():
     assert ff.fit(RECIPE, labelled(TRUTH)).predict([np.full(25, 10.0), [0.1]]) == [2, 0]
 
 
+@pytest.mark.filterwarnings("ignore::framefold.FramefoldWarning")
 @pytest.mark.parametrize("scorer", ["gmm", "naive_bayes", "vq"])
 @pytest.mark.parametrize("accumulator", ["logprob_sum", "majority_vote", "bow"])
 def test_each_classic_scorer_works_with_each_classic_accumulator(scorer, accumulator):

@@ -20,7 +20,8 @@ ROWS, ADVANCE, CLOSE = range(3)
 
 ENTRY = record("time serial span ends source")
 """A waiting row. Its `source` is its index in the batch, or the complement of its place among the stored rows."""
-_NODE = record("time serial span ends source left right")  # in a skew heap; 0 is no node
+_NODE = record("time serial span ends source left right at end")
+"""In a key's skew heap, where 0 is no node. Only the first row of its queue is there, and lies from `at` to `end`."""
 _ENTRY_BYTES = ENTRY.itemsize
 _CLOCK_BYTES = CLOCK.itemsize
 TALLY = record("steps rows touched nodes waiting entries repeated refused idle")
@@ -47,9 +48,11 @@ class Ordered(NamedTuple):
     undo: Array
     """Their clocks as they were."""
     entries: Array
-    """The rows of those slots that still wait, in order."""
+    """The rows of the batch that have to wait, in order for each of those slots."""
     offsets: Array
-    """Where each slot's entries start, in bytes."""
+    """Where each slot's entries start."""
+    staying: Array
+    """How many bytes at the end of each slot's queue still wait."""
     behind: Array
     """For a late row, by how many nanoseconds."""
     repeated: int
@@ -97,10 +100,21 @@ def _pass_on(out: Steps, tally: Any, slot: int, clock: Any, row: Any, timing: Ti
 
 
 @inline
-def _release(out: Steps, tally: Any, slot: int, clock: Any, nodes: Any, until: int, timing: Timing) -> None:
+def _offer(clock: Any, nodes: Any, node: int, queued: Bytes, at: int, end: int) -> None:
+    """Put the first row of what is left of a queue in the heap."""
+    if at < end:
+        move_bytes(nodes, node, queued, at, _ENTRY_BYTES)
+        nodes[node].left, nodes[node].right, nodes[node].at, nodes[node].end = 0, 0, at, end
+        clock.heap = _merge(nodes, clock.heap, node)
+
+
+@inline
+def _release(
+    out: Steps, tally: Any, slot: int, clock: Any, nodes: Any, queued: Bytes, until: int, timing: Timing
+) -> None:
     """Pass on the waiting rows before a time, and end the run if the silence up to then is too long."""
     while clock.heap and nodes[clock.heap].time < until:
-        row = nodes[clock.heap]
+        node, row = clock.heap, nodes[clock.heap]
         clock.heap = _merge(nodes, row.left, row.right)
         tally.waiting -= 1
         if timing.serials and row.serial == clock.released:
@@ -108,23 +122,14 @@ def _release(out: Steps, tally: Any, slot: int, clock: Any, nodes: Any, until: i
         else:
             clock.released = row.serial
             _pass_on(out, tally, slot, clock, row, timing)
+        if row.source < 0:
+            _offer(clock, nodes, node, queued, row.at + _ENTRY_BYTES, row.end)
     closing = until > LATEST
     if clock.running and (closing or (timing.gap and until > clock.last + timing.gap)):
         _step(out, tally, slot, CUT if closing else CUT | SILENT, 0)
         clock.running = 0
     if closing:
         clock.known = 0
-
-
-@inline
-def _load_waiting(tally: Any, clock: Any, nodes: Any, heap: Bytes, start: int, length: int) -> None:
-    """Rows that are in order make a heap as they are, each the left child of the one before."""
-    clock.heap = tally.nodes + 1 if length else 0
-    for at in range(0, length, _ENTRY_BYTES):
-        tally.nodes += 1
-        move_bytes(nodes, tally.nodes, heap, start + at, _ENTRY_BYTES)
-        nodes[tally.nodes].left = tally.nodes + 1 if at + _ENTRY_BYTES < length else 0
-        nodes[tally.nodes].right = 0
 
 
 @inline
@@ -170,7 +175,7 @@ def order(
         loaded = min(waiting, loaded + queues[max(slots[i], 0), LENGTH] // _ENTRY_BYTES)
     room = loaded + (3 if timing.lateness or timing.reset or timing.serials else 1) * count
     out = Steps(np.empty(room, np.int32), np.empty(room, np.uint8), np.empty(room, np.int64), np.empty(room, np.int64))
-    nodes = np.empty(loaded + (count if timing.lateness else 0) + 2, _NODE)
+    nodes = np.empty((2 * count if timing.lateness else 0) + 2, _NODE)
     touched, undo = np.empty(min(count, len(clocks)), np.int32), np.empty(min(count, len(clocks)), CLOCK)
     behind = np.empty(count, np.int64)
     tallies = np.zeros(1, TALLY)
@@ -193,8 +198,10 @@ def order(
         if given != ROWS or clock.arrival <= arrived:
             touched[tally.touched] = slot
             move_bytes(undo, tally.touched, clocks, slot, _CLOCK_BYTES)
-            tally.touched += 1
-            _load_waiting(tally, clock, nodes, queued, queues[slot, START], queues[slot, LENGTH] if waiting else 0)
+            tally.touched, clock.heap = tally.touched + 1, 0
+            if waiting and queues[slot, LENGTH]:
+                tally.nodes, start = tally.nodes + 1, queues[slot, START]
+                _offer(clock, nodes, tally.nodes, queued, start, start + queues[slot, LENGTH])
         before = watermark(clock, timing)
         if given == ROWS:
             clock.arrival = arrived + i + 1
@@ -214,7 +221,7 @@ def order(
                 tally.refused += verdict != REPEAT
                 continue
             if verdict == RESTART:
-                _release(out, tally, slot, clock, nodes, LATEST + 1, timing)
+                _release(out, tally, slot, clock, nodes, queued, LATEST + 1, timing)
             note(clock, row.time, row.serial, timing)
             if not timing.lateness:
                 _pass_on(out, tally, slot, clock, row, timing)
@@ -225,24 +232,28 @@ def order(
         elif given == ADVANCE:
             clock.floor = max(clock.floor, timing.floor)
         until = LATEST + 1 if given == CLOSE else watermark(clock, timing)
-        _release(out, tally, slot, clock, nodes, until, timing)
+        _release(out, tally, slot, clock, nodes, queued, until, timing)
         if clock.running and timing.grain and (given == ADVANCE or until // timing.grain != before // timing.grain):
             _step(out, tally, slot, 0, until)
         elif given == ADVANCE and not clock.running and not clock.heap and until > clock.newest:
             clock.known = 0
 
     entries = np.empty(tally.nodes, ENTRY)
-    offsets = np.zeros(tally.touched + 1, np.int64)
+    offsets, staying = np.zeros(tally.touched + 1, np.int64), np.zeros(tally.touched, np.int64)
     for i in range(tally.touched):
         clock = clocks[touched[i]]
         tally.idle += 1 - clock.known
         while clock.heap:
-            move_bytes(entries, tally.entries, nodes, clock.heap, _ENTRY_BYTES)
-            clock.heap = _merge(nodes, nodes[clock.heap].left, nodes[clock.heap].right)
-            tally.entries += 1
-        offsets[i + 1] = tally.entries * _ENTRY_BYTES
+            row = nodes[clock.heap]
+            if row.source < 0:
+                staying[i] = row.end - row.at
+            else:
+                move_bytes(entries, tally.entries, nodes, clock.heap, _ENTRY_BYTES)
+                tally.entries += 1
+            clock.heap = _merge(nodes, row.left, row.right)
+        offsets[i + 1] = tally.entries
     steps = out.slots[: tally.steps], out.marks[: tally.steps], out.times[: tally.steps], out.sources[: tally.rows]
-    changes = touched[: tally.touched], undo, entries[: tally.entries], offsets
+    changes = touched[: tally.touched], undo, entries[: tally.entries], offsets, staying
     # A record does not keep its array alive, so `tallies` must be what is read last.
     counts = behind, tally.repeated, tally.refused, tally.waiting, tallies[0].idle
     return steps + changes + counts

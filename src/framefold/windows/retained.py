@@ -7,7 +7,7 @@ from framefold.kernels import Bytes, Ints, Longs, Longs2, Out, kernel, preload
 from framefold.kernels.memory import move_bytes
 from framefold.parts import Array, Ragged
 from framefold.windows.schedule import EMIT, TURN, Events, Tape
-from framefold.windows.slots import LENGTH, ROOM, START, Slots, offsets_of
+from framefold.windows.slots import LENGTH, ROOM, START, Slots, grow, offsets_of
 from framefold.windows.totals import Evidence, Sums, Totals
 
 _SHORT = -1
@@ -92,12 +92,10 @@ def _retain(
         span = spans[slots[unit]]
         first, last = (offsets[unit], offsets[unit + 1]) if len(offsets) else (unit, unit + 1)
         length = span[LENGTH] + (last - first) * size
-        if length > span[ROOM]:
-            if top + 2 * length > len(heap):
-                place[0], place[1], place[2] = unit, next_event, window
-                return 2 * length, top
-            move_bytes(heap, top, heap, span[START], span[LENGTH])
-            span[START], span[ROOM], top = top, 2 * length, top + 2 * length
+        if length > span[ROOM] and top + 2 * length > len(heap):
+            place[0], place[1], place[2] = unit, next_event, window
+            return 2 * length, top
+        top = grow(span, length, heap, top)
         move_bytes(heap, span[START] + span[LENGTH], data, first * size, (last - first) * size)
         span[LENGTH] = length
         unit += 1

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from framefold.errors import FileError
-from framefold.kernels import Bytes, Ints, Longs, Longs2, Out, kernel, preload
+from framefold.kernels import Bytes, Ints, Longs, Longs2, Out, inline, kernel, preload
 from framefold.kernels.memory import move_bytes
 from framefold.parts import Array, Arrays, Ragged
 
@@ -169,6 +169,16 @@ class Cells:
         self.data[: self.top] = live.values
         spans = self.spans.rows[:count]
         spans[:, START], spans[:, ROOM] = live.offsets[:-1], spans[:, LENGTH]
+
+
+@inline
+def grow(span: Longs, length: int, heap: Bytes, top: int) -> int:
+    """Give a cell room for `length` bytes, and give the new top. If it must move, twice that must be free there."""
+    if length <= span[ROOM]:
+        return top
+    move_bytes(heap, top, heap, span[START], span[LENGTH])
+    span[START], span[ROOM] = top, 2 * length
+    return top + 2 * length
 
 
 @kernel(allocates=True)
