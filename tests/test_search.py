@@ -158,3 +158,9 @@ def test_branches_over_bursts_are_searched_together(burst):
     recipe = branches_with("learned", "learned") | {"input": RECIPE["input"] | {"burst": burst}}
     model = ff.load(ff.fit(recipe, bursts, auto=True, budget=0).to_bytes())
     assert (model.recipe.burst_columns, model.evaluate(bursts).accuracy) == (("x", "y"), 1)
+
+
+def test_a_part_within_a_part_is_named_without_its_defaults():
+    accumulator = {"kind": "mean", "classifier": {"kind": "gaussian", "covariance": "shared"}}
+    (standing,) = ff.fit(RECIPE | {"accumulator": accumulator}, clouds(0, 100), auto=True, budget=0).leaderboard
+    assert standing.name == "numeric → mean(classifier=gaussian(covariance=shared))"
