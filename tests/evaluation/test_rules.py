@@ -68,7 +68,8 @@ def test_smoothing_counts_and_emitting_changes_does_not():
 
 
 def test_verification_errors_are_those_of_replaying_every_claim():
-    model, test = fitted(rules=["confidence", {"kind": "verify", "false_accepts": 0.2}]), log(1, list(CENTRES))
+    rules = [{"kind": "confidence", "least": 0.6}, {"kind": "verify", "false_accepts": 0.2}]
+    model, test = fitted(rules=rules), log(1, list(CENTRES))
     truth, passed = test["label"].to_numpy()[::ROWS, None], []
     for claim in model.classes:
         made = model.replay(test.append_column("claim", pa.repeat(claim, len(test)))).read_all().sort_by("key")
