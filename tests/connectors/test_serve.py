@@ -233,6 +233,13 @@ def test_a_state_serves_one_process_and_one_topic(mosquitto, between, model, cap
         between(broker, "others").run(model, lambda: True)
 
 
+def test_it_says_when_a_new_state_inherits_a_session(mosquitto, between, model, caplog, tmp_path):
+    service = between(mosquitto(), "rows?client=ours")
+    for folder, warned in [("first", False), ("first", False), ("second", True)]:
+        with serving(replace(service, state=tmp_path / folder), model, caplog):
+            assert ("an earlier session" in caplog.text) == warned
+
+
 def test_the_offsets_of_one_cluster_are_not_used_on_another(kafka, between, model, caplog):
     with serving(between(kafka), model, caplog):
         pass
@@ -287,6 +294,7 @@ def test_a_topic_that_it_may_not_write_stops_it_with_nothing_lost(mosquitto, bet
         (f"mqtt://HERE/rows?password={PASSWORD}", "out.jsonl", {}, "takes only env, client"),
         ("mqtt://HERE/rows", f"me:{PASSWORD}@HERE/out", {}, "may not hold credentials"),
         ("mqtt://HERE/rows", "HERE", {}, "expected mqtt://HOST"),
+        ("mqtt://.HERE/rows", "out.jsonl", {}, "cannot connect"),  # fails as it is encoded, before any look-up
         ("mqtt://HERE/#", "mqtt://HERE/out/{key}", {}, "without end"),
         ("mqtt://HERE/a/#/b", "out.jsonl", {}, "# only as the last"),
         ("mqtt://HERE/{devise}", "out.jsonl", {}, 'Did you mean "device"'),

@@ -44,7 +44,9 @@ def in_order(feed: Feed, given: Input, skipped: int | None) -> Iterator[Step]:
             for found in piles.merged():
                 rest, done = found[max((skipped or 0) - done, 0) :], done + found.num_rows
                 for batch, _, start, _ in cut(Chunk(rest, None, done - len(rest))) if len(rest) else ():
-                    rows, place = pa.RecordBatch.from_struct_array(batch["values"]), start + len(batch)
+                    # Not from_struct_array, which ignores the end of a slice before pyarrow 23.
+                    rows = pa.record_batch(batch["values"].flatten(), batch["values"].type.names)
+                    place = start + len(batch)
                     yield Step(
                         rows, [], batch["file"].to_numpy(), batch["row"].to_numpy(), (len(feed.files) - 1, place)
                     )

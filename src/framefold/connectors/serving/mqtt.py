@@ -163,6 +163,12 @@ class MqttSource(_Link):
     def _begin(self, resumed: bool, properties: Any) -> None:
         if self.position and not resumed:
             log.warning("%s: the broker has lost the session, and any messages that it held for us.", self._address)
+        if resumed and not self.position:  # MQTT can list no subscriptions, and a clean start would drop the queue
+            log.warning(
+                "%s: this new state carries on an earlier session of its client id. If that read another topic, its "
+                "messages still come, and any that match both come twice: give another ?client=.",
+                self._address,
+            )
         self.position = "subscribed"
         fresh_only = SubscribeOptions(qos=1, retainHandling=SubscribeOptions.RETAIN_DO_NOT_SEND)
         self.subscribe(self._address.filter, options=fresh_only)

@@ -1,6 +1,7 @@
 """JSON Lines files."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ from framefold.logs.text import Text
 from framefold.parts import LogFile, Reader
 
 _SEARCHED_LINES = 1000
+_NULL_LINE = re.compile(rb"[\r\n][ \t]*null")
 _TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 
 
@@ -61,12 +63,14 @@ def _at_once(block: bytes, schema: pa.Schema) -> pa.RecordBatch | None:
         return None
     options = ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
     try:
-        return as_batch(
+        batch = as_batch(
             read_json(pa.BufferReader(block), ReadOptions(use_threads=False, block_size=len(block) + 1), options),
             schema.names,
         )
     except pa.ArrowInvalid:
         return None
+    # Older pyarrow takes a line that is just null for a row of nulls.
+    return None if all(column.null_count for column in batch.columns) and _NULL_LINE.search(block) else batch
 
 
 def _by_line(block: bytes, columns: list[str], mark: str) -> Iterator[Any]:
