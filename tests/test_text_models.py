@@ -10,7 +10,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 
 import framefold as ff
-from framefold.counting import counted
+from framefold.deciding.counting import counted
 from framefold.parts import Ragged
 
 FRAMES = {

@@ -17,6 +17,8 @@ import framefold as ff
 
 COLUMNS, CLASSES, SIZE = [f"x{column}" for column in range(6)], 12, 128
 ROWS, PEER_ROWS, BATCH = 512_000, 8_192, 64_000
+CHOSEN = {"hop": 2, "dilations": [1, 3, 9, 27, 81]}
+"""What the search picks for `activity`."""
 PEER = Path(__file__).parents[1] / "peers" / "minirocket.py"
 
 
@@ -35,7 +37,7 @@ def measure():
     readings = np.random.default_rng(0).normal(size=(ROWS, len(COLUMNS))).astype(np.float32)
     recipe = {
         "input": {"key": "key", "label": "label"},
-        "frames": {"kind": "convolutions", "columns": COLUMNS},
+        "frames": {"kind": "convolutions", "columns": COLUMNS, **CHOSEN},
         "accumulator": "mean",
         "window": {"kind": "sliding", "size": SIZE, "hop": 64},
     }

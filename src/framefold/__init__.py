@@ -19,11 +19,11 @@ from framefold.errors import (
 )
 
 if TYPE_CHECKING:
+    from framefold.deciding.output import Decision
     from framefold.evaluation.metrics import Evaluation
     from framefold.explaining.explanation import Explanation
     from framefold.fitting import fit, fit_sequences
     from framefold.model import Model, load
-    from framefold.output import Decision
     from framefold.recipe import Recipe
     from framefold.stream import Stats, Stream
     from framefold.topics.space import TopicSpace
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 # These are imported when first used, so that `framefold --help` does not wait for Numba and Arrow.
 _HOMES = {
-    "Decision": "output",
+    "Decision": "deciding.output",
     "Evaluation": "evaluation.metrics",
     "Explanation": "explaining.explanation",
     "Model": "model",

@@ -1,8 +1,8 @@
 """How a model shows itself."""
 
+from framefold.deciding.pipeline import Pipeline
 from framefold.manifest import Training
 from framefold.markup import Html, boxed, shortened, table, tag
-from framefold.pipeline import Pipeline
 from framefold.recipe import Recipe
 
 _MOST_NAMED = 20

@@ -11,10 +11,10 @@ from framefold import sequences as plain
 from framefold.accumulators.bow import Bow
 from framefold.accumulators.weighting import counts_of
 from framefold.admit.forms import Forms
-from framefold.branches import FittedBranch
+from framefold.deciding.branches import FittedBranch
+from framefold.deciding.pipeline import Pipeline
 from framefold.errors import RecipeError
 from framefold.parts import Array, Finished, Ragged, Rows, Summing, nest
-from framefold.pipeline import Pipeline
 from framefold.scorers.topics import Topics
 from framefold.text.unicode import folded
 from framefold.topics.base import TopicModel

@@ -6,10 +6,10 @@ from typing import Any
 
 from framefold import sequences as plain
 from framefold.catalog import as_handed
+from framefold.deciding.pipeline import Pipeline
 from framefold.errors import FramefoldWarning
 from framefold.manifest import Training
 from framefold.model import Model
-from framefold.pipeline import Pipeline
 from framefold.recipe import Recipe, RecipeSource
 from framefold.search.contest import BUDGET, search
 from framefold.search.fusion import with_learned_weights

@@ -18,6 +18,8 @@ from framefold.admit.refusals import OnRejected, handler
 from framefold.archive import MODEL, SNAPSHOT
 from framefold.atomic import written_whole
 from framefold.catalog import as_handed, installed
+from framefold.deciding.output import Decision
+from framefold.deciding.pipeline import Pipeline
 from framefold.display import model_html, parts_of
 from framefold.errors import FileError, RecipeError
 from framefold.evaluation.caveats import caveats
@@ -27,9 +29,7 @@ from framefold.explaining.asking import explain
 from framefold.explaining.explanation import Explanation
 from framefold.exploring import topic_space
 from framefold.manifest import Manifest, Requirement, Training, handed_parts, requirements
-from framefold.output import Decision
 from framefold.parts import Array, Label
-from framefold.pipeline import Pipeline
 from framefold.playback import played
 from framefold.recipe import Recipe
 from framefold.scoring import frame_scores

@@ -124,6 +124,11 @@ class Branch(Settings):
         return self
 
     @property
+    def gives_likelihoods(self) -> bool:
+        judge = getattr(self.accumulator, "classifier", self.scorer)
+        return self.accumulator.scale == "log" and not (judge and judge.only_compares)
+
+    @property
     def prior(self) -> Any:
         return self.accumulator.prior if isinstance(self.accumulator, WithPrior) else "learned"
 
@@ -213,6 +218,11 @@ class Recipe(Settings):
             raise ValueError("input.burst must name columns that the frames read, and those must all be numbers")
         for rule in self.decision.rules:
             rule.check(self.window.model_dump(exclude_none=True))
+            if rule.needs_likelihoods and not any(branch.gives_likelihoods for branch in self.branches):
+                raise ValueError(
+                    f'the rule "{rule.kind}" needs scores that fall for unusual input, and these only rank the classes.'
+                    ' Use "logprob_sum" with a scorer such as "gmm" or "naive_bayes"'
+                )
         if any(branch.prior not in ("learned", self.prior) for branch in self.branches):
             raise ValueError("the branches give different priors, and a model has one. Give it in just one branch")
         object.__setattr__(self, "branches", tuple(branch.with_prior(self.prior) for branch in self.branches))

@@ -8,10 +8,10 @@ import numpy as np
 
 from framefold.admit.entrance import Entrance
 from framefold.admit.refusals import row_of
+from framefold.deciding.pipeline import Pipeline
 from framefold.errors import RecipeError, whole
 from framefold.logs.reading import read
 from framefold.parts import Array
-from framefold.pipeline import Pipeline
 from framefold.windows.engine import Feed
 from framefold.windows.intake import Arrivals
 from framefold.windows.order import Ordered

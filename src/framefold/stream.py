@@ -19,14 +19,14 @@ from framefold.admit.rows import RowDoor
 from framefold.admit.times import instant
 from framefold.admit.values import key_array
 from framefold.archive import SNAPSHOT
-from framefold.checks import count_missing
 from framefold.columns import Need
+from framefold.deciding.folding import Folder, Weighed
+from framefold.deciding.output import Decision, Output
+from framefold.deciding.pipeline import Pipeline
 from framefold.errors import DataError, StreamError, whole
-from framefold.folding import Folder, Weighed
 from framefold.logs.tables import as_batch
-from framefold.output import Decision, Output
 from framefold.parts import Arrays, Decisions
-from framefold.pipeline import Pipeline
+from framefold.parts.checks import count_missing
 from framefold.recipe import Recipe
 from framefold.windows.causes import Rejection
 from framefold.windows.intake import Arrivals

@@ -5,7 +5,6 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import model_validator
 
-from framefold import checks
 from framefold.accumulators.classifying import Classifier, Classifying
 from framefold.accumulators.weighting import Weighting, counts_of, rarity_of
 from framefold.errors import RecipeError
@@ -20,6 +19,7 @@ from framefold.parts import (
     Projection,
     Task,
     TrainingWindows,
+    checks,
     nest,
     stored,
     unnest,

@@ -5,7 +5,6 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import PositiveInt
 
-from framefold import checks
 from framefold.accumulators.prior import WithPrior
 from framefold.errors import DataError
 from framefold.parts import (
@@ -17,6 +16,7 @@ from framefold.parts import (
     Scorer,
     Task,
     TrainingWindows,
+    checks,
     nest,
     unnest,
 )

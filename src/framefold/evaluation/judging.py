@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from framefold.deciding.pipeline import Pipeline
 from framefold.parts import Array, Decisions
-from framefold.pipeline import Pipeline
 from framefold.rules.costs import Costs
 from framefold.rules.verify import Verify
 from framefold.training.corpus import Corpus

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from framefold import sequences as plain
+from framefold.deciding.pipeline import Pipeline
 from framefold.errors import DataError, suggest
 from framefold.explaining.explanation import Explanation
 from framefold.explaining.weighing import MOST_ROWS, weigh
 from framefold.logs.reading import read
 from framefold.logs.tables import as_batch, is_table, joined
 from framefold.parts import Array, Label
-from framefold.pipeline import Pipeline
 from framefold.recipe import Input, Recipe
 from framefold.training.collecting import collect
 from framefold.training.corpus import Corpus

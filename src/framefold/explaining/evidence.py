@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from framefold.branches import FittedBranch
+from framefold.deciding.branches import FittedBranch
 from framefold.errors import PluginError
 from framefold.parts import Array, Ragged, Summing
 from framefold.training.corpus import Corpus

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
+from framefold.deciding.pipeline import Pipeline
 from framefold.explaining.evidence import Evidence, Lead, less
 from framefold.explaining.explanation import Explanation, Weight
 from framefold.parts import Array
-from framefold.pipeline import Pipeline
 from framefold.training.corpus import Corpus
 
 MOST_ROWS = 100_000

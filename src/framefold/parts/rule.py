@@ -29,6 +29,8 @@ class Rule(Part):
     role: ClassVar[str] = "rule"
     reasons: ClassVar[tuple[str, ...]] = ()
     """The reasons for which it may `withhold` a label."""
+    needs_likelihoods: ClassVar[bool] = False
+    """Whether it reads how well a window fits a class, rather than which class fits best."""
     judged: ClassVar[bool] = True
     """Whether `evaluate` applies it. Not so if it gives something other than its view of each window's class."""
 

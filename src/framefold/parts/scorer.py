@@ -37,6 +37,8 @@ class Scorer(Part):
     role: ClassVar[str] = "scorer"
     accepts: ClassVar[tuple[FrameKind, ...]] = ("numbers",)
     learns_unlabelled: ClassVar[bool] = False
+    only_compares: ClassVar[bool] = False
+    """Whether its scores only rank the classes, and do not fall for a frame that is unlike them all."""
     counts_bags: ClassVar[bool] = False
     """Whether it takes a bag's weights as counts. They then add up to the number of frames in the window."""
     missing: ClassVar[Literal["skip", "marginalise", "impossible"]] = "skip"

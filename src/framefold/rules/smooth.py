@@ -7,8 +7,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from framefold.calibrating import fit_curve
-from framefold.calibration import Calibration, aged
+from framefold.calibration.curve import Calibration, aged
+from framefold.calibration.fitting import fit_curve
 from framefold.errors import DataError, FileError
 from framefold.kernels import Doubles2, Ints, Longs, Of, Out, kernel, preload
 from framefold.parts import WINDOW, Array, Arrays, Decisions, Growth, HeldOut, Label, Rule, nest, stored, unnest

@@ -39,6 +39,7 @@ class Unknown(Rule):
 
     kind = "unknown"
     reasons = ("unknown",)
+    needs_likelihoods = True
 
     rate: float = Field(default=0.02, gt=0, lt=0.5)
     """The share of ordinary windows that may be called unknown."""

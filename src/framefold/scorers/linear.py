@@ -30,6 +30,7 @@ class Linear(Scorer):
     """
 
     kind: ClassVar[str] = "linear"
+    only_compares: ClassVar[bool] = True
     accepts: ClassVar[tuple[FrameKind, ...]] = ("numbers", "tokens", "categories", "bags")
 
     loss: Literal["auto", "logistic", "ridge", "hinge"] = "auto"

@@ -46,7 +46,7 @@ def candidates(recipe: Recipe, corpus: Corpus) -> list[Candidate]:
     for frames in sources.values() or [Numeric(columns=tuple(corpus.forms.widths))]:
         for idea in _ideas(frames, recipe, corpus):
             tables = {"frames": idea.frames, "scorer": idea.scorer, "accumulator": idea.accumulator}
-            (branch,) = recipe.replace(branches=[tables]).branches
+            (branch,) = recipe.replace(branches=[tables], decision={}).branches
             found.setdefault(
                 branch.model_dump_json(), Candidate(f"{idea.family} of {', '.join(frames.inputs)}", branch, idea.cost)
             )

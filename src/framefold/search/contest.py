@@ -12,7 +12,7 @@ from framefold.parts import Array
 from framefold.recipe import Recipe
 from framefold.search.candidates import Candidate, candidates
 from framefold.search.fusion import Fusion, fuse
-from framefold.search.heldout import HeldOut, held_out
+from framefold.search.heldout import HeldScores, held_out
 from framefold.search.leaderboard import Leaderboard, Standing, described
 from framefold.training.collecting import Progress
 from framefold.training.corpus import Corpus
@@ -31,7 +31,7 @@ _SMALL = 400_000
 
 
 class _Entry(NamedTuple):
-    members: tuple[tuple[Candidate, HeldOut], ...]
+    members: tuple[tuple[Candidate, HeldScores], ...]
     fusion: Fusion
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 
 from framefold.parts import Array
 from framefold.recipe import Recipe
-from framefold.search.heldout import HeldOut, held_out
+from framefold.search.heldout import HeldScores, held_out
 from framefold.training.folds import Folds
 
 _FLOOR = 0.01
@@ -30,7 +30,7 @@ class Fusion(NamedTuple):
         return float(self.losses.mean())
 
 
-def fuse(branches: Sequence[HeldOut], given: Sequence[float | None] | None = None) -> Fusion:
+def fuse(branches: Sequence[HeldScores], given: Sequence[float | None] | None = None) -> Fusion:
     """Learn the weights that are not `given`."""
     from scipy.optimize import minimize
     from scipy.special import softmax
@@ -79,7 +79,7 @@ def with_learned_weights(recipe: Recipe, folds: Folds) -> Recipe:
     return recipe.model_copy(update={"branches": tuple(branches)})
 
 
-def _in_margins(branch: HeldOut) -> tuple[float, Array]:
+def _in_margins(branch: HeldScores) -> tuple[float, Array]:
     """A branch's typical lead of the best class over the next, and its scores in that unit below the best."""
     best = branch.scores.max(axis=1, keepdims=True)
     behind = np.where(best > -np.inf, branch.scores - np.nan_to_num(best), 0.0)

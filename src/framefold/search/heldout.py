@@ -14,7 +14,7 @@ from framefold.training.passes import decisions_of
 from framefold.training.spans import Spans
 
 
-class HeldOut(NamedTuple):
+class HeldScores(NamedTuple):
     """The windows are the same, and in the same order, for every branch over the same folds and window."""
 
     scores: Array
@@ -30,7 +30,7 @@ class HeldOut(NamedTuple):
     trials: list[Trial]
 
 
-def held_out(recipe: Recipe, branch: Branch, folds: Folds) -> HeldOut:
+def held_out(recipe: Recipe, branch: Branch, folds: Folds) -> HeldScores:
     """Under the learned prior, as that is how the held-out classes occur. Weights would strain to undo any other."""
     alone = recipe.model_copy(update={"branches": (branch.model_copy(update={"weight": None}).with_prior("learned"),)})
     fitted = trials(alone, folds)
@@ -57,4 +57,4 @@ def held_out(recipe: Recipe, branch: Branch, folds: Folds) -> HeldOut:
         raise DataError("no held-out window has labels for most of its rows. Label more rows, or shorten the window.")
     scores, priors, decided, truth, units = columns
     prior = None if fitted[0].pipeline.log_prior is None else priors
-    return HeldOut(scores, prior, decided, truth, units, sum(seconds for seconds, _ in results), fitted)
+    return HeldScores(scores, prior, decided, truth, units, sum(seconds for seconds, _ in results), fitted)

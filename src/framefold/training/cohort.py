@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from framefold.deciding.pipeline import Pipeline
+from framefold.deciding.tracks import CountingTrack
 from framefold.errors import FileError
 from framefold.parts import WINDOW, Array, Arrays, Growth, Reducing, stored
-from framefold.pipeline import Pipeline
 from framefold.recipe import Branch
-from framefold.tracks import Counter
 from framefold.training.corpus import Corpus
 from framefold.training.passes import windows_of
 from framefold.training.spans import Spans
@@ -25,7 +25,7 @@ def chosen(pipeline: Pipeline, corpus: Corpus, count: int, earlier: Corpus | Non
     """About as many windows of each class, from a corpus and from those that were kept before. Text is never kept."""
     if not count or pipeline.recipe.text_columns:
         return {}
-    dues = windows_of(corpus, pipeline.recipe.window, [Counter(pipeline.branches[0].reader)])
+    dues = windows_of(corpus, pipeline.recipe.window, [CountingTrack(pipeline.branches[0].reader)])
     spans = Spans.of(corpus, np.concatenate([np.empty(0, WINDOW), *(due.tape.windows for due in dues)]))
     starts, ends, labels = (each[spans.whole & (spans.truth >= 0)] for each in (spans.start, spans.end, spans.truth))
     numbers = corpus.rows.numbers[0]

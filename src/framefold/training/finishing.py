@@ -11,11 +11,11 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from framefold.calibrating import LEAST_WINDOWS
-from framefold.calibration import aged, cautious
+from framefold.calibration.curve import aged, cautious
+from framefold.calibration.fitting import LEAST_WINDOWS
+from framefold.deciding.pipeline import Pipeline
 from framefold.errors import FramefoldWarning
 from framefold.parts import Arrays, Growth, HeldOut, Rule, nest, unnest
-from framefold.pipeline import Pipeline
 from framefold.recipe import Recipe
 from framefold.threads import in_parallel
 from framefold.training import cohort

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from framefold.deciding.pipeline import Pipeline
 from framefold.errors import DataError
 from framefold.parts import Array
-from framefold.pipeline import Pipeline
 from framefold.recipe import Recipe
 from framefold.threads import in_parallel
 from framefold.training.corpus import Corpus

@@ -6,14 +6,13 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from framefold import checks
 from framefold.archive import STORABLE
-from framefold.branches import FittedBranch
+from framefold.deciding.branches import FittedBranch
+from framefold.deciding.pipeline import Pipeline
+from framefold.deciding.tracks import FittedFrames, FittedScorer
 from framefold.errors import DataError
-from framefold.parts import Array, Arrays, Growth, Label, Part, nest, unnest
-from framefold.pipeline import Pipeline
+from framefold.parts import Array, Arrays, Growth, Label, Part, checks, nest, unnest
 from framefold.recipe import Branch, Recipe
-from framefold.tracks import Framer, Reader
 from framefold.training.corpus import Corpus
 from framefold.training.labels import family
 from framefold.training.lessons import Windows, examples, training_rows
@@ -39,7 +38,7 @@ def with_classes(recipe: Recipe, corpus: Corpus, labelled: bool) -> Corpus:
     branch, declared = recipe.branches[0], None
     if branch.scorer and (not labelled or getattr(branch.scorer, "labels", None)):
         arrays = branch.frames.fit(training_rows(corpus, branch.frames))
-        declared = branch.scorer.classes(Framer(branch.frames, arrays, corpus.forms).layout)
+        declared = branch.scorer.classes(FittedFrames(branch.frames, arrays, corpus.forms).layout)
     if labelled and not corpus.classes:
         raise DataError(f'column "{recipe.input.label}": every label is null. Fitting needs some labelled rows.')
     if labelled:
@@ -82,9 +81,9 @@ def fit_branch(
         return learnt
 
     frames, scorer, accumulator = settings.frames, settings.scorer, settings.accumulator
-    framer = Framer(frames, taught(frames, training_rows(corpus, frames)), corpus.forms)
+    framer = FittedFrames(frames, taught(frames, training_rows(corpus, frames)), corpus.forms)
     scored = taught(scorer, examples(corpus, framer, scorer, window), growth) if scorer else {}
-    reader = Reader(framer, scorer, scored, corpus.classes)
+    reader = FittedScorer(framer, scorer, scored, corpus.classes)
     taught(accumulator, Windows(corpus, window, reader, accumulator), growth)
     return FittedBranch(settings, arrays, reader)
 

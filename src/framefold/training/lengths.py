@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from framefold.calibrating import fit_curve
+from framefold.calibration.fitting import fit_curve
+from framefold.deciding.pipeline import Pipeline
 from framefold.parts import Array, Arrays, Decisions
-from framefold.pipeline import Pipeline
 from framefold.training.corpus import Corpus
 from framefold.training.folds import Trial, row_time, window_rows
 from framefold.training.passes import side_by_side

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from framefold.deciding.tracks import CountingTrack, FittedFrames, FittedScorer, LiftingTrack
 from framefold.errors import DataError
 from framefold.parts import WINDOW, Accumulator, Array, Examples, Frames, Ragged, Rows, Scorer, Task
-from framefold.tracks import Counter, Framer, Lifter, Reader
 from framefold.training.corpus import Corpus
 from framefold.training.passes import frames_of, windows_of
 from framefold.training.spans import Spans
@@ -34,7 +34,7 @@ def training_rows(corpus: Corpus, frames: Frames) -> Rows:
     return Rows(numbers, (), np.flatnonzero((behind >= 0) & (behind % frames.stride == 0)), corpus.offsets)
 
 
-def examples(corpus: Corpus, framer: Framer, scorer: Scorer, window: Window) -> Examples:
+def examples(corpus: Corpus, framer: FittedFrames, scorer: Scorer, window: Window) -> Examples:
     every = -(-len(corpus) * framer.example().nbytes // framer.part.stride // MOST_FRAME_BYTES)
     blocks, owners = [], []
     for frames, rows in frames_of(corpus, framer):
@@ -75,7 +75,7 @@ def _documents(corpus: Corpus, rows: Array, grid: Grid) -> Array:
 class Windows:
     """The `TrainingWindows` of a corpus."""
 
-    def __init__(self, corpus: Corpus, window: Window, reader: Reader, accumulator: Accumulator) -> None:
+    def __init__(self, corpus: Corpus, window: Window, reader: FittedScorer, accumulator: Accumulator) -> None:
         self.task = reader.task(accumulator.reads)
         self._corpus, self._window, self._reader, self._accumulator = corpus, window, reader, accumulator
 
@@ -83,7 +83,7 @@ class Windows:
     def _found(self) -> tuple[Spans, Array]:
         """All the windows, and which of them are learnt from."""
         windows, frames = [np.empty(0, WINDOW)], [np.empty(0, np.int64)]
-        for due in windows_of(self._corpus, self._window, [Counter(self._reader)]):
+        for due in windows_of(self._corpus, self._window, [CountingTrack(self._reader)]):
             windows.append(due.tape.windows)
             frames.append(due.sums[0].frames)
         spans = Spans.of(self._corpus, np.concatenate(windows))
@@ -102,7 +102,7 @@ class Windows:
         return groups
 
     def totals(self, lift: Callable[[Array], Array]) -> tuple[Any, Array]:
-        track = Lifter(self._reader, self._accumulator, lift)
+        track = LiftingTrack(self._reader, self._accumulator, lift)
         if track.retains:
             retained = self._retained(track)
             return track.totals(retained), np.diff(retained.offsets)
@@ -113,7 +113,7 @@ class Windows:
         return totals, frames
 
     def retained(self) -> Ragged:
-        return self._retained(Lifter(self._reader, self._accumulator, None))
+        return self._retained(LiftingTrack(self._reader, self._accumulator, None))
 
     def sample(self, most: int) -> "Windows":
         """Rare classes keep all their windows, and the others an equal number each."""
@@ -130,14 +130,14 @@ class Windows:
         sample._found = spans, fewer
         return sample
 
-    def _retained(self, track: Lifter) -> Ragged:
+    def _retained(self, track: LiftingTrack) -> Ragged:
         values, lengths = [track.example[:0]], [np.empty(0, np.int64)]
         for sums, chosen in self._sums(track):
             values.append(sums.totals.values[np.repeat(chosen, sums.frames)])
             lengths.append(sums.frames[chosen])
         return Ragged(np.concatenate(values), offsets_of(np.concatenate(lengths)))
 
-    def _sums(self, track: Lifter) -> Iterator[tuple[Sums, Array]]:
+    def _sums(self, track: LiftingTrack) -> Iterator[tuple[Sums, Array]]:
         chosen, at = self._found[1], 0
         for due in windows_of(self._corpus, self._window, [track]):
             yield due.sums[0], chosen[at : at + len(due.tape.windows)]

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from framefold.folding import Folder
+from framefold.deciding.folding import Folder
+from framefold.deciding.pipeline import Pipeline
+from framefold.deciding.tracks import FittedFrames
 from framefold.parts import Array, Decisions
-from framefold.pipeline import Pipeline
-from framefold.tracks import Framer
 from framefold.training.corpus import Corpus
 from framefold.windows.engine import Due, Engine, Feed, Track
 from framefold.windows.settings import Window
@@ -20,7 +20,7 @@ def _one_slot() -> Slots:
     return slots
 
 
-def frames_of(corpus: Corpus, framer: Framer) -> Iterator[tuple[Array, Array]]:
+def frames_of(corpus: Corpus, framer: FittedFrames) -> Iterator[tuple[Array, Array]]:
     """Blocks of frames, with the row that each belongs to."""
     feed, first = Feed(_one_slot(), "frames", framer.source), 0
     for piece in corpus.pieces(max(256, 2**19 // framer.example().size)):

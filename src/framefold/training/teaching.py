@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pyarrow as pa
 
+from framefold.deciding.pipeline import Pipeline, reasons_with
+from framefold.deciding.ruling import FittedRule
 from framefold.parts import Array, Arrays, Decisions, HeldOut, Rule, nest
-from framefold.pipeline import Pipeline, reasons_with
-from framefold.ruling import FittedRule
 from framefold.training.folds import Trial
 from framefold.training.learning import plain_arrays
 from framefold.training.passes import windows_of

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from framefold.deciding.pipeline import Pipeline
 from framefold.evaluation.judging import Judgement
 from framefold.parts import Array
-from framefold.pipeline import Pipeline
 from framefold.training.corpus import Corpus
 from framefold.windows.schedule import Grid
 from framefold.windows.settings import LONGEST, Row, Sliding

@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from framefold.admit.times import EPOCH, EPOCH_UTC
 from framefold.admit.values import key_array
+from framefold.deciding.pipeline import Pipeline
 from framefold.parts import WINDOW, Array, Decisions, Label
-from framefold.pipeline import Pipeline
 from framefold.windows.settings import Window
 from framefold.windows.slots import Cells
 

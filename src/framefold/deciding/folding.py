@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from framefold.holding import Holder
+from framefold.deciding.holding import Holder
+from framefold.deciding.pipeline import Pipeline
+from framefold.deciding.runs import RunCounter, load_state, store_state
 from framefold.parts import Array, Decisions
-from framefold.pipeline import Pipeline
-from framefold.runs import RunCounter, load_state, store_state
 from framefold.threads import in_turn
 from framefold.windows.engine import Due, Engine
 from framefold.windows.pieces import Piece

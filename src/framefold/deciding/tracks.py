@@ -8,14 +8,26 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from framefold import checks
 from framefold.admit.forms import Forms
-from framefold.counting import count_codes, counted
+from framefold.deciding.counting import count_codes, counted
+from framefold.deciding.lookup import Lookup
 from framefold.errors import DataError
 from framefold.frames.characters import Characters
 from framefold.kernels import preload
-from framefold.lookup import Lookup
-from framefold.parts import DENSE_CODES, Accumulator, Array, Arrays, Frames, Label, Layout, Ragged, Rows, Scorer, Task
+from framefold.parts import (
+    DENSE_CODES,
+    Accumulator,
+    Array,
+    Arrays,
+    Frames,
+    Label,
+    Layout,
+    Ragged,
+    Rows,
+    Scorer,
+    Task,
+    checks,
+)
 from framefold.parts.faults import is_built_in
 from framefold.windows.engine import Source
 from framefold.windows.pieces import stretches
@@ -26,7 +38,7 @@ _CACHED_NUMBERS, _LEAST_BLOCK = 2**16, 512
 _LOWEST = float(np.finfo(np.float64).min)
 
 
-class Framer:
+class FittedFrames:
     """Fitted frames."""
 
     def __init__(self, part: Frames, arrays: Arrays, forms: Forms) -> None:
@@ -85,10 +97,10 @@ class Framer:
         return None if usable.all() else usable
 
 
-class Reader:
+class FittedScorer:
     """Fitted frames and scorer, giving what an accumulator reads: scores, codes or the frames themselves."""
 
-    def __init__(self, framer: Framer, scorer: Scorer | None, arrays: Arrays, classes: tuple[Label, ...]) -> None:
+    def __init__(self, framer: FittedFrames, scorer: Scorer | None, arrays: Arrays, classes: tuple[Label, ...]) -> None:
         self.framer, self.scorer, self.classes = framer, scorer, classes
         self.missing = scorer.missing if scorer else "skip"
         self.fitted = scorer and scorer.prepare(arrays, Task(framer.layout, classes))
@@ -122,10 +134,10 @@ class Reader:
         return checks.scores(scorer, "score", scorer.score(self.fitted, frames), count, len(self.classes))
 
 
-class Counter:
+class CountingTrack:
     """The simplest of the engine's tracks: it only counts the frames that give evidence."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: FittedScorer) -> None:
         self.reader, self.source = reader, reader.framer.source
         self.example: Array = np.empty((1, 0))
         self.width, self.retains = 0, False
@@ -173,12 +185,12 @@ def _evidence(values: Array, usable: Array | None, offsets: Array | None) -> Evi
     return Evidence(values, offsets, np.stack([np.diff(offsets), np.diff(offered)], 1).astype(np.int32))
 
 
-class Lifter(Counter):
+class LiftingTrack(CountingTrack):
     """A track that adds up what a lift makes of each frame or, with no lift, retains what is read."""
 
     def __init__(
         self,
-        reader: Reader,
+        reader: FittedScorer,
         accumulator: Accumulator,
         lift: Callable[[Array], Array] | None,
         affine: tuple[Array, Array] | None = None,

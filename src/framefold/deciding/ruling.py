@@ -5,11 +5,11 @@ from typing import Annotated, Any
 import numpy as np
 import pyarrow as pa
 
-from framefold.checks import blame
+from framefold.deciding.runs import SLOT
 from framefold.kernels import Bytes, Doubles2, Ints, Longs, Longs2, Of, kernel, preload
 from framefold.parts import WINDOW, Array, Arrays, Decisions, Label, Rule
+from framefold.parts.checks import blame
 from framefold.parts.decisions import ARRAYS
-from framefold.runs import SLOT
 
 Windows = Annotated[Array, Of(WINDOW)]
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from framefold.deciding.runs import CARRIED, ENDED, OPEN, SLOT
 from framefold.parts import Array, Decisions
 from framefold.parts.decisions import ARRAYS
-from framefold.runs import CARRIED, ENDED, OPEN, SLOT
 from framefold.windows.cells import from_cells, to_cells
 from framefold.windows.slots import Slots
 

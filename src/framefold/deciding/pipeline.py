@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from framefold.admit.forms import Forms
-from framefold.branches import FittedBranch
-from framefold.calibration import Calibration
+from framefold.calibration.curve import Calibration
+from framefold.deciding.branches import FittedBranch
+from framefold.deciding.ruling import FittedRule, dtype_of
 from framefold.errors import RecipeError
 from framefold.kernels import Bytes, Doubles2, Ints, Longs, Out, kernel, preload
 from framefold.parts import WINDOW, Arrays, Context, Decisions, Label, Rule, nest, stored, unnest
 from framefold.recipe import DECISION_COLUMNS, Recipe
 from framefold.rules.costs import Costs
-from framefold.ruling import FittedRule, dtype_of
 from framefold.windows.engine import Due
 
 DECIDED, NO_EVIDENCE, IMPOSSIBLE = range(3)

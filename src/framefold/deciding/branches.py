@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from framefold import checks
 from framefold.admit.forms import Forms
-from framefold.parts import Array, Arrays, Finished, Label, Ragged, Reducing, Summing, unnest
+from framefold.deciding.tracks import FittedFrames, FittedScorer, LiftingTrack
+from framefold.parts import Array, Arrays, Finished, Label, Ragged, Reducing, Summing, checks, unnest
 from framefold.recipe import Branch
-from framefold.tracks import Framer, Lifter, Reader
 from framefold.windows.slots import offsets_of
 from framefold.windows.totals import Sums
 
 
 class FittedBranch:
-    def __init__(self, settings: Branch, arrays: Arrays, reader: Reader) -> None:
+    def __init__(self, settings: Branch, arrays: Arrays, reader: FittedScorer) -> None:
         self.settings, self.arrays, self.reader = settings, arrays, reader
         self.accumulator = accumulator = settings.accumulator
         self.weight = float(settings.weight or 1)
@@ -24,7 +23,7 @@ class FittedBranch:
         lift = partial(accumulator.lift, self.fitted) if isinstance(accumulator, Summing) else None
         affine = accumulator.affine(self.fitted) if isinstance(accumulator, Summing) else None
         affine = checks.affine(accumulator, affine, reader.task(accumulator.reads).layout.size, None)
-        self.track = track = Lifter(reader, accumulator, lift, affine)
+        self.track = track = LiftingTrack(reader, accumulator, lift, affine)
         self._classes = len(reader.classes)
         self.log_prior = accumulator.log_prior(self.fitted)
         if self.log_prior is not None:
@@ -45,8 +44,8 @@ class FittedBranch:
 
     @classmethod
     def load(cls, settings: Branch, arrays: Arrays, forms: Forms, classes: tuple[Label, ...]) -> "FittedBranch":
-        framer = Framer(settings.frames, unnest("frames", arrays), forms)
-        return cls(settings, arrays, Reader(framer, settings.scorer, unnest("scorer", arrays), classes))
+        framer = FittedFrames(settings.frames, unnest("frames", arrays), forms)
+        return cls(settings, arrays, FittedScorer(framer, settings.scorer, unnest("scorer", arrays), classes))
 
     def weighted(self, settings: Branch) -> "FittedBranch":
         """The same fit, under settings that differ only in their weight."""

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from framefold.calibration import (
+from framefold.calibration.curve import (
     BOUNDS,
     FLOOR,
     MOST_TILT,

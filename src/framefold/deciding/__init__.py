@@ -1,0 +1,1 @@
+"""From rows in order to decisions: fitted parts, put to work in the window engine."""

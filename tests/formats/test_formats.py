@@ -1,0 +1,27 @@
+"""Models and snapshots of every released format still open, and decide as they did."""
+
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+import framefold as ff
+from framefold.archive import MODEL, SNAPSHOT
+
+HERE = Path(__file__).parent
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("*/*.ffm")), ids=lambda path: str(path.relative_to(HERE)))
+def test_a_stored_model_and_snapshot_decide_as_they_did(path):
+    stream = ff.load(path).stream(snapshot=path.with_suffix(".snapshot").read_bytes())
+    assert stream.position == {"row": 84}
+    decisions = stream.push(pq.read_table(path.with_name("rows.parquet"))).to_pylist() + stream.flush().to_pylist()
+    expected = pq.read_table(path.with_suffix(".parquet")).to_pylist()
+    assert len(decisions) == len(expected) > 0
+    for found, wanted in zip(decisions, expected, strict=True):
+        for name, value in wanted.items():  # another processor rounds differently
+            assert found[name] == (pytest.approx(value, 1e-3, 1e-4) if isinstance(value, float | list) else value)
+
+
+def test_the_current_formats_have_samples():
+    assert all(any((HERE / str(each.version)).glob("*.ffm")) for each in (MODEL, SNAPSHOT))

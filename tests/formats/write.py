@@ -1,0 +1,75 @@
+"""Write the samples of the current format version, once, when it is released: python tests/formats/write.py"""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import framefold as ff
+from framefold.archive import MODEL
+
+NUMBERS, WORDS = {"kind": "numeric", "columns": ["x", "y"]}, {"kind": "words", "column": "text"}
+TOPICS = {"topics": 2}
+RECIPES = {
+    "signals": {
+        "branches": [
+            {"frames": NUMBERS | {"deltas": 1}, "scorer": {"kind": "gmm", "components": 2}},
+            {"frames": NUMBERS, "scorer": {"kind": "gmm", "components": 2, "covariance": "full"}},
+            {"frames": NUMBERS, "scorer": "gaussian", "accumulator": "majority_vote"},
+            {"frames": NUMBERS, "scorer": {"kind": "vq", "codes": 4}, "accumulator": "bow"},
+            {"frames": NUMBERS | {"kind": "segments", "size": 4, "hop": 2}, "scorer": "linear"},
+            {"frames": NUMBERS | {"kind": "convolutions", "filters": 8, "dilations": [1]}, "accumulator": "mean"},
+        ],
+        "window": {"kind": "sliding", "size": "8s", "hop": "3s", "lateness": "2s", "max_gap": "1m"},
+        "decision": {"rules": ["smooth", "unknown", {"kind": "confidence", "least": 0.4}, "changes"]},
+    },
+    "texts": {
+        "branches": [
+            {"frames": WORDS},
+            {"frames": WORDS | {"kind": "characters"}, "accumulator": {"kind": "bow", "weighting": "tfidf"}},
+            {"frames": WORDS, "scorer": {"kind": "topics", **TOPICS}},
+            {"frames": {"kind": "tokens", "column": "level"}},
+            {"frames": {"kind": "categorical", "columns": ["level"]}},
+            *(
+                {"frames": WORDS, "accumulator": {"kind": "bow", "projection": {"kind": kind, **TOPICS}}}
+                for kind in ("lsa", "plsa", "lda")
+            ),
+        ],
+        "window": {"kind": "sliding", "size": 5, "hop": 2, "lateness": "2s"},
+    },
+    "verification": {
+        "frames": NUMBERS,
+        "scorer": {"kind": "ubm", "components": 2},
+        "window": {"kind": "sliding", "size": 6},
+        "decision": {"rules": [{"kind": "verify", "column": "claim", "impostors": 6}]},
+    },
+    "early": {"frames": NUMBERS, "window": {"kind": "sequence", "hop": 5}, "decision": {"rules": ["early"]}},
+}
+
+
+def log(rows, seed):
+    random, place = np.random.default_rng(seed), np.arange(rows)
+    labels = (place + place // 240) % 3
+    x, y = random.normal(labels / 2, size=(2, rows)).round(2)
+    words = np.array(["".join(letters) for letters in random.choice(list("abcdefgh"), (80, 5))])
+    texts = [" ".join(words[random.integers(20 * label, 20 * label + 40, 3)]) for label in labels]
+    given = {"key": place % 12, "time": place // 12, "serial": place, "label": labels, "claim": place % 3}
+    return pa.table(given | {"x": x, "y": y, "text": texts, "level": random.binomial(3, (labels + 1) / 4)})
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", ff.FramefoldWarning)
+    folder = Path(__file__).parent / str(MODEL.version)
+    folder.mkdir()
+    rows = log(960, 0)
+    pq.write_table(rows[84:300], folder / "rows.parquet")
+    given = {"key": "key", "time": "time", "time_unit": "s", "serial": "serial", "label": "label", "keep": "level"}
+    for name, tables in RECIPES.items():
+        model = ff.fit({"input": given, **tables}, rows)
+        model.save(folder / f"{name}.ffm")
+        stream = model.stream()
+        stream.push(rows[:84] if name != "early" else rows[60:84])
+        (folder / f"{name}.snapshot").write_bytes(stream.snapshot({"row": 84}))
+        pq.write_table(pa.Table.from_batches([stream.push(rows[84:300]), stream.flush()]), folder / f"{name}.parquet")
