@@ -234,7 +234,8 @@ class Stream:
     def _folded(self, piece: Piece, weighed: Weighed | None = None) -> list[Decisions]:
         self._missing += count_missing(piece.rows.numbers[0])
         blocks = list(self._folder.fold(piece, weighed))
-        self._decisions += sum(map(len, blocks))
+        for decisions in blocks:
+            self._decisions += len(decisions.label)
         return blocks
 
     def _follow_types(self) -> None:

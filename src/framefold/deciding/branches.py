@@ -18,13 +18,15 @@ class FittedBranch:
     def __init__(self, settings: Branch, arrays: Arrays, reader: FittedScorer) -> None:
         self.settings, self.arrays, self.reader = settings, arrays, reader
         self.accumulator = accumulator = settings.accumulator
+        if not isinstance(accumulator, Summing | Reducing):
+            raise checks.blame(accumulator, "class", "should derive from Summing or Reducing")
         self.weight = float(settings.weight or 1)
         self.fitted = accumulator.prepare(unnest("accumulator", arrays), reader.task(accumulator.reads))
         lift = partial(accumulator.lift, self.fitted) if isinstance(accumulator, Summing) else None
         affine = accumulator.affine(self.fitted) if isinstance(accumulator, Summing) else None
         affine = checks.affine(accumulator, affine, reader.task(accumulator.reads).layout.size, None)
         self.track = track = LiftingTrack(reader, accumulator, lift, affine)
-        self._classes = len(reader.classes)
+        self._classes, self._reduces = len(reader.classes), isinstance(accumulator, Reducing)
         self.log_prior = accumulator.log_prior(self.fitted)
         if self.log_prior is not None:
             self.log_prior = checks.scores(accumulator, "log_prior", self.log_prior[None], 1, self._classes)[0]
@@ -68,13 +70,12 @@ class FittedBranch:
         return Finished(*whole)  # type: ignore[arg-type]
 
     def _finish(self, added: Any, frames: Array) -> Finished:
-        part, count = self.accumulator, len(frames)
-        if isinstance(part, Reducing):
+        part: Any = self.accumulator
+        count = len(frames)
+        if self._reduces:
             method, result = "reduce", part.reduce(self.fitted, added)
-        elif isinstance(part, Summing):
-            method, result = "finish", part.finish(self.fitted, self.track.totals(added), frames)
         else:
-            raise checks.blame(part, "class", "should derive from Summing or Reducing")
+            method, result = "finish", part.finish(self.fitted, self.track.totals(added), frames)
         if not isinstance(result, Finished):
             return Finished(checks.scores(part, method, result, count, self._classes))
         scores, vector, tiebreak = result

@@ -19,6 +19,7 @@ from framefold.windows.settings import Window
 from framefold.windows.slots import Cells
 
 Fields = Mapping[str, Sequence[int]]
+_WINDOW_FIELDS = WINDOW.names or ()
 
 
 class Decision(SimpleNamespace):
@@ -206,9 +207,10 @@ class Output:
 
     def objects(self, blocks: list[Decisions]) -> list[Decision]:
         objects = []
-        for decisions in blocks:
+        for decisions in filter(len, blocks):
             # One call for all of a window's fields, as each NumPy call costs more than a whole row.
-            windows = dict(zip(WINDOW.names or (), zip(*decisions.windows.tolist(), strict=True), strict=False))
-            columns = [column.python(decisions, windows) for column in self._columns] if windows else []
-            objects += [Decision(**dict(zip(self._names, row, strict=True))) for row in zip(*columns, strict=True)]
+            windows = dict(zip(_WINDOW_FIELDS, zip(*decisions.windows.tolist())))  # noqa: B905 (a keyword is slow)
+            for row in zip(*[column.python(decisions, windows) for column in self._columns]):  # noqa: B905
+                objects.append(decision := Decision())
+                vars(decision).update(zip(self._names, row))  # noqa: B905
         return objects

@@ -59,7 +59,8 @@ class Pipeline:
         scores: Any = None
         tiebreak, vectors = _NO_TIEBREAK, []
         _, frames, offered = due.sums[0]
-        for branch, sums in zip(self.branches, due.sums, strict=True):
+        for i, branch in enumerate(self.branches):
+            sums = due.sums[i]
             finished = branch.finish(sums)
             weighted = finished.scores if branch.weight == 1 else finished.scores * branch.weight
             if scores is None:

@@ -111,7 +111,7 @@ class Engine:
     def weigh(self, fed: list[Fed]) -> list[tuple[Evidence, Array]]:
         """The costly step. It touches no state, so pieces may go through it side by side."""
         by_frames = self.grid.by_frames > 0
-        return [track.evidence(*each, by_frames) for track, each in zip(self._tracks, fed, strict=True)]
+        return [track.evidence(*fed[i], by_frames) for i, track in enumerate(self._tracks)]
 
     def fold(self, piece: Piece, weighed: list[tuple[Evidence, Array]] | None = None) -> Iterator[Due]:
         """Add a piece. If it comes `weighed`, it has been through `feed` and `weigh` already."""
@@ -130,7 +130,7 @@ class Engine:
                 followed = tape._replace(events=tape.events.copy())
                 followed.events["slot"] = 0
             sums: list[Sums | None] = [
-                store.follow(followed, slots, each[0]) for store, each in zip(self._stores, weighed, strict=True)
+                store.follow(followed, slots, weighed[i][0]) for i, store in enumerate(self._stores)
             ]
             if len(tape.events):
                 yield Due(tape, sums, self._last_values(tape.windows, piece, first) if self._kept else {})
