@@ -65,3 +65,11 @@ def test_close_idle_closes_just_the_keys_not_heard_since(model):
     assert stream.close_idle(0).num_rows == 0
     assert stream.close_idle(mark)["key"].to_pylist() == ["d0", "d2"]
     assert stream.flush()["key"].to_pylist() == ["d1"]
+
+
+@pytest.mark.parametrize(("start", "stop"), [(0, 30), (9, 40)])
+def test_a_slice_of_a_column_of_structs_gives_only_its_own_rows(model, start, stop):
+    rows = fleet(3, 24)
+    structs, expected = rows.to_struct_array()[start:stop], model.stream().push(rows[start:stop])
+    assert model.stream().push(structs).equals(expected)
+    assert model.stream().conform(structs)[0]["x"].to_pylist() == rows["x"][start:stop].to_pylist()

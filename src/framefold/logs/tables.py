@@ -35,6 +35,9 @@ def batches(data: Any, names: Collection[str] | None) -> Iterator[pa.RecordBatch
         yield selected(data, names)
     elif isinstance(data, Mapping):
         yield _from_arrays(data, names)
+    elif isinstance(data, pa.ChunkedArray | pa.StructArray) and pa.types.is_struct(data.type):
+        # As a stream, a slice of one would keep the rows past its end.
+        yield from batches(pa.table(data.flatten(), data.type.names), names)
     elif hasattr(data, "iloc") and hasattr(data, "columns"):
         # pandas would convert every column for the capsule, and fail on an unneeded one of mixed objects.
         if any(name is not None and name not in data.columns for name in data.index.names):
