@@ -17,7 +17,9 @@ import framefold as ff
 
 COLUMNS, CLASSES, SIZE = [f"x{column}" for column in range(6)], 12, 128
 ROWS, PEER_ROWS, BATCH = 512_000, 8_192, 64_000
-CHOSEN = {"hop": 2, "dilations": [1, 3, 9, 27, 81]}
+FILTERS = {"kind": "convolutions", "columns": COLUMNS, "hop": 2, "dilations": [1, 3, 9, 27, 81]}
+SEGMENTS = {"kind": "segments", "columns": COLUMNS, "size": 64, "hop": 16}
+CHOSEN = [{"frames": FILTERS, "accumulator": "mean"}, {"frames": SEGMENTS, "scorer": "linear"}]
 """What the search picks for `activity`."""
 PEER = Path(__file__).parents[1] / "peers" / "minirocket.py"
 
@@ -37,8 +39,7 @@ def measure():
     readings = np.random.default_rng(0).normal(size=(ROWS, len(COLUMNS))).astype(np.float32)
     recipe = {
         "input": {"key": "key", "label": "label"},
-        "frames": {"kind": "convolutions", "columns": COLUMNS, **CHOSEN},
-        "accumulator": "mean",
+        "branches": CHOSEN,
         "window": {"kind": "sliding", "size": SIZE, "hop": 64},
     }
     model = ff.fit(recipe, log(readings[:24_576], 1))
@@ -63,7 +64,7 @@ def races(model, one_key, many_keys, peer):
             lambda hop=hop: replay(model, one_key, hop), lambda hop=hop: replay(model, many_keys, hop), theirs, rounds=2
         )
         for keys, own in zip(("one key", "1,000 interleaved keys"), ours, strict=True):
-            work = f"convolutions + mean, {SIZE}/{hop}, {keys}"
+            work = f"convolutions and segments, {SIZE}/{hop}, {keys}"
             yield Result(
                 work, ROWS / own / 1e3, "aeon MiniRocket", windows[-1] * hop / seconds / 1e3, "k rows/s", target
             )

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -123,7 +124,9 @@ def come_and_go():
 
 
 def measure():
+    warnings.simplefilter("ignore", ff.FramefoldWarning)  # of confidence in windows far longer than were fitted
     plain, timed = model(), model(time="time")
+    yield come_and_go()  # first, so that what the others leave does not hide any growth
     yield from single_rows(plain)
     table = log(2_000_000, 1000)
     by_time = pushing(lambda: timed.stream(window={"size": "2.56s", "hop": "640ms"}), table)
@@ -132,4 +135,3 @@ def measure():
     long, short = (pushing(lambda size=size: plain.stream(window={"size": size}), table) for size in (100_000, 100))
     yield against_itself("window 100,000", len(table), long, "window 100", short, 1 / 1.5)
     yield from million_keys(plain)
-    yield come_and_go()

@@ -1,9 +1,11 @@
 """A stream as a guest in someone else's process."""
 
+import gc
 import os
 import pickle
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -93,3 +95,18 @@ def test_a_stream_loads_its_kernels_up_front_leaves_the_host_alone_and_survives_
 def test_it_works_with_nowhere_to_cache_kernels(model, tmp_path):
     (tmp_path / "a file").touch()
     run_guest(model, tmp_path, FRAMEFOLD_CACHE=str(tmp_path / "a file" / "cannot be a folder"))
+
+
+def test_a_dropped_stream_gives_its_memory_back_at_once(model):
+    rows = {"key": np.arange(20_000).astype(str), "t": np.zeros(20_000, int), "x": np.ones(20_000)}
+    gc.disable()
+    tracemalloc.start()
+    try:
+        stream = model.stream()
+        stream.push(rows)
+        held = tracemalloc.get_traced_memory()[0]
+        del stream
+        assert tracemalloc.get_traced_memory()[0] < held / 20
+    finally:
+        tracemalloc.stop()
+        gc.enable()

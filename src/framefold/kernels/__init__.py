@@ -1,6 +1,7 @@
 """What compiled loops are written with. The loops themselves live beside the parts that own them."""
 
 from framefold.kernels.compiler import inline, kernel, preload
+from framefold.kernels.direct import undispatched
 from framefold.kernels.signatures import (
     Bytes,
     Doubles,
@@ -40,4 +41,5 @@ __all__ = [
     "inline",
     "kernel",
     "preload",
+    "undispatched",
 ]

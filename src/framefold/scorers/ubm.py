@@ -17,7 +17,7 @@ from framefold.mixtures.statistics import Statistics
 from framefold.parts import Array, Arrays, Examples, Growth, Scorer, Task, nest, unnest
 from framefold.threads import in_parallel
 
-_MANY_CLASSES, _SHORTLIST = 16, 5
+_MANY_CLASSES, _SHORTLIST = 16, 10
 _SLIGHT = 1e-3  # the relevance under EM: just enough that a component which gets no frames stays as it was
 
 
@@ -55,7 +55,7 @@ class Ubm(Learning, Scorer):
     relevance: float = Field(default=4.0, ge=_SLIGHT, le=1e12)
     """For MAP: how many of a class's frames move a component halfway from the background to them."""
     shortlist: Annotated[int, Field(ge=1)] | Literal["auto", "all"] = "auto"
-    """How many of the background's best components score a frame. `"auto"` is 5 from 16 classes on, else all."""
+    """How many of the background's best components score a frame. `"auto"` is 10 from 16 classes on, else all."""
 
     def fit(self, examples: Examples) -> Arrays:
         frames, dims = examples.frames, examples.task.layout.size

@@ -87,7 +87,7 @@ class Feed:
 class Engine:
     def __init__(self, slots: Slots, window: Window, tracks: Sequence[Track], kept: Sequence[str] = ()) -> None:
         self.grid = grid = Grid.of(window)
-        self.piece_rows = int(np.clip(_CACHED_NUMBERS // max([1, *(track.breadth for track in tracks)]), 256, 16384))
+        self.piece_rows = _piece_rows(tracks)
         self.schedule = Schedule(slots, grid, min([4096, *(_most_windows(grid, track) for track in tracks)]))
         self._tracks = tracks
         self._feeds = [Feed(slots, f"branch{i}", track.source) for i, track in enumerate(tracks)]
@@ -96,6 +96,7 @@ class Engine:
         home = Slots() if self._shared else slots
         self._stores = [self._store(home, f"branch{i}/totals", track) for i, track in enumerate(tracks)]
         home.extend(int(self._shared))
+        self._owned = slots, home  # cells do not keep their slots alive
         self._kept = {name: slots.cells(f"keep/{name}") for name in kept}
 
     def _store(self, slots: Slots, name: str, track: Track) -> Totals | Retained | Alone:
@@ -159,6 +160,14 @@ class Engine:
                 column = pa.concat_arrays([column, stored])
             values[name] = column.take(places)
         return values
+
+
+def _piece_rows(tracks: Sequence[Track]) -> int:
+    """Few enough to stay in the cache, unless copying each key's earlier rows for every piece would cost more."""
+    breadth = max([1, *(track.breadth for track in tracks)])
+    lookback = max([0, *(track.source.frames.lookback for track in tracks)])
+    worth_copying = min(128 * lookback, 65536, 8 * _CACHED_NUMBERS // breadth)
+    return max(256, min(_CACHED_NUMBERS // breadth, 16384), worth_copying)
 
 
 def _most_windows(grid: Grid, track: Track) -> int:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from framefold.kernels import Bytes, Doubles2, Ints, Longs, Longs2, Of, Out, kernel, preload
+from framefold.kernels import Bytes, Doubles2, Ints, Longs, Longs2, Of, Out, kernel, undispatched
 from framefold.kernels.memory import move_bytes
 from framefold.parts import Array
 from framefold.windows.clocks import Timing, follows_on, move_on
@@ -25,7 +25,7 @@ MOST_HELD = 64
 
 class Lane:
     def __init__(self, intake: Intake, schedule: Schedule, width: int, texts: Sequence[str]) -> None:
-        preload(_hold)
+        self._hold = undispatched(_hold)
         self.held = 0
         self._text_names, self._texts = texts, list[Texts]()
         self._intake, self._keys, self._cursors = intake, intake.keys, schedule.cursors
@@ -38,7 +38,7 @@ class Lane:
         """UNUSUAL if the row was not taken. After DUE, `release` must come before anything else."""
         intake, keys = self._intake, self._keys
         state = keys.table, keys.names.spans.rows, keys.names.data, intake.clocks.rows, self._cursors.rows
-        outcome: int = _hold(
+        outcome: int = self._hold(
             name, time, serial, readings, *state, *self._rows, self.held, intake.arrived, *self._settings
         )
         if outcome:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from framefold.kernels import Bytes, Ints, Longs, Longs3, Of, Out, inline, kernel, preload
+from framefold.kernels import Bytes, Ints, Longs, Longs3, Of, Out, inline, kernel, undispatched
 from framefold.kernels.memory import prefetch
 from framefold.parts import WINDOW, Array
 from framefold.windows.pieces import CUT, ENDS, PEEK, ROW, SILENT, Piece
@@ -82,7 +82,7 @@ class _Pad(NamedTuple):
 
 class Schedule:
     def __init__(self, slots: Slots, grid: Grid, most_windows: int) -> None:
-        preload(_plan)
+        self._plan = undispatched(_plan)
         self.grid = grid
         self.cursors = slots.array("cursors", CURSOR)
         self.seen = 0
@@ -97,7 +97,7 @@ class Schedule:
         step = row = start = 0
         state = self.cursors.rows, self._starts.rows, self._events, self._windows, self._progress
         while step < len(piece.slots):
-            step, row, end, events, windows = _plan(
+            step, row, end, events, windows = self._plan(
                 piece.slots, piece.marks, piece.times, frames, *state, self.grid, step, row, start, self.seen
             )
             yield Tape(start, end, self._events[:events], self._raw_windows[:windows].copy().view(WINDOW))

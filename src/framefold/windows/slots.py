@@ -1,5 +1,6 @@
 """State as flat arrays with a row for each slot. The slots in use are always the first `count`."""
 
+import weakref
 from math import prod
 from typing import Any
 
@@ -136,7 +137,7 @@ class Cells:
 
     def __init__(self, slots: Slots) -> None:
         preload(_gather, _scatter)
-        self._slots = slots
+        self._slots = weakref.proxy(slots)  # a cycle would keep a dropped stream's state in memory
         self.spans = slots.array(None, np.int64, 3)
         self.data = np.empty(0, np.uint8)
         self.top = 0

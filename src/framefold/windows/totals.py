@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from framefold.kernels import Doubles2, Doubles3, Ints, Ints2, Longs, Longs2, Out, inline, kernel, preload
+from framefold.kernels import Doubles2, Doubles3, Ints, Ints2, Longs, Longs2, Out, inline, kernel, undispatched
 from framefold.kernels.memory import add_pair, prefetch
 from framefold.parts import Array
 from framefold.windows.schedule import EMIT, TURN, Events, Tape
@@ -43,7 +43,7 @@ class Sums(NamedTuple):
 
 class Totals:
     def __init__(self, slots: Slots, name: str, panes: int, width: int) -> None:
-        preload(_follow)
+        self._follow = undispatched(_follow)
         self._width = width
         self._state = slots.array(name, np.float64, _RING + panes if panes else 1, width + 2)
 
@@ -55,7 +55,7 @@ class Totals:
         count = len(tape.windows)
         totals, counts = (np.empty((count, self._width)), np.empty((2, count), np.int64)) if count else _NO_SUMS
         added = slots, values, codes, evidence.offsets, evidence.counts
-        _follow(*added, tape.start, tape.end, tape.events, self._state.rows, totals, counts)
+        self._follow(*added, tape.start, tape.end, tape.events, self._state.rows, totals, counts)
         return Sums(totals, counts[0], counts[1]) if count else None
 
 
