@@ -79,6 +79,7 @@ def test_a_list_column_stays_aligned_past_slices_and_nulls(kind):
     "keys",
     [
         pa.array([7, -1], pa.int16()),
+        pa.array([-(2**63), 2**63 - 1]),
         pa.array([2**64 - 1, 0], pa.uint64()),
         pa.array([b"\xff\x00", b"ab"], pa.binary(2)),
         pa.array([date(2026, 1, 2), date(1960, 1, 1)]),
@@ -91,6 +92,13 @@ def test_keys_keep_their_type(model, keys):
     stream.push_row({"key": keys[1].as_py(), "a": 1, "b": 2})
     closed = model.stream(snapshot=stream.snapshot()).close(keys[0].as_py())
     assert closed["key"].equals(keys[:1])
+
+
+def test_whole_number_keys_are_the_same_keys_as_their_text(model):
+    keys = RANDOM.integers(-(10 ** RANDOM.integers(0, 19, 50_000)), 10 ** RANDOM.integers(0, 19, 50_000))
+    log = {"key": np.tile(keys, 2), "a": RANDOM.normal(size=100_000), "b": np.zeros(100_000)}
+    numbers, texts = (model.replay(log | {"key": key}).read_all() for key in (log["key"], log["key"].astype(str)))
+    assert numbers.set_column(0, "key", numbers["key"].cast(pa.string())).equals(texts)
 
 
 def test_several_key_columns_make_a_struct():

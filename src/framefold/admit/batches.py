@@ -8,9 +8,11 @@ import pyarrow as pa
 
 from framefold.admit import values
 from framefold.admit.forms import Forms
+from framefold.admit.numerals import write_out
 from framefold.admit.times import instants
 from framefold.admit.values import Fault
 from framefold.errors import DataError, suggest
+from framefold.kernels import preload
 from framefold.parts import Array, Ragged
 from framefold.recipe import Recipe
 from framefold.windows.causes import BAD_VALUE, NO_KEY, NO_SERIAL, ROW_LIMIT
@@ -29,6 +31,7 @@ class Door:
     """Knows which columns a stream needs. Their types follow the first rows that are taken."""
 
     def __init__(self, recipe: Recipe, forms: Forms, renames: Mapping[str, str] | None = None) -> None:
+        preload(write_out)
         self.input, self.limits, self.widths = recipe.input, recipe.limits, forms.widths
         self.types, self.settled = dict(forms.types), False
         self.names = _renamed(list(recipe.needs()), renames or {})

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from framefold.admit.numerals import numbered
 from framefold.errors import DataError
 from framefold.parts import Array, Ragged
 from framefold.windows.cells import as_bytes, binary_array, buffers_of, from_bytes, is_binary, is_text
@@ -15,6 +16,7 @@ from framefold.windows.keys import KeyColumn
 _BETWEEN = pa.scalar(b"\xff", pa.large_binary())  # no UTF-8 holds this byte
 _STRING, TEXT = pa.string(), pa.large_string()
 TEXTS = pa.large_list(TEXT)
+_UINT64 = pa.uint64()
 _FLOATS = (pa.FloatArray, pa.DoubleArray)
 
 
@@ -162,6 +164,8 @@ def key_column(columns: Sequence[Any], names: Sequence[str]) -> KeyColumn:
     (column,) = columns
     if column.type in (_STRING, TEXT):
         return KeyColumn(buffers_of(column))
+    if pa.types.is_integer(column.type) and column.type != _UINT64:
+        return numbered((column.fill_null(0) if column.null_count else column).to_numpy())
     if len(column) < 64 or is_binary(column.type) or column.type == pa.null():
         return KeyColumn(buffers_of(as_bytes(column)))
     distinct = column.dictionary_encode(null_encoding="encode")  # so that each is written out once

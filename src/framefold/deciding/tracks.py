@@ -30,7 +30,6 @@ from framefold.parts import (
 )
 from framefold.parts.faults import is_built_in
 from framefold.windows.engine import Source
-from framefold.windows.pieces import stretches
 from framefold.windows.slots import offsets_of
 from framefold.windows.totals import ONE_EACH, Evidence
 
@@ -130,8 +129,14 @@ class FittedScorer:
         if reads == "codes":
             return checks.codes(scorer, "code", scorer.code(self.fitted, frames), (count,), 0, self._codes)
         if count > self._block:
-            return np.concatenate([self.read(frames[part], reads) for part in stretches(count, self._block)])
-        return checks.scores(scorer, "score", scorer.score(self.fitted, frames), count, len(self.classes))
+            scores = np.empty((count, len(self.classes)))
+            for at in range(0, count, self._block):
+                block = frames[at : at + self._block]
+                scored = scorer.score(self.fitted, block)
+                scores[at : at + len(block)] = checks.matrix(scorer, "score", scored, len(block), len(self.classes))
+        else:
+            scores = scorer.score(self.fitted, frames)
+        return checks.scores(scorer, "score", scores, count, len(self.classes))
 
 
 class CountingTrack:
