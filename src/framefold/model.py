@@ -133,9 +133,10 @@ class Model:
         columns: Mapping[str, str] | None = None,
         on_rejected: OnRejected | None = None,
         limits: Table = None,
+        workers: int = 1,
     ) -> Any:
         """The decisions over a log, flushed at its end, as a `pyarrow.RecordBatchReader`."""
-        start = partial(self.stream, window=window, columns=columns, limits=limits)
+        start = partial(self.stream, window=window, columns=columns, limits=limits, workers=workers)
         batches = played(start, data, handler(on_rejected), self.plugins)
         first = next(batches)
         return pa.RecordBatchReader.from_batches(first.schema, filter(len, chain([first], batches)))

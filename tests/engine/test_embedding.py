@@ -37,6 +37,11 @@ def test_one_model_serves_many_threads(model):
     assert all(result.equals(model.replay(LOG).read_all()) for result in results)
 
 
+def test_workers_change_no_decision(model):
+    log = pa.concat_tables([LOG.set_column(2, "t", pa.array(np.arange(8000) + 8000 * turn)) for turn in range(6)])
+    assert model.replay(log, workers=2).read_all().equals(model.replay(log).read_all())
+
+
 def test_threads_take_turns_on_one_stream(model):
     stream = model.stream()
 
