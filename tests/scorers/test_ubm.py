@@ -57,10 +57,10 @@ def test_the_code_is_the_background_component():
 
 def test_a_shortlist_scores_just_the_best_components_of_the_background():
     labels = np.arange(len(FRAMES)) % 18
-    mixtures = Trained(Ubm(components=8, shortlist="all"), FRAMES, labels).fitted.densities.mixtures
+    mixtures = Trained(Ubm(components=16, shortlist="all"), FRAMES, labels).fitted.densities.mixtures
     terms = np.stack([joint(FRAMES, *each) for each in zip(*mixtures[:3], strict=True)], axis=1)
-    densities = logsumexp(np.take_along_axis(terms, (-terms[:, -1:]).argsort(2)[..., :5], 2), axis=2)
-    assert_close(Trained(Ubm(components=8), FRAMES, labels).score(FRAMES), densities[:, :-1] - densities[:, -1:])
+    densities = logsumexp(np.take_along_axis(terms, (-terms[:, -1:]).argsort(2)[..., :10], 2), axis=2)
+    assert_close(Trained(Ubm(components=16), FRAMES, labels).score(FRAMES), densities[:, :-1] - densities[:, -1:])
 
 
 def test_a_shortlist_marginalises_missing_readings():
