@@ -75,6 +75,11 @@ class Model:
         """A note on how far its confidence can be trusted."""
         return self.pipeline.calibration.note
 
+    @property
+    def stored_windows(self) -> int:
+        """How many training windows it holds the readings of, as `verify` does. Whoever has its file can read them."""
+        return self.pipeline.arrays["cohort/lengths"].size if "cohort/lengths" in self.pipeline.arrays else 0
+
     @cached_property
     def requires(self) -> tuple[Requirement, ...]:
         """The parts that it needs from plugins, each with its package and version."""

@@ -4,6 +4,7 @@ import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -83,6 +84,9 @@ class DecisionSettings(Settings):
     def _check(self) -> Self:
         if early := [rule.kind for rule in self.rules[:-1] if rule.looks_ahead]:
             raise ValueError(f'the rule "{early[0]}" must be the last. Move it there')
+        for before, after in pairwise(self.rules):
+            if after.judged and not before.judged:  # it would overrule a verdict, or miss the windows left out
+                raise ValueError(f'the rule "{after.kind}" must come before "{before.kind}". Move it there')
         return self
 
 

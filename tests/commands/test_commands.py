@@ -34,6 +34,16 @@ def test_the_demo_draws_and_keeps_an_edited_recipe(demo_output, run):
     assert Path("recipe.toml").read_text() == "# mine"
 
 
+@pytest.mark.parametrize("impostors", [0, 7])
+def test_inspect_tells_of_stored_training_windows(run, impostors):
+    decision = {"rules": [{"kind": "verify", "impostors": impostors}]}
+    recordings = list(np.random.default_rng(0).normal(size=(30, 8, 2)))
+    ff.fit_sequences(recordings, [0, 1] * 15, scorer="gaussian", decision=decision).save("gate.ffm")
+    assert json.loads(run("inspect gate.ffm --json").out)["stored_windows"] == impostors
+    told = re.findall(r"readings and labels of (\d+) training windows", run("inspect gate.ffm").out)
+    assert told == (["7"] if impostors else [])
+
+
 def test_fit_evaluate_and_inspect(run):
     model = ff.load("model.ffm")
     assert (

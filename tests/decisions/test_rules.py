@@ -59,6 +59,9 @@ def test_costs_can_overrule_the_likeliest_class():
         (SLIDING, {"costs": {"a": {"bb": 1}}}, 'no class "bb". Did you mean "b"'),
         (SLIDING, {"costs": {}}, "decision.costs"),
         (SLIDING, {"rules": ["changes", "smooth"]}, "must be the last"),
+        (SLIDING, {"rules": ["verify", "smooth"]}, '"smooth" must come before "verify"'),
+        (SLIDING, {"rules": ["verify", "confidence"]}, '"confidence" must come before "verify"'),
+        (SLIDING, {"rules": [{"kind": "changes", "emit": "started"}, "smooth"]}, 'must come before "changes"'),
         (SLIDING, {"rules": ["verify", "verify"]}, 'adds the column "accepted"'),
         (SLIDING, {"rules": ["early"]}, "needs growing windows"),
         (WHOLE, {"rules": ["early"]}, "needs growing windows"),
@@ -189,6 +192,13 @@ def test_with_no_impostors_to_go_by_a_new_class_is_never_accepted():
 def test_a_claim_that_cannot_be_checked_is_not_accepted(gate, claim, rows, reason):
     (found,) = decided(gate, claiming(walk(1, rows, classes="a"), claim))
     assert (found["accepted"], found["label"], found["reason"]) == (False, None, reason)
+
+
+def test_only_an_accepted_claim_has_a_label_and_an_action():
+    model = fitted(rules=["smooth", "verify"], costs={"open": 1})
+    found = decided(model, claiming(walk(20, 120, seed=7), "a"))
+    outcomes = {(each["accepted"], each["label"], each["action"], each["expected_loss"] is None) for each in found}
+    assert outcomes == {(True, "a", "open", False), (False, None, None, True)}
 
 
 def test_a_model_that_verifies_text_keeps_none_of_it():

@@ -80,7 +80,7 @@ def test_verification_errors_are_those_of_replaying_every_claim():
 
 
 def test_reasons_keep_their_names_when_verify_is_left_out():
-    assert list(fitted(rules=["verify", "confidence"]).evaluate(log(1)).reasons) == ["unsure"]
+    assert list(fitted(rules=["confidence", "verify"]).evaluate(log(1)).reasons) == ["unsure"]
 
 
 def test_the_cost_is_that_of_the_actions_taken():

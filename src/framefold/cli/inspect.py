@@ -12,8 +12,8 @@ def inspect(model: ModelFile, json: Json = False) -> None:
     training, recipe = loaded.training, loaded.recipe
     columns = {name: need.holds for name, need in recipe.needs().items()}
     if json:
-        facts = {"fingerprint": loaded.fingerprint, "classes": loaded.classes, "columns": columns}
-        facts["calibration"] = loaded.calibration
+        facts: dict[str, object] = {"fingerprint": loaded.fingerprint, "classes": loaded.classes, "columns": columns}
+        facts |= {"calibration": loaded.calibration, "stored_windows": loaded.stored_windows}
         print_json(facts | {"training": training.model_dump(mode="json"), "recipe": recipe.tables()})
         return
     sampled = f", sampled from {training.rows_read:,}" if training.rows < training.rows_read else ""
@@ -26,6 +26,11 @@ def inspect(model: ModelFile, json: Json = False) -> None:
         f"in {counted(training.groups, 'group')}{updated}",
         "Confidence": f"calibration {loaded.calibration}",
     }
+    if loaded.stored_windows:
+        lines["Holds"] = (
+            f"the readings and labels of {counted(loaded.stored_windows, 'training window')}, which anyone with the "
+            'file can read. To leave them out, fit with impostors = 0 in the rule "verify".'
+        )
     for name, line in lines.items():
         print(f"# {name:10} {inert(line)}")
     print(f"\n{recipe.to_toml()}", end="")

@@ -32,7 +32,8 @@ class Rule(Part):
     needs_likelihoods: ClassVar[bool] = False
     """Whether it reads how well a window fits a class, rather than which class fits best."""
     judged: ClassVar[bool] = True
-    """Whether `evaluate` applies it. Not so if it gives something other than its view of each window's class."""
+    """Whether `evaluate` applies it. Not so if it gives something other than its view of each window's class;
+    such a rule must follow all those that are judged."""
 
     @property
     def inputs(self) -> tuple[str, ...]:

@@ -78,6 +78,9 @@ class Verify(Rule):
         decisions.withhold(scores <= fitted.thresholds[claimed], "rejected")
         accepted = decisions.label >= 0
         decisions.label[accepted], decisions.added["accepted"] = claimed[accepted], accepted.astype(np.int32)
+        if {"action", "expected_loss"} <= decisions.added.keys():
+            # Costs come first, and a refused claim must not be acted on.
+            decisions.added["action"][~accepted], decisions.added["expected_loss"][~accepted] = -1, np.nan
         return decisions
 
     def _set(self, thresholds: Array, changed: Array, held: HeldOut) -> Arrays:
