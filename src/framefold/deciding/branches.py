@@ -49,6 +49,15 @@ class FittedBranch:
         framer = FittedFrames(settings.frames, unnest("frames", arrays), forms)
         return cls(settings, arrays, FittedScorer(framer, settings.scorer, unnest("scorer", arrays), classes))
 
+    def whole_track(self) -> LiftingTrack | None:
+        """The same track, skipping each frame that lacks a reading; None if it does that already."""
+        if self.reader.missing != "marginalise" or self.reader.framer.layout.kind != "numbers":
+            return None
+        track = copy(self.track)
+        track.reader = copy(self.reader)
+        track.reader.missing = "skip"
+        return track
+
     def weighted(self, settings: Branch) -> "FittedBranch":
         """The same fit, under settings that differ only in their weight."""
         other = copy(self)

@@ -21,7 +21,8 @@ Weighed = list[tuple[Evidence, Array]]
 class Folder:
     def __init__(self, slots: Slots, pipeline: Pipeline, window: Window) -> None:
         kept, rules = pipeline.recipe.kept_columns, pipeline.rules
-        self.engine = Engine(slots, window, pipeline.tracks, kept)
+        whole = pipeline.whole_tracks.values() if any(rule.part.needs_likelihoods for rule in rules) else ()
+        self.engine = Engine(slots, window, [*pipeline.tracks, *whole], kept)
         self._pipeline = pipeline
         self._states = [slots.array(f"rule{i}", np.float64, rule.state_size) for i, rule in enumerate(rules)]
         if rules:

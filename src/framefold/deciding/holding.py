@@ -10,7 +10,7 @@ from framefold.parts.decisions import ARRAYS
 from framefold.windows.cells import from_cells, to_cells
 from framefold.windows.slots import Slots
 
-_STORED = [name for name in ARRAYS if name not in ("run", "turn")]
+_STORED = [name for name in ARRAYS if name not in ("run", "turn", "whole")]
 
 
 class Holder:
@@ -26,6 +26,7 @@ class Holder:
 
     def exchange(self, decisions: Decisions, runs: Array, peeking: bool) -> Decisions:
         """Take some decisions, and give those whose `following` is now known. A peek gives all and takes none."""
+        decisions.whole = None
         waiting = np.flatnonzero(runs[:, CARRIED] & self._holds.rows[runs[:, SLOT]])
         if len(waiting):
             decisions = Decisions.join([self._restored(waiting, runs[waiting, SLOT], decisions), decisions])

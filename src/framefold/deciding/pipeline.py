@@ -11,7 +11,7 @@ from framefold.deciding.branches import FittedBranch
 from framefold.deciding.ruling import FittedRule, dtype_of
 from framefold.errors import RecipeError
 from framefold.kernels import Bytes, Doubles2, Ints, Longs, Out, kernel, preload
-from framefold.parts import WINDOW, Arrays, Context, Decisions, Label, Rule, nest, stored, unnest
+from framefold.parts import WINDOW, Array, Arrays, Context, Decisions, Label, Rule, nest, stored, unnest
 from framefold.recipe import DECISION_COLUMNS, Recipe
 from framefold.rules.costs import Costs
 from framefold.windows.engine import Due
@@ -28,6 +28,8 @@ class Pipeline:
         preload(_choose)
         self.recipe, self.forms, self.classes, self.branches, self.arrays = recipe, forms, classes, branches, arrays
         self.tracks = [branch.track for branch in branches]
+        self.whole_tracks = {i: track for i, branch in enumerate(branches) if (track := branch.whole_track())}
+        """By branch. Where the engine runs these after `tracks`, decisions have `whole`."""
         self.shares = all(branch.accumulator.scale == "share" for branch in branches)
         self.log_prior = next((branch.log_prior for branch in branches if branch.log_prior is not None), None)
         self.vector_size = sum(b.example.vector.shape[1] for b in branches if b.example.vector is not None)
@@ -78,9 +80,23 @@ class Pipeline:
         probabilities = self.calibration.probabilities(scores, frames)
         vector = np.hstack(vectors) if vectors else None
         windows = due.tape.windows
-        return Decisions(
+        decisions = Decisions(
             self.context, windows, frames, offered, scores, probabilities, label, reason, vector, kept=due.kept
         )
+        if len(due.sums) > len(self.branches):
+            decisions.whole = self._whole(due, frames)
+        return decisions
+
+    def _whole(self, due: Due, frames: Array) -> Array:
+        """Each branch's score is scaled up to what it would be, were all its frames like the whole ones."""
+        whole_sums = dict(zip(self.whole_tracks, due.sums[len(self.branches) :], strict=True))
+        scores, counts = np.zeros((len(frames), len(self.classes))), frames
+        for i, branch in enumerate(self.branches):
+            every, sums = due.sums[i], whole_sums.get(i, due.sums[i])
+            scale = np.maximum(every.frames, 1) / np.maximum(sums.frames, 1) if branch.summed else np.ones(len(frames))
+            scores += branch.weight * scale[:, None] * branch.finish(sums).scores
+            counts = np.where(sums.frames < every.frames, np.minimum(counts, sums.frames), counts)
+        return np.column_stack([scores / np.maximum(frames, 1)[:, None] if self.context.summed else scores, counts])
 
     def no_decisions(self, rules: Sequence[FittedRule] = ()) -> Decisions:
         """An empty block, with the columns that some rules add."""

@@ -56,6 +56,9 @@ class Decisions:
     """An Arrow array for each kept column: its value in each window's last row."""
     added: dict[str, Array] = field(default_factory=dict)
     """The columns that rules have added."""
+    whole: Array | None = None
+    """For a rule that `needs_likelihoods`, where frames can lack some readings: `mean_scores` over the frames that
+    lack none, and in a last column how many those are."""
     following: "Decisions | None" = None
     """For a rule that `looks_ahead`: the next decision of each one's run, or itself (the same `turn`) if none."""
 
@@ -91,7 +94,19 @@ class Decisions:
         return blocks[0] if len(blocks) == 1 else _each(blocks, _joined, pa.concat_arrays)
 
 
-ARRAYS = ("windows", "frames", "offered", "scores", "probabilities", "label", "reason", "vector", "run", "turn")
+ARRAYS = (
+    "windows",
+    "frames",
+    "offered",
+    "scores",
+    "probabilities",
+    "label",
+    "reason",
+    "vector",
+    "run",
+    "turn",
+    "whole",
+)
 
 
 def _joined(arrays: list[Array]) -> Array:

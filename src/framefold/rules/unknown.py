@@ -38,7 +38,7 @@ class Unknown(Rule):
     """
 
     kind = "unknown"
-    reasons = ("unknown",)
+    reasons = ("unknown", "unchecked")
     needs_likelihoods = True
 
     rate: float = Field(default=0.02, gt=0, lt=0.5)
@@ -51,7 +51,7 @@ class Unknown(Rule):
             return _named(Norms(np.zeros(classes), np.full(classes, np.inf), 0.0, 1.0, 1.0, 1.0))
         # An unseen token is taken to be as unlikely as three usual ones together.
         typical = np.median(_fits(decisions, 0.0))
-        lengths = float(np.median(decisions.frames)), float(decisions.frames.min())
+        lengths = float(np.median(_counted(decisions))), float(_counted(decisions).min())
         norms = Norms(np.zeros(classes), np.zeros(classes), float(typical - 2 * abs(typical)), 1.0, *lengths)
         return _named(self._learnt(norms, decisions, np.full(classes, True)))
 
@@ -72,12 +72,13 @@ class Unknown(Rule):
 
     def apply(self, fitted: Norms, decisions: Decisions, state: Array) -> Decisions:
         label = decisions.label
-        shortfall = (fitted.centres[label] - _fits(decisions, fitted.penalty)) / _widths(fitted, decisions.frames)
+        shortfall = (fitted.centres[label] - _fits(decisions, fitted.penalty)) / _widths(fitted, _counted(decisions))
         code = decisions.context.reasons.index
         strange = decisions.reason == code("impossible")
         if decisions.context.tokens:
             strange |= (decisions.reason == code("no_evidence")) & (decisions.offered > 0)
         decisions.reason[strange] = code("unknown")
+        decisions.withhold(_counted(decisions) == 0, "unchecked")
         return decisions.withhold(shortfall > fitted.margins[label], "unknown")
 
     def _learnt(self, norms: Norms, decisions: Decisions, changed: Array) -> Norms:
@@ -87,8 +88,8 @@ class Unknown(Rule):
         shortfalls = centres[label] - fits
         if changed.all():
             choices = [norms._replace(steady=float(steady)) for steady in np.linspace(1, 0, 11)]
-            norms = min(choices, key=lambda each: _misfit(shortfalls, _widths(each, decisions.frames)))
-        shortfalls /= _widths(norms, decisions.frames)
+            norms = min(choices, key=lambda each: _misfit(shortfalls, _widths(each, _counted(decisions))))
+        shortfalls /= _widths(norms, _counted(decisions))
         sizes = np.minimum(abs(shortfalls), np.quantile(abs(shortfalls), 0.99))
         spreads = np.array([(sizes[own].sum() + _POOLED * sizes.mean()) / (len(own) + _POOLED) for own in members])
         spreads = np.maximum(spreads, 1e-12 * (1 + abs(centres)))
@@ -101,11 +102,17 @@ class Unknown(Rule):
 
 
 def _ordinary(held: HeldOut) -> Decisions:
-    return held.decisions.take((held.truth >= 0) & (held.decisions.label >= 0))
+    return held.decisions.take((held.truth >= 0) & (held.decisions.label >= 0) & (_counted(held.decisions) > 0))
+
+
+def _counted(decisions: Decisions) -> Array:
+    """How many frames a fit is the mean of. One that lacks some readings scores on another scale, so is left out."""
+    return decisions.frames if decisions.whole is None else decisions.whole[:, -1]
 
 
 def _fits(decisions: Decisions, penalty: float) -> Array:
-    fits: Array = decisions.mean_scores()[np.arange(len(decisions)), decisions.label].clip(-_LIMIT, _LIMIT)
+    means = decisions.mean_scores() if decisions.whole is None else decisions.whole[:, :-1]
+    fits: Array = means[np.arange(len(decisions)), decisions.label].clip(-_LIMIT, _LIMIT)
     if decisions.context.tokens:
         fits += (penalty - fits) * (1 - decisions.frames / np.maximum(decisions.offered, 1))
     return fits

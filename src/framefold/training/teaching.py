@@ -26,9 +26,12 @@ def rehearsed(trial: Trial, window: Window, final: Pipeline) -> Rehearsed:
     """A trial's decisions, with the prior and the calibration of the model that they stand for."""
     corpus, pipeline = trial.held, trial.pipeline
     kept = [name.removeprefix("keep/") for name in corpus.rows.cells if name.startswith("keep/")]
-    decisions = Decisions.join(
-        [pipeline.decide(due) for due in windows_of(corpus, window, pipeline.tracks, kept)] or [final.no_decisions()]
+    dues, nothing = (
+        windows_of(corpus, window, [*pipeline.tracks, *pipeline.whole_tracks.values()], kept),
+        final.no_decisions(),
     )
+    nothing.whole = np.empty((0, len(final.classes) + 1)) if pipeline.whole_tracks else None
+    decisions = Decisions.join(list(map(pipeline.decide, dues)) or [nothing])
     spans = Spans.of(corpus, decisions.windows)
     decisions.probabilities = final.calibration.probabilities(decisions.scores, decisions.frames)
     decisions.scores = decisions.scores + (final.context.log_prior - pipeline.context.log_prior)
