@@ -177,16 +177,6 @@ def store_whole(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 
 @_intrinsic
-def splat(_: Any, value: Any) -> Any:
-    """A float32 or a float64 in every lane. A literal is a float64: write `np.float32(0)`, or use `fill`."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _spread(builder, context.get_value_type(signature.return_type), values[0])
-
-    return (Lanes(value)(value), emit) if isinstance(value, types.Float) else None
-
-
-@_intrinsic
 def fill(_: Any, like: Any, value: Any) -> Any:
     """Any number in every lane, of lanes like these, or like those loaded from this array."""
 
@@ -198,7 +188,7 @@ def fill(_: Any, like: Any, value: Any) -> Any:
 
 @_intrinsic
 def broadcast(_: Any, array: Any, index: Any) -> Any:
-    """The element at `index` in every lane. Unlike `splat(array[index])`, it has no test for a negative index."""
+    """The element at `index` in every lane. Unlike `array[index]`, it has no test for a negative index."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         element = builder.load(_address(context, builder, array, *values))

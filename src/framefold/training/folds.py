@@ -1,6 +1,6 @@
 """Grouped, stratified folds of a corpus, and models that were fitted without each."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -70,7 +70,7 @@ def taught_by(corpus: Corpus) -> Array:
     return np.bincount(corpus.labels + 1, minlength=len(corpus.classes) + 1)[1:] > 0
 
 
-def trials(recipe: Recipe, folds: Folds, chosen: Iterable[int] | None = None) -> list[Trial]:
+def trials(recipe: Recipe, folds: Folds) -> list[Trial]:
     """The recipe's branches, fitted without each fold in turn. Folds that leave too little to learn are left out."""
 
     def attempt(fold: int) -> Trial | None:
@@ -78,7 +78,7 @@ def trials(recipe: Recipe, folds: Folds, chosen: Iterable[int] | None = None) ->
             return folds.trial(fold, partial(learn, recipe))
         return None
 
-    return [trial for trial in in_parallel(attempt, range(folds.count) if chosen is None else chosen) if trial]
+    return [trial for trial in in_parallel(attempt, range(folds.count)) if trial]
 
 
 def _pairs(units: Array, labels: Array) -> tuple[Array, Array, Array]:
