@@ -1,7 +1,7 @@
 """A fitted model, and all that can be done with one."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from framefold._support.atomic import written_whole
-from framefold.errors import FileError, RecipeError
+from framefold.errors import FileError
 from framefold.evaluation.data_warnings import data_warnings
 from framefold.evaluation.explanations.explain import explain
 from framefold.evaluation.explanations.explanation import Explanation
@@ -26,13 +26,15 @@ from framefold.io import sequences as plain
 from framefold.io.archive import MODEL, SNAPSHOT, version_of
 from framefold.io.rejections import OnRejected, handler
 from framefold.io.row_schema import RowSchema
-from framefold.parts import Array, Label, Transform
+from framefold.parts import Array, Label
 from framefold.parts.catalog import as_handed
 from framefold.pipeline.decision import Decision
 from framefold.pipeline.fitted import Pipeline
 from framefold.pipeline.frame_scores import frame_scores
+from framefold.pipeline.overrides import Overrides, Table, Transforms
 from framefold.pipeline.predicting import Predictor
 from framefold.pipeline.replay import replay_log
+from framefold.pipeline.resuming import setup_for
 from framefold.pipeline.sorting import in_time_order
 from framefold.recipe import Recipe
 from framefold.stream import Stream
@@ -45,9 +47,6 @@ from framefold.training.manifest import Requirement, Training, handed_parts, req
 from framefold.training.outliers import without_wild_readings
 from framefold.training.search.leaderboard import Leaderboard
 from framefold.training.updating import Emphasis
-
-Table = Mapping[str, Any] | None
-Transforms = Sequence[Transform | Mapping[str, Any]] | None
 
 
 class Model:
@@ -126,6 +125,7 @@ class Model:
         workers: int = 1,
         log: Table = None,
         transforms: Transforms = None,
+        decision: Table = None,
     ) -> Stream:
         """A new stream, or one restored from a snapshot.
 
@@ -133,40 +133,24 @@ class Model:
         `columns` maps the recipe's names to the data's. With `on_rejected`, a row that cannot be used is passed
         to it as a `Rejection`, and the rest are taken; without, it raises `RowError` and nothing is taken.
         With more `workers`, large batches are scored on that many threads, to the same decisions.
-        `transforms` run before the model's own, to adapt another device. A snapshot remembers them.
+        `transforms` run before the model's own, to adapt another device. `decision` sets `rules`, `costs`, `classes`
+        or one rule's settings, as in `{"confidence": {"least": 0.8}}`. A snapshot remembers both, and the window.
 
         >>> from framefold.testing.samples import sensor_log, sensor_model
         >>> sensor_model().stream(window={"size": 50, "hop": 50}).push(sensor_log("e"))["label"].to_pylist()
         ['idle', 'busy', 'idle', 'busy']
         """
-        if transforms is None and isinstance(snapshot, bytes | bytearray | memoryview):
-            pipeline = self._adapted_as_in(snapshot)
-        else:
-            pipeline = self._adapted(transforms)
-        recipe = pipeline.recipe.adjusted(window=window, limits=limits, log=log)
-        recipe = recipe.requiring([*columns, *columns.values()]) if isinstance(columns, Mapping) else recipe
-        if recipe.window != self.recipe.window:
-            self.pipeline.warn_if_uncalibrated(recipe.window)
+        overrides = Overrides(window, limits, log, transforms, decision)
         if snapshot is None:
-            return Stream(pipeline, self.fingerprint, recipe, columns, on_rejected, None, workers)
-        if not isinstance(snapshot, bytes | bytearray | memoryview):
-            raise FileError(f"snapshot: expected the bytes that `snapshot()` gave, found {type(snapshot).__name__}.")
-        with SNAPSHOT.opened(snapshot, "snapshot") as (header, arrays):
-            try:
-                saved = recipe.replace(window=dict(header["window"]))
-            except RecipeError as error:
-                raise FileError(str(error).rstrip(".")) from None
-            is_same = {
-                "model": header["model"] == self.fingerprint,
-                "list of transforms": header.get("transforms", []) == [each.settings() for each in recipe.transforms],
-                "window": window is None or saved.window == recipe.window,
-            }
-            if all(is_same.values()):
-                return Stream(pipeline, self.fingerprint, saved, columns, on_rejected, (header, arrays), workers)
-        other = next(name for name, same in is_same.items() if not same)
-        raise FileError(
-            f"snapshot: it was taken with another {other}. Restore it with that one, or start a new stream."
-        )
+            setup = overrides.applied_to(self.pipeline, self.plugins)
+        else:
+            setup = setup_for(snapshot, overrides, self.pipeline, self.fingerprint, self.plugins)
+        if setup.recipe.window != self.recipe.window:
+            self.pipeline.warn_if_uncalibrated(setup.recipe.window)
+        if snapshot is None:
+            return Stream(setup, self.fingerprint, columns, on_rejected, None, workers)
+        with SNAPSHOT.opened(snapshot, "snapshot") as saved:
+            return Stream(setup, self.fingerprint, columns, on_rejected, saved, workers)
 
     def replay(
         self,
@@ -178,6 +162,7 @@ class Model:
         workers: int = 1,
         log: Table = None,
         transforms: Transforms = None,
+        decision: Table = None,
     ) -> pa.RecordBatchReader:
         """The decisions over a log, flushed at its end.
 
@@ -185,9 +170,8 @@ class Model:
         >>> sensor_model().replay(sensor_log("e")).read_all().num_rows
         20
         """
-        start = partial(
-            self.stream, window=window, columns=columns, limits=limits, workers=workers, log=log, transforms=transforms
-        )
+        overrides = Overrides(window, limits, log, transforms, decision)
+        start = partial(self.stream, columns=columns, workers=workers, **vars(overrides))
         may_be_endless = isinstance(data, Iterator) or (isinstance(data, str) and data == "-")
         sort = None if may_be_endless or columns else in_time_order  # sorting goes by the recipe's own names
         batches = replay_log(start, data, handler(on_rejected), self.plugins, sort)
@@ -236,22 +220,24 @@ class Model:
         on_rejected: OnRejected | None = None,
         sort: bool = False,
         transforms: Transforms = None,
+        decision: Table = None,
     ) -> Evaluation:
         """Evaluate the decisions over a labelled log. `labels` is a table of intervals, if the log has no column.
 
-        `on_rejected` and `sort` are as for `fit`, and `transforms` as for `stream`.
+        `on_rejected` and `sort` are as for `fit`, and `transforms` and `decision` as for `stream`.
 
         >>> from framefold.testing.samples import sensor_log, sensor_model
         >>> sensor_model().evaluate(sensor_log("efgh")).accuracy
         1.0
         """
         check_truth(self.recipe, labels)
-        pipeline = self._adapted(transforms)
-        recipe = pipeline.recipe.adjusted(window=window, limits=limits, log=log)
+        _, pipeline, recipe = Overrides(window, limits, log, transforms, decision).applied_to(
+            self.pipeline, self.plugins
+        )
         dataset = self._dataset(recipe, data, labels, progress, on_rejected, False, sort, pipeline.row_schema)
         if progress:
             progress("Evaluating", 0, None)
-        predictions = Predictions.of(self.pipeline, dataset, recipe.window)
+        predictions = Predictions.of(pipeline, dataset, recipe.window)
         return Evaluation([predictions], data_warnings(recipe, dataset, self.training), self.training.memory.means)
 
     def explain(
@@ -315,18 +301,6 @@ class Model:
     @cached_property
     def _predictor(self) -> Predictor:
         return Predictor(self._whole)
-
-    def _adapted(self, transforms: Transforms) -> Pipeline:
-        return self.pipeline.preceded_by(transforms, self.plugins) if transforms else self.pipeline
-
-    def _adapted_as_in(self, snapshot: bytes) -> Pipeline:
-        """With the transforms that ran before the model's own, in the stream that a snapshot is of."""
-        with SNAPSHOT.opened(snapshot, "snapshot") as (header, _):
-            saved = list(header.get("transforms", [])) if header["model"] == self.fingerprint else []
-            try:
-                return self._adapted(saved[: len(saved) - len(self.recipe.transforms)])
-            except RecipeError as error:
-                raise FileError(str(error).rstrip(".")) from None
 
     def _log_of(self, sequences: list[Any]) -> Any:
         return plain.as_log(sequences, self.pipeline.row_schema.widths, self.recipe.text_columns)

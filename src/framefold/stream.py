@@ -26,10 +26,10 @@ from framefold.io.tables import raw_rows
 from framefold.parts import Arrays
 from framefold.parts.columns import Need
 from framefold.pipeline.decision import Decision
-from framefold.pipeline.fitted import Pipeline
 from framefold.pipeline.input_check.log import InputFault
+from framefold.pipeline.overrides import Setup
+from framefold.pipeline.resuming import fit_state, recorded
 from framefold.pipeline.stages import Stages
-from framefold.recipe import Recipe
 
 Result = TypeVar("Result")
 _IN_USE = "a stream cannot be used from inside its own on_rejected. Collect the rows there."
@@ -61,19 +61,21 @@ class Stream:
 
     def __init__(
         self,
-        pipeline: Pipeline,
+        setup: Setup,
         fingerprint: str,
-        recipe: Recipe,
         columns: Mapping[str, str] | None = None,
         on_rejected: OnRejected | None = None,
         saved: tuple[dict[str, Any], Arrays] | None = None,
         workers: int = 1,
     ) -> None:
+        pipeline, recipe = setup.pipeline, setup.recipe
+        if isinstance(columns, Mapping):
+            recipe = recipe.requiring([*columns, *columns.values()])
         self.recipe = recipe
-        """The model's recipe, with this stream's window and limits."""
+        """The model's recipe, with all that was set for this stream."""
         self.position: Any = None
         """The place in the source that the snapshot was given, if this stream was restored from one."""
-        self._pipeline, self._fingerprint = pipeline, fingerprint
+        self._setup, self._pipeline, self._fingerprint = setup, pipeline, fingerprint
         self._stages = stages = Stages(
             pipeline, fingerprint, recipe, columns, on_rejected, whole("workers", workers, 1)
         )
@@ -95,6 +97,11 @@ class Stream:
     def needs(self) -> dict[str, Need]:
         """The columns that it reads, as the data calls them."""
         return dict(self._ingest.needs)
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        """Its `window`, `limits`, `transforms` and `decision` as JSON, from which `Model.stream` makes its like."""
+        return self._setup.tables()
 
     def conform(self, rows: Any) -> tuple[pa.RecordBatch, list[Rejection]]:
         """Rows from sources that do not agree on types, as a batch whose types depend on the model alone.
@@ -303,8 +310,7 @@ class Stream:
         counts, arrays = self._sequencer.save()
         header = {
             "model": self._fingerprint,
-            "window": self.recipe.window.model_dump(mode="json", exclude_none=True),
-            "transforms": [each.settings() for each in self.recipe.transforms],
+            **recorded(self._setup),
             "position": position,
             "types": save_types(self._builder.types) if self._builder.settled else None,
             "counts": {
@@ -322,6 +328,7 @@ class Stream:
         counts = header["counts"]
         check_counts(counts)
         check_counts(header["rejections"])
+        fit_state(header, arrays, self._setup, self._sequencer.slots)
         self._decider.convert_saved(arrays)
         self._sequencer.restore(counts, arrays)
         if check := self._decider.input_check:

@@ -6,8 +6,11 @@ from pydantic_core import ErrorDetails
 from framefold.errors import suggest
 
 
-def complaint(error: ValidationError, skip: tuple[str | int, ...] = ()) -> str:
-    """A line for each fault. `skip` is a start of a path that the user did not write."""
+def complaint(error: ValidationError, skip: tuple[str | int, ...] = (), within: str | None = None) -> str:
+    """A line for each fault. `skip` is a start of a path that the user did not write.
+
+    `within` names the table that was checked, if that was not a whole recipe.
+    """
     lines = []
     for fault in error.errors():
         path = fault["loc"][len(skip) :] if fault["loc"][: len(skip)] == skip else fault["loc"]
@@ -16,6 +19,7 @@ def complaint(error: ValidationError, skip: tuple[str | int, ...] = ()) -> str:
         if fault["type"] == "too_short" and len(error.errors()) > 1:  # a faulty item also makes its list too short
             continue
         place = f"recipe, {'.'.join(map(str, path))}" if path else "recipe"
+        place = ".".join([within, *map(str, path)]) if within else place
         lines.append(f"{place}: {_cause(fault)}")
     return "\n".join(lines)
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 import framefold as ff
 from framefold._text import shortened, text_table
@@ -53,6 +53,8 @@ def evaluate(
             check_output(report, model, labels, *logs)
             import framefold.evaluation.report.page  # noqa: F401  (so that a missing extra is found before the work)
         if folds:
+            if "decision" in tables:
+                raise BadParameter("--folds fits anew, so set [decision] in the recipe.", param_hint="--set")
             recipe = ff.Recipe.read(model) if is_recipe else ff.load(model).recipe
             result = ff.cross_validate(
                 recipe.preceded_by(added).adjusted(**tables),

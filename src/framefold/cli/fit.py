@@ -56,7 +56,7 @@ def fit(
     changes: Changes = None,
 ) -> None:
     """Fit a recipe to logs. With no recipe, draft one as init does."""
-    tables = changed_tables(changes)
+    tables = changed_tables(changes, ("window", "limits", "log"))
     recipe, logs = (paths[0], paths[1:]) if _is_recipe(paths[0], has_more=len(paths) > 1) else (None, paths)
     if not logs:
         raise BadParameter(f"{recipe} is a recipe. Name a log after it.", param_hint="LOG")

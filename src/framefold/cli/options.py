@@ -32,7 +32,11 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Workers = Annotated[int | None, Option(min=1, max=1024, metavar="N", help="Threads to use. By default, every core.")]
 Changes = Annotated[
     list[str] | None,
-    Option("--set", metavar="TABLE.NAME=VALUE", help="Change a setting for this run, as in window.lateness=5s."),
+    Option(
+        "--set",
+        metavar="TABLE.NAME=VALUE",
+        help="Change a setting for this run, as in window.lateness=5s or decision.confidence.least=0.8.",
+    ),
 ]
 Transforms = Annotated[
     list[str] | None,
@@ -42,7 +46,7 @@ Transforms = Annotated[
         help="Run these first: a TOML file of transforms, or one such as '{kind = \"resample\", rate = 50}'.",
     ),
 ]
-CHANGEABLE = ("window", "limits", "log")
+CHANGEABLE = ("window", "limits", "log", "decision")
 """The tables that can be changed without fitting again."""
 
 
@@ -59,8 +63,22 @@ def changed_tables(changes: Iterable[str] | None, tables: Collection[str] = CHAN
             value = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
             value = text
-        changed.setdefault(table, {})[name] = value
+        settings = changed.setdefault(table, {})
+        if table == "decision" and "." in name:
+            settings, name = _of_rule(settings, name)
+        settings[name] = value
     return changed
+
+
+def _of_rule(decision: dict[str, Any], path: str) -> tuple[dict[str, Any], str]:
+    """The table and the name for a path such as confidence.least."""
+    kind, _, name = path.partition(".")
+    if kind == "costs":  # one cost alone would replace all the others
+        remedy = "give the whole table, as in 'decision.costs={stop = 1, wait = {fault = 50, \"*\" = 0}}'."
+        raise BadParameter(remedy, param_hint="--set")
+    if not isinstance(decision.get(kind), dict):
+        decision[kind] = {}
+    return decision[kind], name
 
 
 def transform_tables(given: Iterable[str] | None) -> list[Any]:

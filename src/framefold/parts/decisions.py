@@ -30,6 +30,13 @@ class Context(NamedTuple):
     """Whether the scores of every branch fall for a window that is unlike every class."""
     input_faults: tuple[int, ...] = ()
     """The reasons that the check of input gives, as indices among `reasons`. They are the last."""
+    ruled_out: tuple[int, ...] = ()
+    """The classes that this stream may not choose, as indices. Their scores are -inf."""
+
+    @property
+    def allowed(self) -> Array:
+        """For each class, whether it may be chosen."""
+        return np.isin(np.arange(len(self.classes)), self.ruled_out, invert=True)
 
 
 @dataclass(slots=True)

@@ -49,6 +49,13 @@ class Rule(Part):
     """Whether it accepts or refuses a claimed class. It then writes `accepted_claims`."""
     stops_early: ClassVar[bool] = False
     """Whether it decides a run before its end, so that `evaluate` reports the share of the rows that it needed."""
+    tunable: ClassVar[tuple[str, ...]] = ()
+    """Its thresholds: the settings that a stream may change with no new fit, even in the middle of a run."""
+
+    @property
+    def needs_time(self) -> bool:
+        """Whether it reads the times of windows, so that the recipe must have a time column."""
+        return False
 
     @property
     def learns(self) -> bool:
@@ -84,6 +91,13 @@ class Rule(Part):
         """Follow an update of the model, which may have new classes. By default nothing changes."""
         if arrays and growth.classes > len(growth.places):
             raise RecipeError(f'the rule "{self.kind}" cannot take on new classes. Fit the model again on all data.')
+        return arrays
+
+    def retune(self, arrays: Arrays) -> Arrays:
+        """The arrays for these settings, from those learnt with other values of the `tunable` ones.
+
+        By default they are the same, which suits a rule that works out its thresholds in `prepare`.
+        """
         return arrays
 
     def prepare(self, arrays: Arrays, classes: tuple[Label, ...]) -> Any:

@@ -16,7 +16,7 @@ from framefold.engine.windows import EndedWindows
 from framefold.errors import FramefoldWarning, RecipeError
 from framefold.io.row_schema import RowSchema
 from framefold.methods.statistics.calibration.curve import Calibration
-from framefold.parts import WINDOW, Arrays, Context, Decisions, Label, Rule, nest, stored, unnest
+from framefold.parts import WINDOW, Array, Arrays, Context, Decisions, Label, Rule, nest, stored, unnest
 from framefold.parts.buffers import longs
 from framefold.parts.decision_buffers import DecisionBuffers
 from framefold.pipeline import fusing
@@ -37,8 +37,9 @@ class Pipeline:
         classes: tuple[Label, ...],
         branches: Sequence[FittedBranch],
         arrays: Arrays,
+        ruled_out: tuple[int, ...] = (),
     ) -> None:
-        """`arrays` are those that belong to no branch."""
+        """`arrays` are those that belong to no branch. The classes at the indices `ruled_out` are never chosen."""
         self.recipe, self.row_schema, self.classes = recipe, row_schema, classes
         self.branches, self.arrays = branches, arrays
         self.tracks = [branch.track for branch in branches]
@@ -59,7 +60,7 @@ class Pipeline:
         self.reasons = reasons_with(recipe.decision.rules)
         likelihoods = all(branch.settings.gives_likelihoods for branch in branches)
         input_faults = tuple(map(self.reasons.index, INPUT_FAULTS))
-        self.context = Context(classes, self.reasons, prior, summed, tokens, likelihoods, input_faults)
+        self.context = Context(classes, self.reasons, prior, summed, tokens, likelihoods, input_faults, ruled_out)
         profile = unnest("input", arrays)
         self.profile = Profile.load(profile, sum(row_schema.frame_widths.values())) if profile else None
         """What the readings looked like in training."""
@@ -103,7 +104,7 @@ class Pipeline:
         tiebreaks = [(each.tiebreak, sums[i].frames) for i, each in enumerate(finished) if each.tiebreak]
         decisions.vector = fusing.add_spreading(steps, vectors) if vectors else None
         tiebreak = fusing.add_spreading(steps, tiebreaks[:1]) if tiebreaks else None
-        fusing.add_choosing(steps, decisions, self.log_prior, tiebreak, self.precedence)
+        fusing.add_choosing(steps, decisions, self._starting_scores(), tiebreak, self.precedence)
         decisions.probabilities = self.calibration.add_steps(steps, scores, decisions.frames)
 
         if len(sums) > len(self.branches):
@@ -115,6 +116,11 @@ class Pipeline:
                 whole.add_branch(result.scores, own, sums[i], branch.weight, branch.sums)
             decisions.whole = whole.finish()
         return decisions
+
+    def _starting_scores(self) -> Array | None:
+        if not self.context.ruled_out:
+            return self.log_prior
+        return np.where(self.context.allowed, 0.0 if self.log_prior is None else self.log_prior, -np.inf)
 
     def warn_if_uncalibrated(self, window: Window) -> None:
         """Say so if a window is far longer than any that confidence was calibrated for."""
@@ -163,7 +169,7 @@ class Pipeline:
         for i, rule in enumerate(rules):
             arrays |= nest(f"rule{i}", rule.arrays)
         recipe = self.recipe.with_rules(rule.part for rule in rules)
-        return Pipeline(recipe, self.row_schema, self.classes, self.branches, arrays)
+        return Pipeline(recipe, self.row_schema, self.classes, self.branches, arrays, self.context.ruled_out)
 
 
 def reasons_with(rules: Sequence[Rule]) -> tuple[str | None, ...]:

@@ -119,6 +119,8 @@ class Recipe(Settings):
         if self.input.burst and (set(read.values()) != {"numbers"} or set(self.burst_columns) - set(read)):
             raise ValueError("input.burst must name columns that the frames read, and those must all be numbers")
         for rule in self.decision.rules:
+            if rule.needs_time and not self.input.time:
+                raise ValueError(f'the rule "{rule.kind}" has a duration, which needs a time column. Set input.time')
             rule.check(self.window.model_dump(exclude_none=True))
         if any(branch.accumulator.prior_setting not in ("learned", self.prior) for branch in self.branches):
             raise ValueError("the branches give different priors, and a model has one. Give it in just one branch")

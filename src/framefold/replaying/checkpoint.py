@@ -87,6 +87,8 @@ def _difference(stored: Job, job: Job, model: Model) -> str | None:
         return "model"
     if stored.transforms != job.transforms:
         return "list of transforms"
+    if stored.decision != job.decision:
+        return "[decision] table"
     for name, before, now in (("window", stored.window, job.window), ("log", stored.log, job.log)):
         # Compared as settings, not as text, so that one added since the checkpoint has its default on both sides.
         try:

@@ -80,19 +80,15 @@ def compare(
     >>> result.windows, result.agreement
     (2, 1.0)
     """
-    recipes = [
-        model.recipe.preceded_by(transforms, model.plugins).adjusted(**changes or {}) for model in (first, second)
-    ]
+    overrides: dict[str, Any] = {**(changes or {}), "transforms": transforms}
+    streams = [model.stream(**overrides, workers=cores()) for model in (first, second)]
+    recipes = [stream.recipe for stream in streams]
     recipe, other = recipes
     if recipe.input.key != other.input.key:
         keys = " and ".join(str(list(each.input.key)) for each in recipes)
         raise RecipeError(f"the models have different keys, {keys}, so their windows cannot be paired.")
     unit = recipe.input.time_unit or other.input.time_unit
     plugins = tuple({*first.plugins, *second.plugins})
-    streams = [
-        model.stream(window=vars(each.window), limits=vars(each.limits), workers=cores(), transforms=transforms)
-        for model, each in zip((first, second), recipes, strict=True)
-    ]
     reader = LogReader(Reading(for_both(streams[0].needs, streams[1].needs), recipe.log, unit, plugins), logs)
     batches: Iterator[LogBatch] = (positioned.batch for positioned in reader.batches())
     if sorting := [each for each in recipes if each.sorts_logs and not reader.pipes]:

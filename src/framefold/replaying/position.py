@@ -65,6 +65,7 @@ class Job(BaseModel):
     until: int | None
     outputs: dict[str, OutputFile]
     transforms: list[dict[str, Any]] = []
+    decision: dict[str, Any] = {}
 
 
 class Position(BaseModel):

@@ -21,6 +21,7 @@ from framefold.io.logs.reading import Reading
 from framefold.io.writing import APPENDABLE, Writer, format_of
 from framefold.parts import Transform
 from framefold.pipeline.input_check.log import warn_of
+from framefold.pipeline.overrides import Overrides
 from framefold.pipeline.replay import FileEnds, LogBatch, Replayer, warn_if_nothing_passed
 from framefold.pipeline.sorting import in_time_order
 from framefold.replaying.bookmarks import LineExtended
@@ -65,7 +66,7 @@ class Replay:
     format: str | None = None
     """Of the output: arrow, arrows, parquet, csv, tsv or jsonl. By default its name tells."""
     changes: Mapping[str, Mapping[str, Any]] | None = None
-    """Settings of the model's window, limits and log tables to change, by table."""
+    """Settings of the model's window, limits, log and decision tables to change, by table."""
     transforms: Sequence[Transform | Mapping[str, Any]] = ()
     """These run before the model's own."""
     rejected: PathLike | None = None
@@ -104,7 +105,9 @@ class _Run:
         self._options = options
         self._stack = stack
         self._workers = options.workers or cores()
-        self._recipe = model.recipe.preceded_by(options.transforms, model.plugins).adjusted(**options.changes or {})
+        self._overrides = Overrides(**options.changes or {}, transforms=options.transforms)
+        self._setup = self._overrides.applied_to(model.pipeline, model.plugins)
+        self._recipe = self._setup.recipe
         self._period = Period(self._recipe, options.since, options.until)
         paths = _output_paths(output, options.rejected)
         self._reader = self._open_logs(model, logs, list(paths.values()))
@@ -129,12 +132,10 @@ class _Run:
         self._rejections: list[Rejection] = []
         self._replayer = Replayer(self._rejections.append if options.rejected else None)
         self._stream = model.stream(
-            window=vars(self._recipe.window),
-            limits=vars(self._recipe.limits),
             on_rejected=self._replayer.stream_callback,
             snapshot=saved.snapshot if saved else None,
             workers=self._workers,
-            transforms=options.transforms,
+            **vars(self._overrides),
         )
         # A file that is followed, or read again on resuming, may grow after a later one has begun.
         self._file_ends = None if options.sort or options.checkpoint or options.follow else FileEnds(self._stream)
@@ -176,6 +177,7 @@ class _Run:
             window=self._recipe.window.model_dump(mode="json"),
             log=self._recipe.log.model_dump(mode="json"),
             transforms=[each.settings() for each in self._recipe.transforms],
+            decision=self._setup.decision,
             sort=self._options.sort,
             since=self._period.since,
             until=self._period.until,
@@ -185,7 +187,7 @@ class _Run:
     def _open_logs(self, model: Model, logs: Sequence[PathLike], outputs: list[Path]) -> LogReader:
         options = self._options
         is_resumed = bool(options.checkpoint and Path(options.checkpoint, SNAPSHOT_NAME).exists())
-        needs = model.stream(transforms=options.transforms).needs
+        needs = model.stream(**vars(self._overrides)).needs
         reading = Reading(needs, self._recipe.log, self._recipe.input.time_unit, model.plugins)
         reader = LogReader(reading, logs, outputs, may_be_empty=is_resumed or options.follow is not None)
         if options.follow:

@@ -59,7 +59,7 @@ class Service:
     metrics_port: int | None = None
     """Serve Prometheus metrics on this port of 127.0.0.1."""
     stream: Mapping[str, Any] = field(default_factory=dict)
-    """`window`, `limits` and `columns`, as for `Model.stream`."""
+    """`window`, `limits`, `columns`, `transforms` and `decision`, as for `Model.stream`."""
 
     def run(self, model: Model, stopping: Callable[[], bool]) -> None:
         """Serve until `stopping()` is true. Open windows stay in the state folder."""
@@ -119,26 +119,22 @@ class _Loop:
         """The readings that have not yet been reported as absent."""
 
     def recover(self, model: Model) -> None:
-        """Send what was left, and restore the stream. Another model or window starts with every key closed."""
+        """Send what was left, and restore the stream. Where its state cannot carry on, every key is closed."""
         store = self._store
         self.publisher.send(store.outbox(dead=False), store.outbox(dead=True))
-        recipe = model.stream(**self._service.stream).recipe
-        tables = recipe.tables()
-        columns = dict(self._service.stream.get("columns") or {})
-        options = {"window": tables["window"], "limits": tables["limits"], "columns": columns}
-        if added := len(recipe.transforms) - len(model.recipe.transforms):
-            options["transforms"] = tables["transforms"][:added]
+        fresh = model.stream(**self._service.stream)
+        recipe = fresh.recipe
+        options: dict[str, Any] = {**fresh.overrides, "columns": dict(self._service.stream.get("columns") or {})}
         snapshot = b""
         last_decisions = []
         if stored_options := store.fact("options"):
             same_model = store.fact("model") == model.fingerprint
             old_model = model if same_model else load(store.blob("model"), model.plugins)
             old = JournalledStream(store, old_model, stored_options).stream
-            # Compared as settings, not as stored, so that one added since then has its default on both sides.
-            if same_model and (old.recipe.window, old.recipe.transforms) == (recipe.window, recipe.transforms):
-                snapshot = old.snapshot()
-            else:
-                log.info("The model or its window has changed, so %d keys are closed under the old.", old.stats.keys)
+            try:
+                snapshot = model.stream(snapshot=old.snapshot(), **options).snapshot()
+            except FileError:
+                log.info("The model or its settings have changed, so %d keys are closed under the old.", old.stats.keys)
                 last_decisions = [old.flush()]
 
         def save() -> None:

@@ -24,6 +24,7 @@ def replay(
     window: Mapping[str, Any] | None = None,
     columns: Mapping[str, str] | None = None,
     limits: Mapping[str, Any] | None = None,
+    decision: Mapping[str, Any] | None = None,
     rejected: bool = False,
     buckets: int = 256,
 ) -> DataFrame:
@@ -35,7 +36,7 @@ def replay(
 
         replay(model, spark.read.parquet("logs/")).write.parquet("decisions/")
     """
-    options = {"window": window, "columns": columns, "limits": limits}
+    options = {"window": window, "columns": columns, "limits": limits, "decision": decision or {}}
     job, rows = plan(model, dataframe, options, [order_by] if isinstance(order_by, str) else list(order_by), rejected)
     if job.independent:
         return in_place(job, rows)

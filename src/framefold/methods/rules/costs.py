@@ -13,6 +13,8 @@ from framefold.parts.compiled import Buffer, CompiledRule, DecisionBuffers, Grow
 from framefold.parts.rule import CostTable
 
 _OTHERS = "*"
+_PROHIBITIVE = 1e301
+"""Above any cost that a table may hold."""
 
 
 class Matrix(NamedTuple):
@@ -48,12 +50,21 @@ class Costs(CompiledRule):
 
     def apply_steps(self, fitted: Matrix, steps: StepTable, decisions: DecisionBuffers, state: Buffer) -> None:
         action, loss = Buffer.empty(np.int32), Buffer.empty(np.float64)
-        steps.add(_choose, decisions.probabilities, fitted, decisions.label, action, loss)
+        matrix = _without(fitted, decisions.context.ruled_out)
+        steps.add(_choose, decisions.probabilities, matrix, decisions.label, action, loss)
         decisions.added.update(action=action, expected_loss=loss)
 
     def incurred_costs(self, fitted: Matrix, decisions: Decisions, truth: Array) -> Array:
         action = decisions.added["action"]
         return np.where((action >= 0) & (truth >= 0), fitted.costs[action, truth], np.nan)
+
+
+def _without(matrix: Matrix, ruled_out: tuple[int, ...]) -> Matrix:
+    """An action that names a class which is ruled out is never the cheapest."""
+    barred = np.isin(matrix.labels, ruled_out)
+    if barred.all():
+        raise RecipeError("decision.costs: every action names a class that decision.classes leaves out. Add another.")
+    return matrix._replace(costs=np.where(barred[:, None], _PROHIBITIVE, matrix.costs))
 
 
 def _row(action: str, costs: float | Mapping[str | int | bool, float], classes: list[str]) -> list[float]:

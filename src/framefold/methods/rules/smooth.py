@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import Field
 
-from framefold._support.kernels import Doubles2, Ints, Longs, Out
+from framefold._support.kernels import Doubles2, Flags, Ints, Longs, Out
 from framefold._support.steps.moving import copy_rows
 from framefold.errors import DataError, FileError
 from framefold.methods.statistics.calibration.curve import Calibration, aged
@@ -123,7 +123,7 @@ def _chain(arrays: Arrays, classes: int) -> MarkovChain:
 def _add_filter(steps: StepTable, chain: MarkovChain, decisions: DecisionBuffers, state: Buffer) -> Buffer:
     """The log beliefs. The labels are changed in place."""
     beliefs = decisions.probabilities.like()
-    steps.add(_filter, chain, decisions, state, beliefs)
+    steps.add(_filter, chain, decisions, decisions.context.allowed, state, beliefs)
     return beliefs
 
 
@@ -143,7 +143,9 @@ class _Decisions(NamedTuple):
 
 
 @step
-def _filter(chain: MarkovChain, decisions: _Decisions, state: Out[Doubles2], results: Grows[Doubles2]) -> None:
+def _filter(
+    chain: MarkovChain, decisions: _Decisions, allowed: Flags, state: Out[Doubles2], results: Grows[Doubles2]
+) -> None:
     """A run's state is its belief in each class, and then where its latest window ended."""
     windows, frames, probabilities, label, run = decisions
     beliefs = resized(results, len(run))
@@ -165,6 +167,8 @@ def _filter(chain: MarkovChain, decisions: _Decisions, state: Out[Doubles2], res
                 beliefs[i, c] *= likelihood ** (chain.weight * math.sqrt(hops))
             else:
                 beliefs[i, c] = likelihood**chain.weight
+            if not allowed[c]:
+                beliefs[i, c] = 0.0
             total += beliefs[i, c]
         for c in range(classes):
             belief[c] = beliefs[i, c] / total
