@@ -21,6 +21,7 @@ from framefold.training.recordings import with_files_as_streams
 from framefold.training.regularity import with_learnt_gap
 from framefold.training.search import BUDGET
 from framefold.training.search.search import search
+from framefold.training.shared_fits import SharedFits
 from framefold.training.window_sizes import with_frames_for_window
 
 
@@ -76,12 +77,12 @@ def fit(
         recipe, dataset = with_learnt_gap(recipe, dataset)
         recipe = with_frames_for_window(recipe, dataset)
         dataset = without_wild_readings(dataset)
+        fits = SharedFits(dataset, recipe.limits)
         leaderboard = held_out_fits = None
         if auto:
-            recipe, dataset, leaderboard, held_out_fits = search(recipe, dataset, budget, plugins, progress)
-        return Model(
-            fit_pipeline(recipe, dataset, progress, held_out_fits or None), Training.on(dataset), plugins, leaderboard
-        )
+            recipe, fits, leaderboard, held_out_fits = search(recipe, fits, budget, plugins, progress)
+        pipeline = fit_pipeline(recipe, fits, progress, held_out_fits or None)
+        return Model(pipeline, Training.on(fits.dataset), plugins, leaderboard)
 
 
 def fit_sequences(

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -5,6 +7,7 @@ import pytest
 import framefold as ff
 from framefold.training.collecting import collect
 from framefold.training.folds import Folds, held_out_fits
+from framefold.training.shared_fits import SharedFits
 
 
 def folded(keys, labels, count=3, **window):
@@ -36,13 +39,16 @@ def test_one_stream_or_one_for_each_class_is_held_out_in_long_stretches(keys):
 def test_one_row_cannot_be_split():
     recipe, folds = folded([1], ["a"])
     assert folds.count == 0
-    assert held_out_fits(recipe, folds) == []
+    assert held_out_fits(partial(SharedFits(folds.dataset, recipe.limits).learn, recipe), folds) == []
 
 
 def test_a_trial_says_which_classes_it_never_saw():
     keys = np.repeat(np.arange(7), 4)
     recipe, folds = folded(keys, np.array(list("aaabbbc"))[keys])
-    assert sorted(held_out_fit.taught.tolist() for held_out_fit in held_out_fits(recipe, folds)) == [
+    assert sorted(
+        held_out_fit.taught.tolist()
+        for held_out_fit in held_out_fits(partial(SharedFits(folds.dataset, recipe.limits).learn, recipe), folds)
+    ) == [
         [1, 1, 0],
         [1, 1, 1],
         [1, 1, 1],

@@ -18,6 +18,7 @@ from framefold.training.outliers import without_wild_readings
 from framefold.training.passes import with_frame_store
 from framefold.training.pipeline import fit_pipeline
 from framefold.training.regularity import with_learnt_gap
+from framefold.training.shared_fits import SharedFits
 from framefold.training.summary import DataSummary
 from framefold.training.window_sizes import with_frames_for_window
 
@@ -64,7 +65,7 @@ def cross_validate(
         if progress:
             progress("Fitting folds", fold, split.count)
         try:
-            pipeline = fit_pipeline(recipe, without_wild_readings(split.training(fold)))
+            pipeline = fit_pipeline(recipe, SharedFits(without_wild_readings(split.training(fold)), recipe.limits))
         except DataError as error:
             raise DataError(f"without fold {fold + 1} of {split.count}: {error}") from None
         predictions.append(Predictions.of(pipeline, split.held(fold), recipe.window))

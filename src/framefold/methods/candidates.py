@@ -17,13 +17,13 @@ def is_text(problem: Problem) -> bool:
 
 
 def vectors(problem: Problem, with_deltas: bool = False) -> Iterator[tuple[Any, int]]:
-    """The frames of numbers that a scorer may be tried on, each with its width."""
+    """The frames of numbers that a scorer may be tried on, each with its width. The likelier to do well is first."""
     if problem.makes != "numbers":
         return
     numeric = {"kind": "numeric", "columns": problem.columns}
-    yield numeric if problem.replaceable else problem.frames, problem.width
     if with_deltas and is_signal(problem):
         yield numeric | {"deltas": 1}, 2 * problem.width
+    yield numeric if problem.replaceable else problem.frames, problem.width
 
 
 def text_frames(problem: Problem, kind: str, **settings: Any) -> dict[str, Any]:

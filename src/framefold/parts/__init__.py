@@ -27,7 +27,7 @@ from framefold.parts.base import (
 )
 from framefold.parts.by_kind import ByKind
 from framefold.parts.candidates import Candidate, Problem
-from framefold.parts.classifying import Classifier, Classifying
+from framefold.parts.classifying import Classifier, Classifying, WindowVectors
 from framefold.parts.columns import Need
 from framefold.parts.decisions import WINDOW, Context, Decisions
 from framefold.parts.frames import Frames, Nested, Rows, UsualWindow
@@ -89,6 +89,7 @@ __all__ = [
     "Transform",
     "Transformed",
     "UsualWindow",
+    "WindowVectors",
     "WithPrior",
     "hookimpl",
     "label_name",

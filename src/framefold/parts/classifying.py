@@ -30,6 +30,17 @@ class Classifier(NamedTuple):
     log_prior: Array
 
 
+class WindowVectors(NamedTuple):
+    """What the classifier learns from."""
+
+    vectors: Any
+    """One for each window of the `sample`."""
+    layout: Layout
+    sample: TrainingWindows
+    arrays: Arrays
+    """What was learnt to make them. Folds may share it, so it must not depend on which window has which label."""
+
+
 class _Fitted(NamedTuple):
     classifier: Classifier
     size: int
@@ -63,9 +74,10 @@ class Classifying(WithPrior):
     ['wild']
 
     In `fit`, nothing has been learnt yet, so `lift` is given None for `fitted`. To learn more than the classifier,
-    write `fit`, `prepare` and `finish` together, around `sample`, `fit_classifier`, `prepare_classifier` and
-    `classify`. What `prepare` returns must then have the `classifier` that `prepare_classifier` gave.
-    Such a part also writes `update`, around `update_classifier`. Any other updates if its classifier does.
+    write `fit` (or `training_vectors`), `prepare` and `finish` together, around `sample`, `fit_classifier`,
+    `prepare_classifier` and `classify`. What `prepare` returns must then have the `classifier` that
+    `prepare_classifier` gave. Such a part also writes `update`, around `update_classifier`. Any other updates if its
+    classifier does.
     """
 
     takes_weight: ClassVar[bool] = True
@@ -96,12 +108,17 @@ class Classifying(WithPrior):
         vectors[:, : width - self.maxima(width)] /= frames[:, None]
         return vectors
 
-    def fit(self, windows: TrainingWindows) -> Arrays:
+    def training_vectors(self, windows: TrainingWindows) -> WindowVectors:
+        """The first half of `fit`."""
         sample = self.sample(windows, windows.task.layout.size)
         totals, frames = sample.totals(partial(self.lift, None))
         vectors = self._checked_vectors(totals, frames, None)
         size = vectors.shape[1]
-        return {_SIZE: np.array(size)} | self.fit_classifier(vectors, Layout("numbers", size), sample, windows)
+        return WindowVectors(vectors, Layout("numbers", size), sample, {_SIZE: np.array(size)})
+
+    def fit(self, windows: TrainingWindows) -> Arrays:
+        found = self.training_vectors(windows)
+        return found.arrays | self.fit_classifier(found.vectors, found.layout, found.sample, windows)
 
     def update(self, arrays: Arrays, windows: TrainingWindows, growth: Growth) -> Arrays:
         if _SIZE not in arrays:

@@ -81,6 +81,8 @@ class Frames(Part):
     """The window of a recipe that gives none: a key's whole run, or each row alone, as for documents."""
     cheap: ClassVar[bool] = False
     """Whether making frames again costs less than storing them. If not, a fit makes each frame once."""
+    shared_by_folds: ClassVar[bool] = False
+    """Whether `fit` learns so little of any one row, as with scales and ranges, that folds may share one fit."""
     replaceable: ClassVar[bool] = False
     """Whether `fit(auto=True)` may read the columns with other frames: not so for raw audio, say."""
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import pyarrow as pa
 
 from framefold._support.arithmetic import ceil_div
 from framefold.engine.settings import Window
-from framefold.errors import DataError, RecipeError
+from framefold.errors import DataError
 from framefold.io.archive import STORABLE
 from framefold.parts import Array, Arrays, Examples, Frames, Growth, Label, Part, checks, nest, unnest
 from framefold.pipeline.branches import LEAST_SCORE, FittedBranch
@@ -28,13 +27,6 @@ UNLABELLED = "normal"
 _SCORED_FRAMES = 1024
 
 
-def learn(recipe: Recipe, dataset: Dataset) -> Pipeline:
-    """The branches alone: a pipeline with no calibration and no rules."""
-    branches = [fit_branch(branch, dataset, recipe.window) for branch in recipe.branches]
-    _check_priors(branches)
-    return bare_pipeline(recipe, dataset, branches, first_come(dataset))
-
-
 def bare_pipeline(recipe: Recipe, dataset: Dataset, branches: list[FittedBranch], precedence: Array) -> Pipeline:
     bare = recipe.with_rules((), costs=None)
     return Pipeline(bare, dataset.row_schema, dataset.classes, branches, {"precedence": precedence})
@@ -44,7 +36,7 @@ def with_classes(recipe: Recipe, dataset: Dataset, labelled: bool) -> Dataset:
     """A dataset ready to learn from. With no labels, the classes are the scorer's own, or there is just one."""
     branch, declared = recipe.branches[0], None
     if branch.scorer and (not labelled or branch.scorer.names_classes):
-        declared = branch.scorer.classes(_Learner(None).frames(branch.chain, dataset).layout)
+        declared = branch.scorer.classes(Learner(None).frames(branch.chain, dataset).layout)
     if labelled and not dataset.classes:
         raise DataError(f'column "{recipe.input.label}": every label is null. Fitting needs some labelled rows.')
     if labelled:
@@ -74,12 +66,13 @@ def joined_classes(dataset: Dataset, known: tuple[Label, ...], kind: object) -> 
     return replace(dataset.relabelled(classes), row_schema=row_schema)
 
 
-class _Learner:
+class Learner:
     """Has the parts of a branch learn, and gathers their arrays. With `earlier` arrays, they update those instead."""
 
-    def __init__(self, earlier: Arrays | None) -> None:
+    def __init__(self, earlier: Arrays | None, learnt: Arrays | None = None) -> None:
         self._earlier = earlier
         self.arrays: Arrays = {name: array for name, array in (earlier or {}).items() if "/" not in name}
+        self.arrays |= learnt or {}
 
     def learn(self, prefix: str, part: Any, given: object, *growth: Growth | None) -> Arrays:
         if self._earlier is None:
@@ -103,25 +96,32 @@ class _Learner:
             self.arrays |= nest(prefix, unnest(prefix, self._earlier))
         return FittedFrames.load(chain, self._earlier, dataset.row_schema)
 
+    def branch(
+        self, settings: Branch, frames: FittedFrames, dataset: Dataset, window: Window, growth: Growth | None
+    ) -> FittedBranch:
+        """The scorer learns from the frames, and the accumulator from what the scorer makes of them."""
+        scorer, accumulator = settings.scorer, settings.accumulator
+        given = examples(dataset, frames, scorer, window) if scorer else None
+        learnt = self.learn("scorer", scorer, given, growth) if scorer else {}
+        fitted_scorer = FittedScorer(frames, scorer, learnt, dataset.classes)
+        if given and frames.layout.kind == "numbers" and accumulator.gives_likelihoods(scorer):
+            least_score = min(_least_score(fitted_scorer, given), float(self.arrays.get(LEAST_SCORE, np.inf)))
+            self.arrays[LEAST_SCORE] = np.array(least_score)
+        del given  # the accumulator may need the room
+        self.learn("accumulator", accumulator, Windows(dataset, window, fitted_scorer, accumulator), growth)
+        return FittedBranch(settings, self.arrays, fitted_scorer)
+
 
 def fit_branch(
     settings: Branch, dataset: Dataset, window: Window, earlier: Arrays | None = None, growth: Growth | None = None
 ) -> FittedBranch:
     """Each part learns from what the one before makes. With `earlier` arrays, they are updated instead."""
-    learner, scorer, accumulator = _Learner(earlier), settings.scorer, settings.accumulator
-    if earlier is not None and accumulator.fixes_frames and settings.last_frames.makes != "numbers":
+    learner = Learner(earlier)
+    if earlier is not None and settings.accumulator.fixes_frames and settings.last_frames.makes != "numbers":
         frames = learner.earlier_frames(settings.chain, dataset)
     else:
         frames = learner.frames(settings.chain, dataset)
-    given = examples(dataset, frames, scorer, window) if scorer else None
-    learnt = learner.learn("scorer", scorer, given, growth) if scorer else {}
-    fitted_scorer = FittedScorer(frames, scorer, learnt, dataset.classes)
-    if given and frames.layout.kind == "numbers" and accumulator.gives_likelihoods(scorer):
-        least_score = min(_least_score(fitted_scorer, given), float(learner.arrays.get(LEAST_SCORE, np.inf)))
-        learner.arrays[LEAST_SCORE] = np.array(least_score)
-    del given  # the accumulator may need the room
-    learner.learn("accumulator", accumulator, Windows(dataset, window, fitted_scorer, accumulator), growth)
-    return FittedBranch(settings, learner.arrays, fitted_scorer)
+    return learner.branch(settings, frames, dataset, window, growth)
 
 
 def _least_score(fitted_scorer: FittedScorer, given: Examples) -> float:
@@ -129,16 +129,6 @@ def _least_score(fitted_scorer: FittedScorer, given: Examples) -> float:
         return -np.inf
     sample = given.frames[:: ceil_div(len(given.frames), _SCORED_FRAMES)].copy()
     return float(fitted_scorer.read(sample, "scores").max(axis=1).min())
-
-
-def _check_priors(branches: list[FittedBranch]) -> None:
-    chosen = [each for each in branches if each.log_prior is not None and not each.accumulator.learns_prior]
-    for first, other in pairwise(chosen):
-        if not np.allclose(np.asarray(first.log_prior), np.asarray(other.log_prior)):
-            raise RecipeError(
-                f'branches: the accumulators "{first.accumulator.kind}" and "{other.accumulator.kind}" give different '
-                "priors, and a model has one. Give it in just one branch."
-            )
 
 
 def plain_arrays(part: Part, method: str, learnt: object) -> Arrays:

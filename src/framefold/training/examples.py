@@ -240,6 +240,13 @@ class Windows:
             return sample
         return sample._keeping(sample_within(self._dataset.spare_bytes, sample._bag_bytes(), sample.labels, "windows"))
 
+    def within(self, rows: Array) -> tuple["Windows", Array]:
+        """Those that lie wholly in some of the dataset's rows, which are marked; and which of these they are."""
+        spans, chosen = self._found
+        outside = np.append(0, np.cumsum(~rows))
+        kept = outside[spans.end[chosen]] == outside[spans.start[chosen]]
+        return self._keeping(kept), kept
+
     def _keeping(self, kept: Array) -> "Windows":
         spans, chosen = self._found
         fewer = np.zeros_like(chosen)

@@ -19,13 +19,13 @@ from framefold.parts import Arrays, Growth, HeldOut, Rule, nest, unnest
 from framefold.pipeline.fitted import Pipeline
 from framefold.recipe import Recipe
 from framefold.training import cohort
-from framefold.training.branches import learn
 from framefold.training.calibration import calibration_from, scored
 from framefold.training.collecting import Progress
 from framefold.training.dataset import Dataset
 from framefold.training.folds import Folds, HeldOutFit, classes_in, window_rows
 from framefold.training.input_profile import profile_arrays
 from framefold.training.rules import HeldDecisions, fit_rules, held_decisions
+from framefold.training.shared_fits import SharedFits
 from framefold.training.updating import Emphasis, logged_rows, relearn
 
 _FOLDS, _MOST_FOLDS = 3, 10
@@ -37,13 +37,11 @@ Result = TypeVar("Result")
 
 
 def finish(
-    recipe: Recipe,
-    dataset: Dataset,
-    bare: Pipeline,
-    progress: Progress | None,
-    held_out_fits: Sequence[HeldOutFit] | None = None,
+    recipe: Recipe, fits: SharedFits, progress: Progress | None, held_out_fits: Sequence[HeldOutFit] | None = None
 ) -> Pipeline:
     """The whole pipeline. A caller who has `held_out_fits` of these branches spares it the fitting of its own."""
+    dataset = fits.dataset
+    bare = fits.learn(recipe, dataset)
     rules, window, classes = recipe.decision.rules, recipe.window, len(bare.classes)
     calibrates, teaches = recipe.decision.calibrate and classes > 1, any(rule.learns for rule in rules)
     arrays = bare.arrays | profile_arrays(recipe, dataset)
@@ -52,7 +50,7 @@ def finish(
     elif progress:
         progress("Calibrating" if calibrates else "Fitting the rules", 0, None)
     if held_out_fits is None:
-        held_out_fits = _held_out_fits(recipe, dataset, partial(learn, recipe), teaches)
+        held_out_fits = _held_out_fits(recipe, dataset, partial(fits.learn, recipe), teaches)
     if calibrates:
         rows = sum(len(held_out_fit.held) for held_out_fit in held_out_fits)
         parts = _each_fold(lambda each: scored(each, window, rows), held_out_fits, dataset, window)

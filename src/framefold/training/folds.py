@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,8 +13,6 @@ from framefold.engine.settings import Row, Window
 from framefold.errors import DataError
 from framefold.parts import Array
 from framefold.pipeline.fitted import Pipeline
-from framefold.recipe import Recipe
-from framefold.training.branches import learn
 from framefold.training.dataset import Dataset
 
 _LEAST_GROUPS = 3
@@ -70,12 +67,12 @@ def classes_in(dataset: Dataset) -> Array:
     return np.bincount(dataset.labels + 1, minlength=len(dataset.classes) + 1)[1:] > 0
 
 
-def held_out_fits(recipe: Recipe, folds: Folds) -> list[HeldOutFit]:
-    """The recipe's branches, fitted without each fold in turn. Folds that leave too little to learn are left out."""
+def held_out_fits(learner: Callable[[Dataset], Pipeline], folds: Folds) -> list[HeldOutFit]:
+    """Branches, fitted without each fold in turn. Folds that leave too little to learn are left out."""
 
     def attempt(fold: int) -> HeldOutFit | None:
         with suppress(DataError):
-            return folds.held_out_fit(fold, partial(learn, recipe))
+            return folds.held_out_fit(fold, learner)
         return None
 
     return [held_out_fit for held_out_fit in in_parallel(attempt, range(folds.count)) if held_out_fit]

@@ -5,28 +5,25 @@ from collections.abc import Sequence
 from framefold.errors import RecipeError
 from framefold.pipeline.fitted import Pipeline
 from framefold.recipe import Recipe
-from framefold.training.branches import learn
 from framefold.training.collecting import Progress
-from framefold.training.dataset import Dataset
 from framefold.training.fitting import finish
-from framefold.training.folds import Folds, HeldOutFit
-from framefold.training.passes import with_frame_store
+from framefold.training.folds import HeldOutFit
 from framefold.training.search.fusion import with_learned_weights
+from framefold.training.shared_fits import SharedFits
 
 
 def fit_pipeline(
     recipe: Recipe,
-    dataset: Dataset,
+    fits: SharedFits,
     progress: Progress | None = None,
     held_out_fits: Sequence[HeldOutFit] | None = None,
 ) -> Pipeline:
     _check_rules(recipe)
-    dataset = with_frame_store(dataset, recipe.limits)
     if any(branch.weight == "learned" for branch in recipe.branches):
-        recipe = with_learned_weights(recipe, Folds.of(dataset, recipe.window, 4))
+        recipe = with_learned_weights(recipe, fits)
     if progress:
         progress("Fitting", 0, None)
-    return finish(recipe, dataset, learn(recipe, dataset), progress, held_out_fits)
+    return finish(recipe, fits, progress, held_out_fits)
 
 
 def _check_rules(recipe: Recipe) -> None:

@@ -23,6 +23,7 @@ from framefold.parts import (
     Scorer,
     Task,
     TrainingWindows,
+    WindowVectors,
 )
 from framefold.parts.compiled import Buffer, CompiledSumming, Doubles2, FinishedBuffers, Out, StepTable, step
 
@@ -60,12 +61,12 @@ class Mean(CompiledSumming, Classifying):
             raise ValueError(f'the scorer "{classifier.kind}" does not take numbers. Choose another, such as "linear"')
         return classifier
 
-    def fit(self, windows: TrainingWindows) -> Arrays:
+    def training_vectors(self, windows: TrainingWindows) -> WindowVectors:
         layout = windows.task.layout
         sample = self.sample(windows, layout.size)
-        arrays = self.fit_classifier(_means(sample), layout, sample, windows)
         blocks = windows.frames()
-        return arrays if blocks is None else arrays | Range.of(blocks, layout.size)._asdict()
+        arrays = {} if blocks is None else Range.of(blocks, layout.size)._asdict()
+        return WindowVectors(_means(sample), layout, sample, arrays)
 
     def update(self, arrays: Arrays, windows: TrainingWindows, growth: Growth) -> Arrays:
         layout = windows.task.layout

@@ -19,6 +19,7 @@ from framefold.parts import (
     Layout,
     Task,
     TrainingWindows,
+    WindowVectors,
     stored,
 )
 from framefold.parts.compiled import Buffer, CompiledSumming, FinishedBuffers, StepTable
@@ -54,7 +55,7 @@ class Pooling(CompiledSumming, Classifying):
     peaks: Annotated[int, Field(ge=0, le=4096)] = 48
     """How many maxima are kept, of columns that are spread evenly. Each adds to a key's state."""
 
-    def fit(self, windows: TrainingWindows) -> Arrays:
+    def training_vectors(self, windows: TrainingWindows) -> WindowVectors:
         frames = windows.task.layout
         places = self._places(frames)
         sample = self.sample(windows, places.size)
@@ -63,8 +64,8 @@ class Pooling(CompiledSumming, Classifying):
         peaks = features[:, places.peaks :]
         peak_ceilings = np.quantile(peaks, _PEAK_QUANTILE, axis=0)
         np.minimum(peaks, peak_ceilings, out=peaks)
-        learnt = self.fit_classifier(features, places.layout(frames, limits.peak_columns), sample, windows)
-        return learnt | limits._asdict() | {"peak_ceilings": peak_ceilings}
+        arrays = limits._asdict() | {"peak_ceilings": peak_ceilings}
+        return WindowVectors(features, places.layout(frames, limits.peak_columns), sample, arrays)
 
     def update(self, arrays: Arrays, windows: TrainingWindows, growth: Growth) -> Arrays:
         frames = windows.task.layout

@@ -1,6 +1,5 @@
 """Random causal filters against thresholds. Their mean over a window is a family of features like MiniRocket's."""
 
-from collections.abc import Iterator
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -8,10 +7,9 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from framefold._support.arithmetic import ceil_div
 from framefold.errors import FileError
-from framefold.methods.candidates import is_signal
 from framefold.methods.frames.filter_bank import READING_BYTES, FilterBank, LevelScores, Terms, dealt_columns
 from framefold.methods.statistics.scales import standard_units
-from framefold.parts import Array, Arrays, Candidate, Layout, Problem, Rows, Taps, stored
+from framefold.parts import Array, Arrays, Layout, Rows, Taps, stored
 from framefold.parts.compiled import CompiledFrames, FrameBuffers, FusedSteps, RowBuffers, StepTable
 
 _TAPS = 9
@@ -30,6 +28,7 @@ class Convolutions(CompiledFrames):
 
     kind: ClassVar[str] = "convolutions"
     cheap = True
+    shared_by_folds = True
     replaceable = True
     pads: ClassVar[bool] = True
 
@@ -46,18 +45,6 @@ class Convolutions(CompiledFrames):
     """The rows between frames. On a smooth signal, 2 or 4 saves that factor of time at little loss."""
     seed: NonNegativeInt = 0
     """Seeds the filters."""
-
-    @classmethod
-    def candidates(cls, problem: Problem) -> Iterator[Candidate]:
-        if not is_signal(problem):
-            return
-        is_long = problem.window_rows >= 64
-        hop = 2 if is_long else 1  # a signal with long windows is taken to be smooth enough for every other row
-        cost = 512 * (_TAPS + problem.width + 4 * problem.classes) / hop
-        yield Candidate("filters", cost, cls(columns=problem.columns, hop=hop), accumulator="mean")
-        if is_long:
-            wider = cls(columns=problem.columns, hop=hop, dilations=(1, 3, 9, 27, 81))
-            yield Candidate("filters", cost + 1, wider, accumulator="mean")
 
     @property
     def lookback(self) -> int:

@@ -62,6 +62,7 @@ class Filters(CompiledFrames):
 
     kind: ClassVar[str] = "filters"
     cheap = True
+    shared_by_folds = True
     replaceable = True
     pads: ClassVar[bool] = True
 
@@ -89,6 +90,9 @@ class Filters(CompiledFrames):
         frames = cls(columns=problem.columns).for_window(UsualWindow(problem.window_rows, problem.whole_runs))
         cost = frames.count * (2 * _TAPS + problem.width + 4 * problem.classes) / frames.stride
         yield Candidate("filters", cost, frames, accumulator="pooling", leads=True)
+        if frames.aligned:
+            unaligned = frames.model_copy(update={"aligned": False})
+            yield Candidate("unaligned filters", cost + 1, unaligned, accumulator="pooling")
 
     def for_window(self, window: UsualWindow) -> Self:
         if window.is_whole_run:

@@ -51,6 +51,7 @@ class _Scratch(NamedTuple):
 class Segmenting(CompiledFrames):
     """Frames that each read a segment, and learn the scale and the range of each column."""
 
+    shared_by_folds = True
     replaceable = True
 
     columns: Annotated[tuple[str, ...], Field(min_length=1)]
@@ -100,6 +101,8 @@ class Segments(Segmenting):
             frames = cls(columns=problem.columns, size=size, hop=size // 4)
             yield Candidate("segments", 100 * problem.width, frames, {"kind": "gmm", "components": 4})
             yield Candidate("segments", 90 * problem.width, frames, "linear")
+            bag = {"kind": "bow", "weighting": "sqrt"}
+            yield Candidate("segment codebook", 400 * problem.width, frames, {"kind": "vq", "codes": 64}, bag)
 
     def prepare(self, arrays: Arrays, names: tuple[str, ...]) -> Fitted:
         scale = stored(arrays, "scale", np.float64, len(names))

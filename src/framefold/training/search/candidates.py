@@ -30,8 +30,11 @@ class Contender(NamedTuple):
     leads: bool = False
 
 
-def contenders(recipe: Recipe, dataset: Dataset, plugins: Iterable[object]) -> list[Contender]:
-    """The recipe's own branches; those that lead; the first of each other family, cheapest first; and variations."""
+def contenders(recipe: Recipe, dataset: Dataset, plugins: Iterable[object]) -> tuple[list[Contender], list[Contender]]:
+    """The first of each family, and then the variations.
+
+    Those that lead come first, so that any budget has time for them; then the recipe's own; then the cheapest.
+    """
     # The bursts say what a row is, so a branch that may stand alone must read them all.
     given = [branch for branch in recipe.branches if set(recipe.burst_columns) <= set(branch.first_frames.inputs)]
     handed = [*plugins, *map(type, parts_in(recipe))]
@@ -39,14 +42,25 @@ def contenders(recipe: Recipe, dataset: Dataset, plugins: Iterable[object]) -> l
     for problem in _problems(given, recipe, dataset):
         for contender in _offers(problem, handed):
             offered.setdefault(contender.branch.model_dump_json(), contender)
-    firsts = {each.family: each for each in reversed(offered.values())}
-    firsts |= {each.family: each for each in offered.values() if each.leads}
-    ordered = sorted(offered.values(), key=lambda each: (not each.leads, each is not firsts[each.family], each.cost))
-    typical_cost = float(np.median([each.cost for each in ordered] or [1.0]))
-    own = [branch.model_copy(update={"weight": None}).with_prior("learned") for branch in given]
-    own = [branch for branch in own if branch.model_dump_json() not in offered]
-    queue = [*(Contender(f"given {i}", branch, typical_cost) for i, branch in enumerate(own)), *ordered]
-    # Accuracy does not show what some rules need of a score.
+    typical_cost = float(np.median([each.cost for each in offered.values()] or [1.0]))
+    own = []
+    for place, branch in enumerate(given):
+        plain = branch.model_copy(update={"weight": None}).with_prior("learned")
+        own.append(offered.pop(plain.model_dump_json(), None) or Contender(f"given {place}", plain, typical_cost))
+    firsts: dict[str, Contender] = {}
+    variations = []
+    for each in sorted(_suited_to_rules([*own, *offered.values()], recipe), key=lambda each: not each.leads):
+        if firsts.setdefault(each.family, each) is not each:
+            variations.append(each)
+
+    def urgency(contender: Contender) -> tuple[bool, bool, float]:
+        return not contender.leads, contender not in own, contender.cost
+
+    return sorted(firsts.values(), key=urgency), sorted(variations, key=urgency)
+
+
+def _suited_to_rules(queue: list[Contender], recipe: Recipe) -> list[Contender]:
+    """Accuracy does not show what some rules need of a score."""
     for rule in recipe.decision.rules:
         if rule.needs_likelihoods and not (rule.reads_readings and recipe.reading_columns):
             queue = [each for each in queue if each.branch.gives_likelihoods] or queue

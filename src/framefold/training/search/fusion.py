@@ -10,14 +10,19 @@ from framefold.parts import Array
 from framefold.recipe import Recipe
 from framefold.training.folds import Folds
 from framefold.training.search.heldout import HeldScores, held_out
+from framefold.training.shared_fits import SharedFits
 
 _FLOOR = 0.01
 """Added to each probability in the loss, so that a few confident mistakes or wrong labels do not set the weights."""
 _FARTHEST = 100.0
 """How far below the best a score can count, in typical margins; -inf counts as that."""
 _PULL = 1.0
-"""How many windows' worth of pull there is towards equal say, which matters where nearly all are right."""
-_MOST_SCORES = 500_000
+"""How many windows' worth of pull there is towards the expected weights. It matters where nearly all are right."""
+_TOTAL_SAY = 5.0
+"""The expected sum of the weights, for scores in typical margins."""
+_FOLLOWER_SAY = 0.1
+"""The expected weight of a branch beside one that is the best in general, as a share of that one's."""
+_MOST_SCORES = 200_000
 
 
 class Fusion(NamedTuple):
@@ -31,8 +36,10 @@ class Fusion(NamedTuple):
         return float(self.losses.mean())
 
 
-def fuse(branches: Sequence[HeldScores], given: Sequence[float | None] | None = None) -> Fusion:
-    """Learn the weights that are not `given`."""
+def fuse(
+    branches: Sequence[HeldScores], given: Sequence[float | None] | None = None, leads: Sequence[bool] | None = None
+) -> Fusion:
+    """Learn the weights that are not `given`. The branches that `leads` marks are expected to have most of the say."""
     from scipy.optimize import minimize
     from scipy.special import softmax
 
@@ -41,7 +48,8 @@ def fuse(branches: Sequence[HeldScores], given: Sequence[float | None] | None = 
     margins, scaled = zip(*map(_in_margins, branches), strict=True)
     some = slice(None, None, ceil_div(prior.size, _MOST_SCORES))
     stacked, rows = np.stack([each[some] for each in scaled]), np.arange(len(truth[some]))
-    centre = np.log(5 / len(branches))
+    says = np.where(leads or [True] * len(branches), 1.0, _FOLLOWER_SAY)
+    centre = np.log(_TOTAL_SAY * says / says.sum())
 
     def loss(logs: Array) -> tuple[float, Array]:
         weights = np.exp(logs)
@@ -56,7 +64,7 @@ def fuse(branches: Sequence[HeldScores], given: Sequence[float | None] | None = 
         None if weight is None else np.log(weight * margin)
         for weight, margin in zip(given or [None] * len(margins), margins, strict=True)
     ]
-    start = np.array([centre if each is None else each for each in fixed])
+    start = np.array([expected if each is None else each for each, expected in zip(fixed, centre, strict=True)])
     bounds = [(-10, 7) if each is None else (each, each) for each in fixed]
     logs = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     weights = tuple(float(f"{weight:.3g}") for weight in np.exp(logs) / margins)
@@ -72,10 +80,11 @@ def surprise(chances: Array) -> Array:
     return losses
 
 
-def with_learned_weights(recipe: Recipe, folds: Folds) -> Recipe:
+def with_learned_weights(recipe: Recipe, fits: SharedFits) -> Recipe:
     """The recipe, with a number for each weight that is "learned"."""
     given = [None if branch.weight == "learned" else branch.weight or 1.0 for branch in recipe.branches]
-    fusion = fuse([held_out(recipe, branch, folds) for branch in recipe.branches], given)
+    folds = Folds.of(fits.dataset, recipe.window, 4)
+    fusion = fuse([held_out(recipe, branch, folds, fits) for branch in recipe.branches], given)
     weights = [learnt if weight is None else weight for weight, learnt in zip(given, fusion.weights, strict=True)]
     branches = [b.model_copy(update={"weight": weight}) for b, weight in zip(recipe.branches, weights, strict=True)]
     return recipe.model_copy(update={"branches": tuple(branches)})

@@ -1,6 +1,7 @@
 """A branch's scores for every labelled window, each from a fit that had not seen it."""
 
 import time
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from framefold.parts import Array
 from framefold.recipe import Branch, Recipe
 from framefold.training.folds import Folds, HeldOutFit, held_out_fits
 from framefold.training.passes import decisions_of
+from framefold.training.shared_fits import SharedFits
 from framefold.training.truth import Spans
 
 
@@ -30,10 +32,10 @@ class HeldScores(NamedTuple):
     held_out_fits: list[HeldOutFit]
 
 
-def held_out(recipe: Recipe, branch: Branch, folds: Folds) -> HeldScores:
+def held_out(recipe: Recipe, branch: Branch, folds: Folds, fits: SharedFits) -> HeldScores:
     """Under the learned prior, as that is how the held-out classes occur. Weights would strain to undo any other."""
     alone = recipe.model_copy(update={"branches": (branch.model_copy(update={"weight": None}).with_prior("learned"),)})
-    fitted = held_out_fits(alone, folds)
+    fitted = held_out_fits(partial(fits.learn, alone), folds)
     if not fitted or len(fitted) < folds.count:
         raise DataError("there are too few labelled rows to hold some out. Give more, or fit a recipe as it is.")
 
