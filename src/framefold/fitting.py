@@ -10,8 +10,9 @@ from framefold.errors import FramefoldWarning, RowError
 from framefold.io import sequences as plain
 from framefold.io.rejections import OnRejected
 from framefold.model import Model
-from framefold.parts.catalog import as_handed
+from framefold.parts.catalog import as_handed, installed
 from framefold.recipe import Recipe, RecipeSource
+from framefold.recipe.sequence_parts import with_default_parts
 from framefold.training.branches import with_classes
 from framefold.training.collecting import Progress, collect
 from framefold.training.manifest import Training
@@ -100,6 +101,7 @@ def fit_sequences(
     Arrays get `filters` with `pooling`, and text naive Bayes over its words. Any table of a recipe can be given
     instead, as `scorer={"kind": "vq"}`; `frames` needs no columns. Once any part or a window is named, the rest
     default to a mixture of Gaussians over the rows as they are. So do arrays of fewer than two classes.
+    A table with no `kind` has settings for the default part.
 
     >>> import framefold as ff
     >>> texts = ["win cash", "win a prize", "see you", "see you at lunch"]
@@ -114,19 +116,10 @@ def fit_sequences(
     log = plain.with_columns(plain.as_log(sequences, widths, [] if widths else ["text"]), len(sequences), columns)
     given = {"key": plain.KEY} | {name: name for name in columns}
     defaults: dict[str, Any] = {"input": given, "window": {"kind": "sequence" if widths else "row"}}
-    if widths and not chosen and not _names_a_part(tables) and _has_classes(log):
-        defaults |= {"frames": frames | {"kind": "filters"}, "accumulator": {"kind": "pooling"}}
-    elif "branches" not in tables:
-        defaults["frames"] = frames | chosen
-        defaults |= {"scorer": {"kind": "gmm"}} if widths and "accumulator" not in tables else {}
+    plugins = as_handed(plugins)
+    if "branches" not in tables:
+        tables = with_default_parts(tables | {"frames": chosen}, frames, _has_classes(log), installed(plugins))
     return fit(defaults | tables, log, auto=auto, budget=budget, plugins=plugins)
-
-
-def _names_a_part(tables: Mapping[str, Any]) -> bool:
-    """A rule is a part too, and some need the likelihoods that a mixture gives."""
-    decision = tables.get("decision")
-    rules = decision.get("rules") if isinstance(decision, Mapping) else getattr(decision, "rules", None)
-    return bool(rules or tables.keys() - {"decision", "limits"})
 
 
 def _has_classes(log: Mapping[str, Any]) -> bool:

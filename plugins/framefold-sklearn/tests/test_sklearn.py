@@ -54,6 +54,7 @@ def fit(estimator, **settings):
     ],
     ids=lambda estimator: type(estimator).__name__,
 )
+@pytest.mark.filterwarnings("ignore:KNeighborsClassifier decides")
 def test_a_loaded_model_scores_as_the_estimator_does(estimator):
     saved = fit(estimator, standardise=False).to_bytes()
     assert fit(estimator, standardise=False).to_bytes() == saved

@@ -9,15 +9,20 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 import numpy as np
 import skops.io
 from sklearn.base import BaseEstimator
+from skops.io.exceptions import UnsupportedTypeException
 
-from framefold import FileError
+from framefold import FileError, RecipeError
+from framefold_sklearn.estimators import FUNCTIONS, HELPERS
 
 _INNER_CLASSES = {
+    "numpy": ("dtype",),
+    "scipy._lib.array_api_compat.numpy._aliases": ("asarray",),
+    "scipy.interpolate._bsplines": ("BSpline",),
     "sklearn.calibration": ("_CalibratedClassifier", "_SigmoidCalibration", "_TemperatureScaling"),
     "sklearn.ensemble._hist_gradient_boosting.predictor": ("TreePredictor",),
     "sklearn.gaussian_process._gpc": ("_BinaryGaussianProcessClassifierLaplace",),
-    "sklearn.gaussian_process.kernels": ("ConstantKernel", "Product", "RBF"),
     "sklearn.metrics._dist_metrics": tuple(f"{name}Distance64" for name in ("Chebyshev", "Euclidean", "Manhattan")),
+    "sklearn.metrics._scorer": ("_PassthroughScorer", "_Scorer"),
     "sklearn.multiclass": ("_ConstantPredictor",),
     "sklearn.neighbors._ball_tree": ("BallTree",),
     "sklearn.neighbors._kd_tree": ("KDTree",),
@@ -26,6 +31,7 @@ _INNER_CLASSES = {
     "sklearn.utils._bunch": ("Bunch",),
 }
 _TRUSTED = [f"{module}.{name}" for module, names in _INNER_CLASSES.items() for name in names]
+_TRUSTED += [f"{each.__module__}.{each.__name__}" for each in (*HELPERS.values(), *FUNCTIONS.values())]
 """What fitted classifiers hold, beyond what skops trusts by itself."""
 
 
@@ -42,7 +48,7 @@ def dumped(estimator: Any) -> bytes:
         return node
 
     contents = BytesIO()
-    with ZipFile(BytesIO(skops.io.dumps(estimator))) as source, ZipFile(contents, "w") as target:
+    with ZipFile(BytesIO(_loadable_bytes(estimator))) as source, ZipFile(contents, "w") as target:
         target.writestr(
             ZipInfo("schema.json"), json.dumps(json.loads(source.read("schema.json"), object_hook=renumbered))
         )
@@ -51,10 +57,24 @@ def dumped(estimator: Any) -> bytes:
     return contents.getvalue()
 
 
+def _loadable_bytes(estimator: Any) -> bytes:
+    try:
+        contents: bytes = skops.io.dumps(estimator)
+    except UnsupportedTypeException as error:
+        raise RecipeError(f'the scorer "sklearn" cannot be saved: {error} Choose another estimator.') from None
+    if strangers := _strangers(contents):
+        raise RecipeError(f'the scorer "sklearn" holds {strangers}, which cannot be loaded safely. Choose another.')
+    return contents
+
+
+def _strangers(contents: bytes) -> str:
+    return ", ".join(sorted(set(skops.io.get_untrusted_types(data=contents)) - set(_TRUSTED)))
+
+
 def loaded(contents: bytes) -> Any:
     try:
-        if strangers := set(skops.io.get_untrusted_types(data=contents)) - set(_TRUSTED):
-            raise FileError(f"the estimator holds {', '.join(sorted(strangers))}, which cannot be loaded safely")
+        if strangers := _strangers(contents):
+            raise FileError(f"the estimator holds {strangers}, which cannot be loaded safely")
     except BadZipFile as error:
         raise FileError(f"the estimator cannot be read: {error}") from None
     estimator = skops.io.loads(contents, trusted=_TRUSTED)

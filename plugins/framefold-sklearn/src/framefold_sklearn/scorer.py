@@ -42,7 +42,8 @@ class Sklearn(Scorer):
     parameters: dict[str, JsonValue] = {}  # noqa: RUF012 (pydantic copies it)
     """Its parameters. A table `{estimator = "NAME", parameters = {...}}` among them stands for another estimator."""
     standardise: bool = True
-    """Whether numbers are first given a mean of 0 and a deviation of 1. Bags are left as they are."""
+    """Whether numbers are first given a mean of 0 and a deviation of 1. Bags are left as they are, and so are
+    numbers for an estimator that takes no negative ones."""
     floor: float = Field(0.001, gt=0, lt=1)
     """The least probability, so that one frame's 0 cannot rule a class out of a whole window."""
     seed: int = Field(0, ge=0, lt=2**32)
@@ -51,12 +52,15 @@ class Sklearn(Scorer):
     @model_validator(mode="before")
     @classmethod
     def _describe(cls, table: Any) -> Any:
-        if not isinstance(table, dict) or not hasattr(table.get("estimator"), "get_params"):
-            return table
         from framefold_sklearn.estimators import described
 
+        if not isinstance(table, dict) or not isinstance(table.get("parameters", {}), dict):
+            return table
+        parameters = described(table.get("parameters", {}))
+        if not hasattr(table.get("estimator"), "get_params"):
+            return table | {"parameters": parameters}
         own = described(table["estimator"])
-        return table | own | {"parameters": own["parameters"] | table.get("parameters", {})}
+        return table | own | {"parameters": own["parameters"] | parameters}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -80,14 +84,16 @@ class Sklearn(Scorer):
     def fit(self, examples: Examples) -> Arrays:
         from sklearn.dummy import DummyClassifier
 
+        from framefold_sklearn.class_weights import weigh_by_code
         from framefold_sklearn.saving import dumped
 
         frames, size = examples.frames, examples.task.layout.size
+        estimator = self._unfitted() if np.ptp(examples.labels) else DummyClassifier()
+        weigh_by_code(estimator, examples)
         centre, scale = np.zeros(size), np.ones(size)
-        if self.standardise and isinstance(frames, np.ndarray):
+        if self.standardise and isinstance(frames, np.ndarray) and not _refuses_negatives(estimator):
             bounded = frames.clip(-1e150, 1e150)
             centre, scale = bounded.mean(axis=0), np.where(np.ptp(bounded, axis=0) > 0, bounded.std(axis=0), np.inf)
-        estimator = self._unfitted() if np.ptp(examples.labels) else DummyClassifier()
         inputs = _inputs(estimator, frames, centre, scale)
         try:
             estimator.fit(inputs, examples.labels)
@@ -139,6 +145,17 @@ class Sklearn(Scorer):
             probabilities = estimator.predict(inputs)[:, None] == estimator.classes_
         floored: Array = np.maximum(probabilities, self.floor, dtype=np.float64)
         return floored
+
+
+def _refuses_negatives(estimator: Any) -> bool:
+    """A pipeline's tags do not say so of its members, nor a selector's of its function."""
+    from sklearn.base import BaseEstimator
+    from sklearn.feature_selection import chi2
+    from sklearn.utils import get_tags
+
+    members = [estimator, *estimator.get_params().values()]
+    estimators = [each for each in members if isinstance(each, BaseEstimator)]
+    return any(each is chi2 for each in members) or any(get_tags(each).input_tags.positive_only for each in estimators)
 
 
 def _margins(estimator: Any, inputs: Any) -> Array:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 import framefold as ff
 from framefold.parts import Array, Part
+from framefold_sklearn.scorer import Sklearn
 
 _TABLES = ("frames", "scorer", "accumulator", "decision")
 
@@ -16,8 +17,9 @@ _TABLES = ("frames", "scorer", "accumulator", "decision")
 class SequenceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """`framefold.fit_sequences` as an estimator. X is a list of (steps, columns) arrays, of texts or of token lists.
 
-    The parameters are tables of a recipe, and `scorer__components` is one setting of a table. After `fit`, `model_`
-    is an ordinary framefold model. A sequence without evidence gets the classes' shares of the training sequences.
+    The parameters are tables of a recipe, and `scorer__components` is one setting of a table, or of the default part.
+    A scorer may be a scikit-learn classifier. After `fit`, `model_` is an ordinary framefold model.
+    A sequence without evidence gets the classes' shares of the training sequences.
     """
 
     def __init__(
@@ -41,7 +43,7 @@ class SequenceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Calibration keeps the sequences of one of the `groups` together."""
-        tables = {name: table for name in _TABLES if (table := getattr(self, name)) is not None}
+        tables = {name: _as_table(table) for name in _TABLES if (table := getattr(self, name)) is not None}
         self.classes_, codes, counts = np.unique(np.asarray(y), return_inverse=True, return_counts=True)
         self.class_prior_ = counts / len(codes)
         self.model_ = ff.fit_sequences(X, self.classes_[codes].tolist(), groups=groups, plugins=self.plugins, **tables)
@@ -65,9 +67,20 @@ class SequenceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return probabilities
 
 
+def _as_table(table: Any) -> Any:
+    """With the scorer "sklearn" around each classifier that stands where a part should."""
+    if isinstance(table, BaseEstimator):
+        return {"kind": Sklearn.kind, "estimator": table}
+    if isinstance(table, dict) and table.get("kind") != Sklearn.kind:
+        return {name: _as_table(value) for name, value in table.items()}
+    return table
+
+
 def _changed(table: Any, path: list[str], value: Any) -> Any:
     """A copy of a table, with one setting changed, however deep."""
     if not path:
         return value
+    if isinstance(table, BaseEstimator):
+        return clone(table).set_params(**{"__".join(path): value})
     table = table.settings() if isinstance(table, Part) else {"kind": table} if isinstance(table, str) else table or {}
     return {**table, path[0]: _changed(table.get(path[0]), path[1:], value)}

@@ -1,0 +1,58 @@
+"""A recipe's `class_weight` names labels, and an estimator is fitted to their codes."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
+
+from framefold import RecipeError
+from framefold.errors import suggest
+from framefold.parts import Examples, label_name
+
+_ENSEMBLES = (BaggingClassifier, StackingClassifier, VotingClassifier)
+_BINARISERS = (OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier)
+
+
+def weigh_by_code(estimator: Any, examples: Examples) -> None:
+    """Rewrite each `class_weight` of an unfitted estimator and its members. A fold may lack some classes."""
+    present = set(np.unique(examples.labels).tolist())
+    names = [label_name(label) for label in examples.task.classes]
+    _rewrite(estimator, {name: code if code in present else None for code, name in enumerate(names)})
+
+
+def _rewrite(value: Any, codes: dict[str, int | None]) -> None:
+    """`codes` has what each name stands for where this value is fitted, or None for a class without examples."""
+    if isinstance(value, list | tuple):
+        for member in value:
+            _rewrite(member, codes)
+    elif isinstance(value, BaseEstimator):
+        parameters = value.get_params(deep=False)
+        if isinstance(weights := parameters.get("class_weight"), dict):
+            value.set_params(class_weight=_by_code(weights, codes))
+        _rewrite(list(parameters.values()), _codes_of_members(value, codes))
+
+
+def _codes_of_members(estimator: Any, codes: dict[str, int | None]) -> dict[str, int | None]:
+    """Some estimators give their members other classes, and in scikit-learn those members' weights name the numbers."""
+    if isinstance(estimator, _BINARISERS):
+        return {"0": 0, "1": 1}
+    if not isinstance(estimator, _ENSEMBLES):
+        return codes
+    present = sorted({code for code in codes.values() if code is not None})
+    renumbered = {name: None if code is None else present.index(code) for name, code in codes.items()}
+    return renumbered | {str(place): code for place, code in enumerate(renumbered.values())}
+
+
+def _by_code(weights: dict[str, float], codes: dict[str, int | None]) -> dict[int, float]:
+    by_code = {}
+    for given, weight in weights.items():
+        # As in a dict of Python, 1 also stands for the labels 1.0 and True.
+        spellings = (given, f"{given}.0", given.removesuffix(".0"), {"0": "false", "1": "true"}.get(given))
+        name = next((each for each in spellings if each in codes), None)
+        if name is None:
+            raise RecipeError(f'the scorer "sklearn": class_weight names no class "{given}".{suggest(given, codes)}')
+        if (code := codes[name]) is not None:
+            by_code[code] = weight
+    return by_code
