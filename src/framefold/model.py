@@ -20,6 +20,7 @@ from framefold.evaluation.metrics import check_truth
 from framefold.evaluation.model_display import model_html, parts_of
 from framefold.evaluation.predictions import Predictions
 from framefold.evaluation.result import Evaluation
+from framefold.evaluation.suggestions.suggest import check_count, suggest
 from framefold.evaluation.topic_space import TopicSpace
 from framefold.evaluation.topic_vectors import topic_space
 from framefold.io import sequences as plain
@@ -240,6 +241,34 @@ class Model:
         predictions = Predictions.of(pipeline, dataset, recipe.window)
         return Evaluation([predictions], data_warnings(recipe, dataset, self.training), self.training.memory.means)
 
+    def suggest(
+        self,
+        data: Any,
+        count: int = 20,
+        *,
+        labels: Any = None,
+        window: Table = None,
+        progress: Progress | None = None,
+        limits: Table = None,
+        log: Table = None,
+        on_rejected: OnRejected | None = None,
+        sort: bool = False,
+        transforms: Transforms = None,
+    ) -> pa.Table:
+        """Up to `count` stretches of a log to label next, as a table that `labels=` reads once it is filled in.
+
+        A model of one class gives examples of each regime that the log has. The other arguments are as for `evaluate`.
+
+        >>> from framefold.testing.samples import sensor_log, sensor_model
+        >>> sensor_model().suggest(sensor_log("e").drop_columns("state"), count=3).column_names[:4]
+        ['key', 'from', 'to', 'label']
+        """
+        check_count(count)
+        pipeline = self._adapted(transforms)
+        recipe = pipeline.recipe.adjusted(window=window, limits=limits, log=log)
+        dataset = self._dataset(recipe, data, labels, progress, on_rejected, False, sort, pipeline.row_schema)
+        return suggest(self.pipeline, recipe, dataset, count)
+
     def explain(
         self, rows: Any, label: Label | None = None, against: Label | None = None, on_rejected: OnRejected | None = None
     ) -> Explanation:
@@ -327,7 +356,7 @@ class Model:
         labels: Any,
         progress: Progress | None,
         on_rejected: OnRejected | None,
-        spares_rare: bool = True,
+        to_learn: bool = True,
         sort: bool = False,
         row_schema: RowSchema | None = None,
     ) -> Dataset:
@@ -344,10 +373,12 @@ class Model:
             progress,
             on_rejected=on_rejected,
             classes=self.classes,
-            spares_rare=spares_rare,
+            spares_rare=to_learn,
             sort=sort,
+            needs_labels=to_learn,
         )
-        dataset = with_classes(recipe, dataset, labels is not None or bool(recipe.input.label))
+        if to_learn or dataset.classes:
+            dataset = with_classes(recipe, dataset, labels is not None or bool(recipe.input.label))
         return joined_classes(dataset, self.pipeline.classes, self.pipeline.row_schema.types["label"])
 
 

@@ -26,6 +26,7 @@ COMMANDS = [
     "replay",
     "serve",
     "evaluate",
+    "suggest",
     "compare",
     "inspect",
     "warm",

@@ -32,10 +32,12 @@ class Need(NamedTuple):
     """For a column of names, those whose rows are read, if not all are."""
     is_selective: bool = False
     """Whether the column is read only in those rows, so that its cell in any other may hold anything."""
+    may_be_absent: bool = False
+    """Whether a log may lack the column, as one that nobody has labelled does. It is then null."""
 
     @property
     def is_optional(self) -> bool:
-        return self.is_channel or self.default is not None
+        return self.is_channel or self.may_be_absent or self.default is not None
 
     @property
     def is_feature(self) -> bool:

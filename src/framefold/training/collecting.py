@@ -72,12 +72,14 @@ def collect(
     classes: Sequence[Label] = (),
     spares_rare: bool = True,
     sort: bool = False,
+    needs_labels: bool = True,
 ) -> Dataset:
     """All of `data`, or a seeded sample of it if it is over `limits.training_bytes`.
 
     `row_schema` and `classes` are those of a fitted model. Without them the log is read for a new fit.
     Unless it `spares_rare` classes, a sample has the proportions of the log, as an evaluation needs.
     With `sort` or `log.sort`, the rows are first put in time order.
+    Unless it `needs_labels`, the log may lack the columns of the label and the group.
     """
     recipe = recipe.with_rules(rule for rule in recipe.decision.rules if rule.judged)  # the others' columns can wait
     sort = sort or recipe.sorts_logs
@@ -88,6 +90,9 @@ def collect(
     needs = recipe.for_messages(recipe.needs(labelled) if row_schema is None else row_schema.needs(recipe, labelled))
     label = recipe.input.label if labelled and intervals is None else None
     needs = {name: need for name, need in needs.items() if label or need.holds != "label"}
+    if not needs_labels:
+        optional = [name for name, need in needs.items() if need.setting in ("input.label", "input.group")]
+        needs |= {name: needs[name]._replace(may_be_absent=True) for name in optional}
     replayer = Replayer(handler(on_rejected))
     reading = Reading(
         needs, recipe.log, recipe.input.time_unit, tuple(plugins), replayer.reject_unreadable, learns=row_schema is None

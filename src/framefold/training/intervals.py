@@ -76,6 +76,8 @@ def labelled_by_intervals(
     classes, labels = labeller.sorted(_painted(dataset.keys[dataset.runs], axis, intervals, owners))
     if keys:
         _report_unmatched(intervals, owners, logged, is_fit=not known)
+    if not (intervals.labels >= 0).any():
+        raise DataError("labels: no interval has a label. Fill in some, and save the table.")
     if not classes:
         raise DataError("labels: no interval covers a row of the log. Check that their keys and times match.")
     row_schema = replace(dataset.row_schema, types={**dataset.row_schema.types, "label": labeller.kind})
@@ -109,6 +111,9 @@ def _owners(intervals: Intervals, logged: pa.Array, key_columns: Sequence[str]) 
     keys = intervals.keys
     if pa.types.is_null(keys.type):  # the table names none, so it is about the only one
         return np.zeros(len(keys), np.int64)
+    # A key that a spreadsheet would change is written after an apostrophe.
+    unmarked = pc.replace_substring_regex(keys, b"(^|\xff)'", b"\\1")
+    keys = pc.if_else(pc.is_in(keys, logged), keys, unmarked)
     if tuple(key_columns) == (RECORDING,):
         names = list(map(_shown, keys.to_pylist()))
         try:

@@ -1,0 +1,1 @@
+"""Which stretches of a log to label next."""
