@@ -87,8 +87,8 @@ def measure():
         study = Study(train, test, seed)
         suggested.append(study.suggested(max(RANDOM_BUDGETS) * 2 // 3))
         at_random.append(study.at_random(RANDOM_BUDGETS))
-    curve = 100 * np.mean(suggested, axis=0)
-    for budget, accuracy in zip(RANDOM_BUDGETS, 100 * np.mean(at_random, axis=0), strict=True):
+    curve = (100 * np.mean(suggested, axis=0)).tolist()
+    for budget, accuracy in zip(RANDOM_BUDGETS, (100 * np.mean(at_random, axis=0)).tolist(), strict=True):
         fewer = budget * 2 // 3
         work = f"activity: accuracy with {fewer} suggested stretches, from {curve[0]:.1f}% with none"
         yield Result(work, curve[fewer // ROUND], f"{budget} random ones", accuracy, "%", 1)

@@ -264,10 +264,9 @@ class Model:
         ['key', 'from', 'to', 'label']
         """
         check_count(count)
-        pipeline = self._adapted(transforms)
-        recipe = pipeline.recipe.adjusted(window=window, limits=limits, log=log)
+        _, pipeline, recipe = Overrides(window, limits, log, transforms).applied_to(self.pipeline, self.plugins)
         dataset = self._dataset(recipe, data, labels, progress, on_rejected, False, sort, pipeline.row_schema)
-        return suggest(self.pipeline, recipe, dataset, count)
+        return suggest(pipeline, recipe, dataset, count)
 
     def explain(
         self, rows: Any, label: Label | None = None, against: Label | None = None, on_rejected: OnRejected | None = None
