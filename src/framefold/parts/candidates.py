@@ -47,8 +47,10 @@ class Candidate(NamedTuple):
     """By default, the recipe's default."""
     leads: bool = False
     """Whether it is the best in general on such data, and so is tried before cheaper ones."""
+    augment: Any = None
+    """The branch's table of that name, if it is to learn from altered copies too."""
 
     def tables(self) -> dict[str, Any]:
         """The branch, as the tables of a recipe."""
-        parts = {"frames": self.frames, "scorer": self.scorer, "accumulator": self.accumulator}
+        parts = {"frames": self.frames, "scorer": self.scorer, "accumulator": self.accumulator, "augment": self.augment}
         return {name: part for name, part in parts.items() if part is not None}

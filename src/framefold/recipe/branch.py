@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import PositiveFloat, model_validator
 
 from framefold.parts import Accumulator, ByKind, Frames, Scorer, Settings
+from framefold.parts.augment import Augment
 from framefold.parts.by_kind import CHAINED, ChainByKind, part_from
 
 DEFAULT_ACCUMULATOR = "logprob_sum"
@@ -27,6 +28,8 @@ class Branch(Settings):
     """By default naive_bayes; for an accumulator that reads codes, vq over numbers and none over tokens."""
     accumulator: Annotated[Accumulator, ByKind()] = DEFAULT_ACCUMULATOR  # type: ignore[assignment]
     """What turns a window's frames into a score for each class."""
+    augment: Augment | None = None
+    """Altered copies of the training rows to learn from too."""
     weight: PositiveFloat | Literal["learned"] | None = None
     """What the branch's scores are multiplied by: by default 1. "learned" has `fit` find it on held-out groups."""
 
@@ -40,6 +43,12 @@ class Branch(Settings):
                 )
             if after.inputs != (CHAINED,):
                 raise ValueError(f'the frames "{after.kind}" read what "{before.kind}" make. Remove their columns')
+        return self
+
+    @model_validator(mode="after")
+    def _check_augment(self) -> Self:
+        if self.augment and self.first_frames.reads != "numbers":
+            raise ValueError(f'augment changes numbers, and the frames "{self.first_frames.kind}" read text. Remove it')
         return self
 
     @model_validator(mode="after")

@@ -30,7 +30,7 @@ from framefold.recipe.needs import feature_needs, needs_before, ordering_needs, 
 RecipeSource: TypeAlias = "Recipe | Mapping[str, Any] | str | os.PathLike[str]"
 
 _PLUGINS: ContextVar[tuple[object, ...]] = ContextVar("plugins", default=())
-_BRANCH_TABLES = ("frames", "scorer", "accumulator")
+_BRANCH_TABLES = ("frames", "scorer", "accumulator", "augment")
 
 
 class Recipe(Settings):

@@ -17,6 +17,7 @@ from framefold.pipeline.input_check.monitor import Monitor
 from framefold.pipeline.input_check.profile import LARGEST, LEAST_SPAN, MOST_COLUMNS, Limits, Profile
 from framefold.pipeline.input_check.summaries import Summaries, describe_readings
 from framefold.recipe import Recipe
+from framefold.training.augmenting import augmented
 from framefold.training.dataset import Dataset
 from framefold.training.folds import window_rows
 from framefold.training.outliers import extremes_by_class
@@ -37,6 +38,9 @@ def profile_arrays(recipe: Recipe, dataset: Dataset, earlier: Profile | None = N
         return _arrays_of(_widened(earlier, dataset, recipe.window))
     is_wanted = recipe.decision.check_input or any(rule.reads_readings for rule in recipe.decision.rules)
     profile = _fitted(recipe, dataset) if is_wanted and recipe.reading_columns else None
+    if profile and all(branch.augment for branch in recipe.branches):  # what the model has learnt from is no fault
+        for branch in recipe.branches:
+            profile = _widened(profile, augmented(dataset, branch, recipe.window).dataset, recipe.window)
     return _arrays_of(profile) if profile else {}
 
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections import defaultdict
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from framefold.pipeline.fitted import Pipeline
 from framefold.pipeline.frames import FittedFrames
 from framefold.pipeline.scorer import FittedScorer
 from framefold.recipe import Branch, Recipe
+from framefold.training.augmenting import augmented
 from framefold.training.branches import Learner, bare_pipeline, first_come, fit_branch, plain_arrays
 from framefold.training.dataset import Dataset
 from framefold.training.examples import Windows
@@ -40,13 +42,29 @@ class SharedFits:
         """Parts must be selected from this, so that they know their `origins`."""
         self._frames: dict[str, tuple[FittedFrames, Arrays]] = {}
         self._described: dict[str, _Described] = {}
+        self._limits = limits
+        self._augmented: dict[str, tuple[SharedFits, Array]] = {}
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def learn(self, recipe: Recipe, part: Dataset) -> Pipeline:
         """The branches alone, fitted to the dataset or to a part of it: a pipeline with no calibration and no rules."""
-        branches = [self._fit_branch(branch, part, recipe.window) for branch in recipe.branches]
+        branches = [self._fit_with_copies(branch, part, recipe.window) for branch in recipe.branches]
         _check_priors(branches)
         return bare_pipeline(recipe, part, branches, first_come(part))
+
+    def _fit_with_copies(self, branch: Branch, part: Dataset, window: Window) -> FittedBranch:
+        """Any altered copies are made once, and a part has those of its own rows."""
+        if not branch.augment:
+            return self._fit_branch(branch, part, window)
+        name = _name_of(branch)
+        with self._locks[name]:
+            if name not in self._augmented:
+                dataset, sources = augmented(self.dataset, branch, window)
+                self._augmented[name] = SharedFits(dataset, self._limits), sources
+            fits, sources = self._augmented[name]
+        rows = self._rows_of(part)[sources]
+        grown = fits.dataset if rows.all() else fits.dataset.select(rows)
+        return fits._fit_branch(branch, replace(grown, spare_bytes=part.spare_bytes), window)
 
     def _fit_branch(self, branch: Branch, part: Dataset, window: Window) -> FittedBranch:
         if not all(frames.shared_by_folds for frames in branch.chain):
@@ -62,6 +80,7 @@ class SharedFits:
     def forget(self, branch: Branch) -> None:
         """Free the vectors of a branch that will not be fitted again."""
         self._described.pop(_name_of(branch), None)
+        self._augmented.pop(_name_of(branch), None)
 
     def _fitted_frames(self, branch: Branch) -> tuple[FittedFrames, Arrays]:
         name = repr(branch.chain)
@@ -101,7 +120,7 @@ class SharedFits:
 
 def _name_of(branch: Branch) -> str:
     """A weight or a prior changes no vector."""
-    return repr((branch.chain, branch.accumulator.with_prior("learned")))
+    return repr((branch.chain, branch.accumulator.with_prior("learned"), branch.augment))
 
 
 def _check_priors(branches: list[FittedBranch]) -> None:

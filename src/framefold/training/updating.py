@@ -15,6 +15,7 @@ from framefold.parts.faults import parts_in
 from framefold.pipeline.branches import KNOWN_CLASSES, NO_PRIOR, FittedBranch
 from framefold.pipeline.fitted import Pipeline
 from framefold.recipe import Branch, Recipe
+from framefold.training.augmenting import augmented
 from framefold.training.branches import bare_pipeline, first_come, fit_branch
 from framefold.training.dataset import Dataset
 from framefold.training.folds import window_rows
@@ -120,8 +121,9 @@ def _updated(
         rows = logged_rows(stage)
         passed_rows += rows
         growth = growth._replace(retain=emphasis.retained(passed_rows), weight=emphasis.mean_weight(rows))
+        with_copies = augmented(stage, branch.settings, window).dataset
         try:
-            updated = fit_branch(branch.settings, stage, window, updated.arrays, growth)
+            updated = fit_branch(branch.settings, with_copies, window, updated.arrays, growth)
         except DataError as error:  # a stage may have no labelled window
             errors.append(error)
             continue

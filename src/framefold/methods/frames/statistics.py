@@ -6,8 +6,8 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from framefold.errors import DataError
 from framefold.methods.candidates import is_signal
+from framefold.methods.frames.numeric import magnitude_names
 from framefold.methods.frames.segments import Segmenting
 from framefold.methods.scorers.trees import Trees
 from framefold.methods.statistics.descriptions import Describer
@@ -59,25 +59,14 @@ class Statistics(Segmenting):
 
     def fit(self, rows: Rows) -> Arrays:
         arrays = super().fit(rows)
-        if sets := self._sets(rows.numbers.shape[1]):
+        if self.axes and not rows.numbers.shape[1] % self.axes:  # `prepare` refuses any other width
             readings = np.where(np.isfinite(rows.numbers), rows.numbers.clip(-LARGEST, LARGEST), np.nan)
-            magnitudes = np.linalg.norm(readings.reshape(len(readings), len(sets), len(sets[0])), axis=2)
+            magnitudes = np.linalg.norm(readings.reshape(len(readings), -1, self.axes), axis=2)
             arrays["scale"] = np.concatenate([arrays["scale"], standard_units(magnitudes)[1]])
         return arrays
 
-    def _sets(self, width: int) -> list[range]:
-        """The columns of each magnitude."""
-        if not self.axes:
-            return []
-        if width % self.axes:
-            raise DataError(
-                f'the frames "statistics" read {width} numbers, which do not come in sets of {self.axes} axes. '
-                "Change axes, or give the other columns a branch of their own."
-            )
-        return [range(first, first + self.axes) for first in range(0, width, self.axes)]
-
     def prepare(self, arrays: Arrays, names: tuple[str, ...]) -> Describer:
-        magnitudes = tuple(f"|{', '.join(names[each.start : each.stop])}|" for each in self._sets(len(names)))
+        magnitudes = magnitude_names(self.kind, names, self.axes)
         scale = stored(arrays, "scale", np.float64, len(names) + len(magnitudes))
         ordinary = Range.load(arrays, len(names))
         return Describer(names, magnitudes, scale, ordinary, self.size, self.quantiles, self.bands)

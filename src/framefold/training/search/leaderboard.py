@@ -64,7 +64,9 @@ def described(branch: Branch) -> str:
         branch.scorer,
         None if branch.accumulator.kind == DEFAULT_ACCUMULATOR else branch.accumulator,
     ]
-    return " → ".join(_named(part) for part in parts if part)
+    changes = branch.augment.model_dump(exclude_defaults=True) if branch.augment else {}
+    copies = "".join(f", {name}={value}" for name, value in changes.items())
+    return " → ".join(_named(part) for part in parts if part) + copies
 
 
 def _named(part: Part) -> str:
