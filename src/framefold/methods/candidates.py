@@ -18,7 +18,7 @@ def is_text(problem: Problem) -> bool:
 
 def vectors(problem: Problem, with_deltas: bool = False) -> Iterator[tuple[Any, int]]:
     """The frames of numbers that a scorer may be tried on, each with its width. The likelier to do well is first."""
-    if problem.makes != "numbers":
+    if problem.makes != "numbers" or is_text(problem):
         return
     numeric = {"kind": "numeric", "columns": problem.columns}
     if with_deltas and is_signal(problem):

@@ -67,7 +67,7 @@ class SharedFits:
         return fits._fit_branch(branch, replace(grown, spare_bytes=part.spare_bytes), window)
 
     def _fit_branch(self, branch: Branch, part: Dataset, window: Window) -> FittedBranch:
-        if not all(frames.shared_by_folds for frames in branch.chain):
+        if not _shares_frames(branch):
             return fit_branch(branch, part, window)
         frames, arrays = self._fitted_frames(branch)
         accumulator = branch.accumulator
@@ -76,6 +76,11 @@ class SharedFits:
             if learnt := self._fit_classifier(accumulator, described, part):
                 return FittedBranch(branch, arrays | nest("accumulator", learnt), described.fitted_scorer)
         return Learner(None, arrays).branch(branch, frames, part, window, None)
+
+    def store_frames(self, branch: Branch) -> None:
+        """Make a branch's frames now, if they are dear and all its fits will share them."""
+        if self.dataset.frame_store and not branch.last_frames.cheap and _shares_frames(branch):
+            self.dataset.frame_store.get(self._fitted_frames(branch)[0])
 
     def forget(self, branch: Branch) -> None:
         """Free the vectors of a branch that will not be fitted again."""
@@ -116,6 +121,10 @@ class SharedFits:
             return np.full(len(self.dataset), True)
         origins = self.dataset.origins
         return np.isin(np.arange(len(self.dataset)) if origins is None else origins, part.origins)
+
+
+def _shares_frames(branch: Branch) -> bool:
+    return all(frames.shared_by_folds for frames in branch.chain)
 
 
 def _name_of(branch: Branch) -> str:

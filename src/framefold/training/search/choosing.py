@@ -19,6 +19,7 @@ _LEAST_TOTAL_GAIN = 0.5
 _HEAD_START = 5.0
 """Off the total loss, for a branch that is the best in general. On few windows, another often beats it by luck."""
 _NEGLIGIBLE = 0.0005
+_SAME_COST = 1.1
 
 
 class Trial(NamedTuple):
@@ -96,7 +97,8 @@ def winner_of(entries: Sequence[Entry], doubt: float) -> Entry:
     least_accuracy = best.accuracy - slack(best.fusion.right)
     worst_rating = best.rating + slack(best.fusion.losses)
     equals = [entry for entry in entries if entry.accuracy >= least_accuracy and entry.rating <= worst_rating]
-    return min(equals, key=lambda entry: entry.cost)
+    least_cost = min(entry.cost for entry in equals)
+    return best_of([entry for entry in equals if entry.cost <= _SAME_COST * least_cost])
 
 
 def standard_error(values: Array, units: Array) -> float:

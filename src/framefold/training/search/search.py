@@ -41,12 +41,14 @@ class Found(NamedTuple):
 def search(
     recipe: Recipe, fits: SharedFits, budget: float, plugins: Iterable[object], progress: Progress | None
 ) -> Found:
-    """`budget` is in seconds, and includes the last fit."""
+    """`budget` is in seconds, and includes the last fit, but not the making of the recipe's own frames."""
     dataset = fits.dataset
     if not isinstance(budget, Real) or not budget >= 0:
         raise RecipeError(f"budget: expected a number of seconds, found {budget!r}.")
     if len(dataset.classes) < 2:
         raise DataError("a search needs labels of at least two classes. Set input.label, or fit the recipe as it is.")
+    for branch in recipe.branches:  # as an encoder's, which would otherwise seem to be the time of one candidate
+        fits.store_frames(branch)
     deadline = time.monotonic() + budget
     size = dataset.rows.numbers[0].size + sum(column.nbytes for column in dataset.rows.cells.values())
     folds = Folds.of(dataset, recipe.window, _FOLDS_IF_SMALL if size <= _SMALL else _FOLDS)
