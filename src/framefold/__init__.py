@@ -26,6 +26,7 @@ from framefold.errors import (
 if TYPE_CHECKING:
     from framefold.engine.causes import Rejection
     from framefold.evaluation.cross_validation import cross_validate
+    from framefold.evaluation.events.result import Events
     from framefold.evaluation.explanations.explanation import Explanation
     from framefold.evaluation.result import Evaluation
     from framefold.evaluation.topic_space import TopicSpace
@@ -43,6 +44,7 @@ shipped.MODULES += ["framefold.methods", "framefold.io.logs.readers"]
 _HOMES = {
     "Decision": "pipeline.decision",
     "Evaluation": "evaluation.result",
+    "Events": "evaluation.events.result",
     "Explanation": "evaluation.explanations.explanation",
     "InputFault": "pipeline.input_check.log",
     "Model": "model",
@@ -63,6 +65,7 @@ __all__ = [
     "DataError",
     "Decision",
     "Evaluation",
+    "Events",
     "Explanation",
     "FileError",
     "FramefoldError",

@@ -14,6 +14,8 @@ import pyarrow as pa
 from framefold._support.atomic import written_whole
 from framefold.errors import FileError
 from framefold.evaluation.data_warnings import data_warnings
+from framefold.evaluation.events.query import Query
+from framefold.evaluation.events.result import Events
 from framefold.evaluation.explanations.explain import explain
 from framefold.evaluation.explanations.explanation import Explanation
 from framefold.evaluation.metrics import check_truth
@@ -178,6 +180,23 @@ class Model:
         batches = replay_log(start, data, handler(on_rejected), self.plugins, sort)
         first = next(batches)
         return pa.RecordBatchReader.from_batches(first.schema, filter(len, chain([first], batches)))
+
+    def events(
+        self, data: Any, least: Any = None, tidy: bool = False, timezone: str | None = None, **options: Any
+    ) -> Events:
+        """The stretches of each label in a log, its alarms, and their totals. `options` are those of `replay`.
+
+        A stretch shorter than `least`, a duration or a number of windows, joins the one before it. With `tidy`, later
+        windows correct earlier ones. `timezone` is that of the times and the days.
+
+        >>> from framefold.testing.samples import sensor_log, sensor_model
+        >>> sensor_model().events(sensor_log("e")).stretches["label"].to_pylist()
+        ['idle', 'busy', 'idle', 'busy']
+        """
+        setup = Overrides.among(options).applied_to(self.pipeline, self.plugins)
+        query = Query.of(setup, least, tidy, timezone)
+        options["decision"] = query.decision
+        return Events(self.replay(data, **options), query)
 
     def predict(self, sequences: Any, on_rejected: OnRejected | None = None) -> list[Label | None]:
         """A label for each array, text or table, taken whole; None where it is undecided.

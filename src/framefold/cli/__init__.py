@@ -24,6 +24,7 @@ COMMANDS = [
     "fit",
     "update",
     "replay",
+    "events",
     "serve",
     "evaluate",
     "suggest",

@@ -1,7 +1,7 @@
 """All that can be set at run time, over what a model was fitted with."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from framefold.parts import Transform
@@ -51,6 +51,10 @@ class Overrides:
     log: Table = None
     transforms: Transforms = None
     decision: Table = None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "Overrides":
+        return cls(**{field.name: arguments.get(field.name) for field in fields(cls)})
 
     def applied_to(self, own: Pipeline, plugins: Iterable[object]) -> Setup:
         pipeline = own.preceded_by(self.transforms, plugins) if self.transforms else own

@@ -5,8 +5,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from framefold._support.kernels import Bytes, Doubles2, Flags, Ints, Longs, Out, inline
+from framefold.methods.rules import debouncing
 from framefold.parts import Arrays, Label
 from framefold.parts.compiled import Buffer, CompiledRule, DecisionBuffers, Grows, StepTable, Windows, resized, step
+from framefold.parts.durations import Extent
 
 _STRETCH = np.dtype([(name, np.int64) for name in ("windows", "start_row", "start_frame", "start_time", "has_earlier")])
 """The state of a run begins with this record of its open stretch. The sum of each class's probabilities follows."""
@@ -21,9 +23,17 @@ class Changes(CompiledRule):
 
     kind = "changes"
     judged = False
+    tunable = ("least",)
 
     emit: Literal["ended", "started"] = "ended"
     """Give each stretch when it is over, from its start to its end; or at once, as its first window."""
+    least: Extent | None = None
+    """How long a change must last to count: a duration, or a number of windows. A shorter one becomes part of the
+    stretch before it. The start and the end of an alarm always count."""
+
+    @property
+    def needs_time(self) -> bool:
+        return isinstance(self.least, str)
 
     @property
     def looks_ahead(self) -> bool:
@@ -33,21 +43,36 @@ class Changes(CompiledRule):
         return len(classes)
 
     def state_size(self, fitted: int) -> int:
-        return _FIELDS + fitted if self.looks_ahead else _FIRST_CHOICE + _MOST_CHOICES
+        return self._own_state_size(fitted) + (debouncing.state_size(fitted) if self.least else 0)
 
     def apply_steps(self, fitted: int, steps: StepTable, decisions: DecisionBuffers, state: Buffer) -> None:
-        choices = [name for name, column in decisions.added.items() if column.dtype.kind == "i"][:_MOST_CHOICES]
-        changes = Buffer.empty(np.bool_)
-        if following := decisions.following:
-            steps.add(_mark_ends, decisions, following, changes)
-            for name in choices:
-                steps.add(_mark_last_choices, decisions.added[name], following.added[name], changes)
-            steps.add(_merge, changes, decisions.run, state, decisions.windows, decisions.probabilities)
+        if self.least:
+            changes, weights = debouncing.add_debouncing(
+                steps, self.least, decisions, state, self._own_state_size(fitted)
+            )
         else:
-            steps.add(_mark_starts, decisions, state, changes)
-            for place, name in enumerate(choices, _FIRST_CHOICE):
-                steps.add(_mark_new_choices, decisions.added[name], place, decisions.run, state, changes)
+            changes, weights = _add_marking(steps, decisions, state), Buffer.empty(np.int64)
+        if decisions.following:
+            steps.add(_merge, changes, weights, decisions.run, state, decisions.windows, decisions.probabilities)
         decisions.keep(steps, changes)
+
+    def _own_state_size(self, classes: int) -> int:
+        return _FIELDS + classes if self.looks_ahead else _FIRST_CHOICE + _MOST_CHOICES
+
+
+def _add_marking(steps: StepTable, decisions: DecisionBuffers, state: Buffer) -> Buffer:
+    """Whether each decision starts a stretch or, where the following ones are known, ends one."""
+    choices = [name for name, column in decisions.added.items() if column.dtype.kind == "i"][:_MOST_CHOICES]
+    changes = Buffer.empty(np.bool_)
+    if following := decisions.following:
+        steps.add(_mark_ends, decisions, following, changes)
+        for name in choices:
+            steps.add(_mark_last_choices, decisions.added[name], following.added[name], changes)
+    else:
+        steps.add(_mark_starts, decisions, state, changes)
+        for place, name in enumerate(choices, _FIRST_CHOICE):
+            steps.add(_mark_new_choices, decisions.added[name], place, decisions.run, state, changes)
+    return changes
 
 
 class _Verdicts(NamedTuple):
@@ -97,21 +122,27 @@ def _mark_last_choices(choice: Ints, following: Ints, ends: Out[Flags]) -> None:
 
 
 @step
-def _merge(ends: Flags, run: Longs, state: Out[Doubles2], windows: Out[Windows], probabilities: Out[Doubles2]) -> None:
-    """Give each decision that ends a stretch the start and the mean probabilities of that stretch."""
+def _merge(
+    ends: Flags, weights: Longs, run: Longs, state: Out[Doubles2], windows: Out[Windows], probabilities: Out[Doubles2]
+) -> None:
+    """Give each decision that ends a stretch the start and the mean probabilities of that stretch.
+
+    `weights` says how many windows each decision stands for. If it is empty, each stands for one.
+    """
     for i in range(len(run)):
         stretch = state[run[i]][:_FIELDS].view(_STRETCH)[0]
         sums = state[run[i]][_FIELDS:]
         window = windows[i]
-        if not stretch.windows:
+        weight = weights[i] if len(weights) else 1
+        if weight and not stretch.windows:
             # Windows overlap and stretches must not, so one starts no sooner than the one before it ended.
             stretch.start_row = max(window.start_row, stretch.start_row)
             stretch.start_frame = max(window.start_frame, stretch.start_frame)
             if not stretch.has_earlier or window.start_time > stretch.start_time:
                 stretch.start_time = window.start_time
-        stretch.windows += 1
+        stretch.windows += weight
         for c in range(probabilities.shape[1]):
-            sums[c] += probabilities[i, c]
+            sums[c] += weight * probabilities[i, c]
         if not ends[i]:
             continue
 

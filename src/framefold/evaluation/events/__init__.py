@@ -1,0 +1,1 @@
+"""Stretches of one label over a log, and the time that they add up to."""
