@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from framefold.parts import Problem
+from framefold.parts.augment import axes_among
+
+_LEAST_RING = 6
 
 
 def is_signal(problem: Problem) -> bool:
@@ -24,6 +27,22 @@ def vectors(problem: Problem, with_deltas: bool = False) -> Iterator[tuple[Any, 
     if with_deltas and is_signal(problem):
         yield numeric | {"deltas": 1}, 2 * problem.width
     yield numeric if problem.replaceable else problem.frames, problem.width
+
+
+def has_axes(problem: Problem) -> bool:
+    """Whether the columns are the x, y and z of one sensor after another, by their names or as lists of three."""
+    named = [name for axes in axes_among(problem.columns) for name in axes]
+    return tuple(named) == problem.columns or set(problem.widths) == {3}
+
+
+def other_wearings(problem: Problem) -> dict[str, Any] | None:
+    """An `augment` that is worth trying on a continuous signal, if its columns suggest a sensor that is worn."""
+    if problem.whole_runs:
+        return None
+    if has_axes(problem):
+        return {"mirror": True}
+    stems = {name.rstrip("0123456789") for name in problem.columns}
+    return {"shift": 1, "rescale": 1.5} if len(stems) == 1 and problem.width >= _LEAST_RING else None
 
 
 def text_frames(problem: Problem, kind: str, **settings: Any) -> dict[str, Any]:

@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from framefold._support.arithmetic import ceil_div
 from framefold._support.kernels import Floats3
-from framefold.methods.candidates import is_signal
+from framefold.methods.candidates import has_axes, is_signal, other_wearings
 from framefold.methods.frames.filter_bank import READING_BYTES, FilterBank, Terms, dealt_columns
 from framefold.methods.frames.tap_repairs import TapRepairs
 from framefold.methods.statistics.ranges import Range
 from framefold.methods.statistics.scales import standard_units
 from framefold.parts import Array, Arrays, Candidate, Layout, Problem, Rows, Taps, UsualWindow, stored
+from framefold.parts.by_kind import CHAINED
 from framefold.parts.compiled import (
     Buffer,
     CompiledFrames,
@@ -93,6 +94,12 @@ class Filters(CompiledFrames):
         if frames.aligned:
             unaligned = frames.model_copy(update={"aligned": False})
             yield Candidate("unaligned filters", cost + 1, unaligned, accumulator="pooling")
+        if augment := other_wearings(problem):
+            chain: Any = frames
+            if has_axes(problem):
+                with_magnitudes = {"kind": "numeric", "columns": problem.columns, "axes": 3}
+                chain = [with_magnitudes, frames.model_copy(update={"columns": (CHAINED,)})]
+            yield Candidate("filters", cost + 1, chain, accumulator="pooling", augment=augment)
 
     def for_window(self, window: UsualWindow) -> Self:
         if window.is_whole_run:

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from framefold.methods.candidates import is_signal
+from framefold.methods.candidates import is_signal, other_wearings
 from framefold.methods.frames.numeric import magnitude_names
 from framefold.methods.frames.segments import Segmenting
 from framefold.methods.scorers.trees import Trees
@@ -56,6 +56,8 @@ class Statistics(Segmenting):
         yield Candidate("statistics", cost + 1, frames, {"kind": "linear", "loss": "ridge"})
         if Trees.can_fit():
             yield Candidate("trees", cost + 4000 / frames.stride, frames, Trees())
+            if augment := other_wearings(problem):
+                yield Candidate("trees", cost + 4000 / frames.stride + 1, frames, Trees(), augment=augment)
 
     def fit(self, rows: Rows) -> Arrays:
         arrays = super().fit(rows)
