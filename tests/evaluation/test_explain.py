@@ -103,7 +103,7 @@ NUMERIC = {"kind": "numeric", "columns": ["x", "y"]}
         {"scorer": "nearest"},
         {"accumulator": "majority_vote"},
         {"accumulator": "mean"},
-        {"accumulator": "bow", "scorer": {"kind": "vq", "codes": 8}},
+        {"accumulator": {"kind": "bow", "weighting": "none"}, "scorer": {"kind": "vq", "codes": 8}},
         {"frames": {"kind": "numeric", "deltas": 1}},
         {"frames": {"kind": "segments", "size": 4, "hop": 2}},
         {"branches": [{"frames": NUMERIC, "weight": 0.5}, {"frames": NUMERIC, "scorer": "nearest"}]},

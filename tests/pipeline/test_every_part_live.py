@@ -32,7 +32,7 @@ OF_TOKENS = ["naive_bayes", "linear", {"kind": "topics", "method": "plsa", "topi
 ACCUMULATORS = [
     "logprob_sum",
     "majority_vote",
-    "bow",
+    {"kind": "bow", "weighting": "none"},
     {"kind": "bow", "weighting": "tfidf", "emit_vector": True},
     {"kind": "bow", "classifier": "naive_bayes"},
 ]

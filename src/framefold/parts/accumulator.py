@@ -102,6 +102,10 @@ class Accumulator(Part):
         """With another `prior_setting`, or unchanged if it takes none."""
         return self
 
+    def after(self, frames: FrameKind, scorer: Scorer | None) -> Self:
+        """With any settings that follow from the parts before it filled in. The model keeps them."""
+        return self
+
     def gives_likelihoods(self, scorer: Scorer | None) -> bool:
         """Whether, after this scorer, its scores fall for a window that is unlike every class."""
         return self.reads == "scores" and self.scale == "log" and scorer is not None and not scorer.only_compares

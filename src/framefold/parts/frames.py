@@ -79,6 +79,8 @@ class Frames(Part):
 
     default_window: ClassVar[Literal["sequence", "row"]] = "sequence"
     """The window of a recipe that gives none: a key's whole run, or each row alone, as for documents."""
+    default_accumulator: ClassVar[str | None] = None
+    """The kind that a recipe gets if it names no scorer and no accumulator, where the usual ones would not suit."""
     cheap: ClassVar[bool] = False
     """Whether making frames again costs less than storing them. If not, a fit makes each frame once."""
     shared_by_folds: ClassVar[bool] = False

@@ -27,7 +27,7 @@ class Branch(Settings):
     scorer: Annotated[Scorer, ByKind()] | None = None
     """By default naive_bayes; for an accumulator that reads codes, vq over numbers and none over tokens."""
     accumulator: Annotated[Accumulator, ByKind()] = DEFAULT_ACCUMULATOR  # type: ignore[assignment]
-    """What turns a window's frames into a score for each class."""
+    """What turns a window's frames into a score for each class. For `filters` with no scorer, pooling by default."""
     augment: Augment | None = None
     """Altered copies of the training rows to learn from too."""
     weight: PositiveFloat | Literal["learned"] | None = None
@@ -52,6 +52,13 @@ class Branch(Settings):
         return self
 
     @model_validator(mode="after")
+    def _take_usual_accumulator(self) -> Self:
+        usual = self.last_frames.default_accumulator
+        if usual and self.scorer is None and "accumulator" not in self.model_fields_set:
+            object.__setattr__(self, "accumulator", part_from(Accumulator.role, usual))
+        return self
+
+    @model_validator(mode="after")
     def _check_scorer(self) -> Self:
         reads, frames = self.accumulator.reads, self.last_frames
         if reads == "features" and frames.makes not in self.accumulator.accepts:
@@ -72,6 +79,7 @@ class Branch(Settings):
                 f'the scorer "{self.scorer.kind}" takes {" or ".join(self.scorer.accepts)}, and the frames '
                 f'"{frames.kind}" make {frames.makes}. Choose another scorer, such as "naive_bayes"'
             )
+        object.__setattr__(self, "accumulator", self.accumulator.after(frames.makes, self.scorer))
         return self
 
     @property

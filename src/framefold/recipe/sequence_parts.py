@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from framefold.parts import ByKind
+from framefold.parts import ByKind, Frames
 from framefold.parts.registry import Registry
 from framefold.recipe.branch import DEFAULT_ACCUMULATOR
 
@@ -20,6 +20,8 @@ def with_default_parts(
     if are_arrays and has_classes and _suit_filters(tables, plain_frames["kind"], registry):
         kinds = _FOR_CLASSES_OF_ARRAYS
         tables = {"accumulator": {}, **tables}
+    elif (usual := _usual_accumulator(tables["frames"], registry)) and "scorer" not in tables:
+        kinds["accumulator"] = usual
     elif are_arrays and _lacks_kind(tables.get("accumulator", {})):
         tables = {"scorer": {}, **tables}
     tables = {**tables, "frames": plain_frames | {"kind": kinds["frames"]} | tables["frames"]}
@@ -38,6 +40,11 @@ def _suit_filters(tables: Mapping[str, Any], plain_kind: str, registry: Registry
     return all(
         _has_settings(role, kind, tables.get(role, {}), registry) for role, kind in _FOR_CLASSES_OF_ARRAYS.items()
     )
+
+
+def _usual_accumulator(frames: Mapping[str, Any], registry: Registry) -> str | None:
+    part = registry.parts.get(("frames", str(frames.get("kind"))))
+    return part.default_accumulator if part and issubclass(part, Frames) else None
 
 
 def _has_settings(role: str, kind: str, table: Any, registry: Registry) -> bool:

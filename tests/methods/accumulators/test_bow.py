@@ -126,3 +126,43 @@ def test_windows_that_are_mostly_unlabelled_are_explained():
     }
     with pytest.raises(ff.FramefoldError, match="no labelled window"):
         ff.fit(recipe, {"x": [0.0, 1, 2, 3], "label": [0, None, None, None]})
+
+
+WORDS, NUMBERS = {"kind": "words", "column": "text"}, {"kind": "numeric", "columns": ["x"]}
+
+
+@pytest.mark.parametrize(
+    ("frames", "settings", "wanted"),
+    [
+        (WORDS, {}, "tfidf"),
+        (WORDS, {"projection": "lsa", "emit_vector": True}, "tfidf"),
+        (WORDS, {"projection": "lda"}, "none"),
+        (WORDS, {"classifier": "naive_bayes"}, "none"),
+        (WORDS, {"weighting": "none"}, "none"),
+        (NUMBERS, {}, "sqrt"),
+        (NUMBERS, {"emit_vector": True}, "none"),
+    ],
+)
+def test_the_default_weighting_suits_the_codes_and_is_written_out(frames, settings, wanted):
+    recipe = ff.Recipe(frames=frames, accumulator={"kind": "bow", **settings})
+    assert recipe.tables()["accumulator"]["weighting"] == wanted
+
+
+def test_common_words_do_not_crowd_the_topics_out_of_a_default_lsa():
+    random = np.random.default_rng(0)
+    labels = np.arange(400) % 4
+    common = [
+        [f"c{word}" for word in random.integers(12, size=6).repeat(8)] + [f"c{word}" for word in range(12)]
+        for _ in labels
+    ]
+    texts = [
+        [*words, *(f"t{label}_{word}" for word in random.integers(6, size=4))]
+        for words, label in zip(common, labels, strict=True)
+    ]
+
+    def accuracy(**settings):
+        bow = {"kind": "bow", "projection": {"kind": "lsa", "topics": 5}, **settings}
+        model = ff.fit_sequences(texts[:300], labels[:300], accumulator=bow)
+        return np.mean(model.predict(texts[300:]) == labels[300:])
+
+    assert accuracy(weighting="none") < 0.6 and accuracy() > 0.9

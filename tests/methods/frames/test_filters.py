@@ -99,3 +99,12 @@ def test_a_lone_wild_reading_has_its_neighbour_s_value_and_several_are_clipped()
     wanted = frames_of(part, fitted, numbers)
     numbers[100, 0], numbers[201:204, 1] = -1e9, 1e300
     np.testing.assert_allclose(frames_of(part, fitted, numbers), wanted, atol=1e-3)
+
+
+def test_named_alone_they_are_pooled():
+    frames = {"kind": "filters", "columns": ["x"]}
+    assert ff.Recipe(frames=frames).branches[0].accumulator.kind == "pooling"
+    assert ff.Recipe(frames=frames, scorer="gaussian").branches[0].accumulator.kind == "logprob_sum"
+    signals = np.random.default_rng(0).normal(size=(8, 20))
+    model = ff.fit_sequences(signals, [0, 1] * 4, frames={"kind": "filters", "filters": 32})
+    assert model.recipe.branches[0].accumulator.kind == "pooling"

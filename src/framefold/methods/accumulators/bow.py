@@ -21,10 +21,12 @@ from framefold.parts import (
     Classifier,
     Classifying,
     FittedTopics,
+    FrameKind,
     Growth,
     Layout,
     Problem,
     Projection,
+    Scorer,
     Task,
     TopicModel,
     TrainingWindows,
@@ -65,9 +67,10 @@ class Bow(CompiledSumming, Classifying):
     kind: ClassVar[str] = "bow"
     reads: ClassVar[Literal["codes"]] = "codes"
 
-    weighting: Literal["none", "sqrt", "tfidf"] = "none"
+    weighting: Literal["auto", "none", "sqrt", "tfidf"] = "auto"
     """Each code's share of the window; the square root of that, which suits VQ cells; or (1 + log count) × inverse
-    document frequency, scaled to a length of 1, which suits text."""
+    document frequency, scaled to a length of 1, which suits text. "auto" is tfidf for tokens and sqrt for a scorer's
+    codes, but none for a classifier or projection that reads counts, and for a bag that is emitted as it is."""
     projection: Annotated[Projection, ByKind()] | None = None
     """What turns the bag into a short vector before it is classified, such as {kind = "lsa", topics = 100}."""
     emit_vector: bool = False
@@ -85,6 +88,13 @@ class Bow(CompiledSumming, Classifying):
             yield Candidate("mixed bag", 12 * cost, words | {"characters": (1, 4), "min_count": 2}, accumulator=tfidf)
         elif problem.makes == "tokens":
             yield Candidate("bag", 4 * problem.classes, problem.frames, accumulator=tfidf)
+
+    def after(self, frames: FrameKind, scorer: Scorer | None) -> Self:
+        if self.weighting != "auto":
+            return self
+        wants_plain = self.projection.reads == "counts" if self.projection else self.sums or self.emit_vector
+        suited = "tfidf" if frames == "tokens" and scorer is None else "sqrt"
+        return self.model_copy(update={"weighting": "none" if wants_plain else suited})
 
     @property
     def sums(self) -> bool:

@@ -62,6 +62,7 @@ class Filters(CompiledFrames):
     """
 
     kind: ClassVar[str] = "filters"
+    default_accumulator = "pooling"
     cheap = True
     shared_by_folds = True
     replaceable = True
