@@ -15,6 +15,7 @@ from framefold.recipe import Recipe, RecipeSource
 from framefold.recipe.sequence_parts import with_default_parts
 from framefold.training.branches import with_classes
 from framefold.training.collecting import Progress, collect
+from framefold.training.detectors import with_detectors
 from framefold.training.manifest import Training
 from framefold.training.outliers import without_wild_readings
 from framefold.training.pipeline import fit_pipeline
@@ -53,7 +54,7 @@ def fit(
     ['busy', 'idle']
     """
     plugins = as_handed(plugins)
-    recipe = Recipe.read(recipe, plugins)
+    recipe = with_detectors(Recipe.read(recipe, plugins), has_intervals=labels is not None)
     with using(workers):
         read = partial(
             collect, data=data, intervals=labels, plugins=plugins, progress=progress, on_rejected=on_rejected, sort=sort

@@ -3,6 +3,8 @@
 One key can have several runs in a block, so a part is given a row of state for each run rather than for each key.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -62,6 +64,35 @@ class RunState:
     def add_storing(self, steps: StepTable, table: Buffer, by_run: Buffer) -> None:
         if self._size:
             steps.add(_store, table, by_run, self._by_slot)
+
+    @contextmanager
+    def numbering(self, steps: StepTable, table: Buffer, run: Buffer, turn: Buffer) -> Iterator[None]:
+        """For what is added within, `run` has each window's row of the state."""
+        yield
+
+
+class KeyState(RunState):
+    """A row that lasts through all of a key's runs. The first of them in a table stands for the rest."""
+
+    def __init__(self, slots: Slots, name: str, size: int) -> None:
+        super().__init__(slots, name, size)
+        self._first = slots.array(None, np.int32)
+        slots.outlive_runs = True
+
+    def add_loading(self, steps: StepTable, table: Buffer) -> Buffer:
+        by_run = Buffer.empty(np.float64, self._size)
+        steps.add(_load_keys, table, self._by_slot, self._first, by_run)
+        return by_run
+
+    def add_storing(self, steps: StepTable, table: Buffer, by_run: Buffer) -> None:
+        steps.add(_store_keys, table, by_run, self._by_slot)
+
+    @contextmanager
+    def numbering(self, steps: StepTable, table: Buffer, run: Buffer, turn: Buffer) -> Iterator[None]:
+        own_runs, own_turns = run.like(), turn.like()
+        steps.add(_join_runs, table, self._first, turn, run, own_runs, own_turns)
+        yield
+        steps.add(_part_runs, own_runs, own_turns, turn, run)
 
 
 @inline
@@ -144,3 +175,43 @@ def _store(table: RunTable, by_run: Doubles2, by_slot: Out[Doubles2]) -> None:
     for i in range(len(table)):
         for j in range(by_run.shape[1]):
             by_slot[table[i].slot, j] = by_run[i, j] if table[i].ended == OPEN else 0.0
+
+
+@step
+def _load_keys(table: RunTable, by_slot: Doubles2, first: Out[Ints], states: Grows[Doubles2]) -> None:
+    """Also notes each slot's first run."""
+    by_run = resized(states, len(table))
+    for i in range(len(table)):
+        if table[i].carried:
+            first[table[i].slot] = i
+        for j in range(by_run.shape[1]):
+            by_run[i, j] = by_slot[table[i].slot, j]
+
+
+@step
+def _store_keys(table: RunTable, by_run: Doubles2, by_slot: Out[Doubles2]) -> None:
+    for i in range(len(table)):
+        for j in range(by_run.shape[1] if table[i].carried else 0):
+            by_slot[table[i].slot, j] = by_run[i, j]
+
+
+@step
+def _join_runs(
+    table: RunTable, first: Ints, turn: Longs, run: Out[Longs], runs: Grows[Longs], turns: Grows[Longs]
+) -> None:
+    own_run = resized(runs, len(run))
+    own_turn = resized(turns, len(run))
+    for i in range(len(run)):
+        own_run[i] = run[i]
+        own_turn[i] = turn[i]
+        run[i] = first[table[run[i]].slot]
+
+
+@step
+def _part_runs(own_run: Longs, own_turn: Longs, turn: Longs, run: Out[Longs]) -> None:
+    """Some windows may have been dropped since they were joined."""
+    kept = 0
+    for i in range(len(own_turn)):
+        if kept < len(turn) and turn[kept] == own_turn[i]:
+            run[kept] = own_run[i]
+            kept += 1

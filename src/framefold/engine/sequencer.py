@@ -20,6 +20,7 @@ from framefold.engine.clocks import CLOCK, LATEST, Timing
 from framefold.engine.grid import Grid
 from framefold.engine.key_buffers import KeyColumn
 from framefold.engine.keys import Keys
+from framefold.engine.lasting_keys import find_closed, mark_closed
 from framefold.engine.order import advance_keys, close_keys, order_rows
 from framefold.engine.piece_buffers import PieceBuffers
 from framefold.engine.pieces import BURST
@@ -168,6 +169,8 @@ class Sequencer:
         with steps.way_in() as close:
             steps.add(calls.prepare, self._chosen, *for_room)
             steps.add(close_keys, self._chosen, state, call, call)
+            if self.slots.outlive_runs:
+                steps.add(mark_closed, self._chosen, self.clocks)
 
         commit = steps.size
         remembered_ends = arrivals.ends if self.shape.has_serials else arrivals.ends.like()
@@ -202,9 +205,13 @@ class Sequencer:
     def add_tidying(self, steps: StepTable) -> None:
         """Free the keys that have nothing left. Slots move, so nothing may hold one across these steps."""
         call, freed = self._call, Buffer.empty(np.int32)
-        with steps.when(calls.find_forgotten, call.progress, call.touched, self.clocks, freed):
+        if self.slots.outlive_runs:
+            freeing = steps.when(find_closed, call.progress, call.touched, self.shape.has_serials, self.clocks, freed)
+        else:
+            freeing = steps.when(calls.find_forgotten, call.progress, call.touched, self.clocks, freed)
+        with freeing:
             self.keys.add_freeing(steps, freed)
-        if self.shape.has_serials:
+        if self.shape.has_serials and not self.slots.outlive_runs:
             with steps.when(calls.has_ended_many, self._counts, self.slots.used, ENDED_KEYS_KEPT):
                 steps.add(self._free_ended_keys)
         for queues in self.queues.values():

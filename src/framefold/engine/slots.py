@@ -81,6 +81,8 @@ class Slots:
         """One number: the bytes of all the arrays, in use or not. No step changes it."""
         self.capacity = 0
         self.bytes_each = 0
+        self.outlive_runs = False
+        """Whether some state lasts through all of a key's runs, so that only closing the key may free it."""
         self._named: dict[str, PerSlot] = {}
         self._arrays: list[PerSlot] = []
         self._slot_bytes: dict[str, SlotBytes] = {}

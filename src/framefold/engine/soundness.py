@@ -36,7 +36,8 @@ def check_counts(counts: Mapping[str, Any]) -> None:
 
 def check_sequencer(sequencer: Sequencer, types: dict[str, pa.DataType]) -> None:
     keys = sequencer.slots.count
-    require(_clocks_are_sound(sequencer.clocks.rows[:keys], sequencer.arrived), "a key's clock is impossible")
+    clocks, least_known = sequencer.clocks.rows[:keys], int(not sequencer.slots.outlive_runs)
+    require(_clocks_are_sound(clocks, sequencer.arrived, least_known), "a key's clock is impossible")
     if sequencer.shape.has_serials:
         require(sequencer.serials.histories.lengths() % 8 == 0, "a key's history of serials is cut short")
         for name in ("rows", "thinned"):
@@ -98,9 +99,9 @@ def _is_time(time: int) -> bool:
 
 
 @kernel
-def _clocks_are_sound(clocks: Clocks, arrived: int) -> bool:
+def _clocks_are_sound(clocks: Clocks, arrived: int, least_known: int) -> bool:
     for clock in clocks:
-        if not 0 < clock.arrival <= arrived or clock.known != 1 or clock.heap:
+        if not 0 < clock.arrival <= arrived or not least_known <= clock.known <= 1 or clock.heap:
             return False
         if not NO_TIME <= clock.second_newest <= clock.newest or not -LATEST <= clock.newest <= LATEST:
             return False

@@ -13,6 +13,7 @@ from framefold.parts.catalog import as_handed
 from framefold.recipe import Recipe, RecipeSource
 from framefold.training.branches import with_classes
 from framefold.training.collecting import Progress, collect
+from framefold.training.detectors import with_detectors
 from framefold.training.folds import Folds
 from framefold.training.outliers import without_wild_readings
 from framefold.training.passes import with_frame_store
@@ -48,7 +49,7 @@ def cross_validate(
     if not hasattr(folds, "__index__") or not 2 <= folds <= MOST_FOLDS:
         raise RecipeError(f"folds: expected a whole number from 2 to {MOST_FOLDS:,}, found {folds!r}.")
     plugins = as_handed(plugins)
-    recipe = Recipe.read(recipe, plugins)
+    recipe = with_detectors(Recipe.read(recipe, plugins), has_intervals=labels is not None)
     check_truth(recipe, labels)
     dataset = collect(
         recipe, data, None, labels, plugins, progress, on_rejected=on_rejected, spares_rare=False, sort=sort

@@ -4,17 +4,20 @@ from framefold.methods.accumulators.bow import Bow
 from framefold.methods.accumulators.logprob_sum import LogprobSum
 from framefold.methods.accumulators.majority_vote import MajorityVote
 from framefold.methods.accumulators.mean import Mean
+from framefold.methods.accumulators.moments import Moments
 from framefold.methods.accumulators.pooling import Pooling
 from framefold.methods.frames.categorical import Categorical
 from framefold.methods.frames.characters import Characters
 from framefold.methods.frames.convolutions import Convolutions
 from framefold.methods.frames.filters import Filters
 from framefold.methods.frames.numeric import Numeric
+from framefold.methods.frames.residuals import Residuals
 from framefold.methods.frames.segments import Segments
 from framefold.methods.frames.spectra import Spectra
 from framefold.methods.frames.statistics import Statistics
 from framefold.methods.frames.tokens import Tokens
 from framefold.methods.frames.words import Words
+from framefold.methods.rules.alarm import Alarm
 from framefold.methods.rules.changes import Changes
 from framefold.methods.rules.confidence import Confidence
 from framefold.methods.rules.costs import Costs
@@ -54,4 +57,5 @@ def framefold_parts() -> list[type[Part]]:
         *(Bow, LogprobSum, MajorityVote, Mean, Pooling),
         *(Changes, Confidence, Costs, Early, Smooth, Unknown, Verify),
         *(Lda, Lsa, Plsa),
+        *(Residuals, Moments, Alarm),
     ]

@@ -77,6 +77,9 @@ class Accumulator(Part):
     """Whether finished scores are log probabilities, up to a constant, or shares that add up to 1."""
     takes_weight: ClassVar[bool] = False
     """Whether `update` heeds `growth.weight`. If not, an update that is given a weight is refused."""
+    describes: ClassVar[bool] = False
+    """Whether its `vector` describes the window for rules, as `decisions.readings`, with -inf for what is missing.
+    Beside other branches its scores are not used. It is given frames that lack some of their numbers."""
 
     @property
     def fixes_frames(self) -> bool:
@@ -129,6 +132,10 @@ class Accumulator(Part):
     def log_prior(self, fitted: Any) -> Array | None:
         """(classes,): what is added to the finished scores, once however many branches there are."""
         return None
+
+    def feature_names(self, fitted: Any) -> tuple[str, ...]:
+        """If it `describes`: the name of each number of its `vector`."""
+        return ()
 
     def topic_model(self, fitted: Any) -> FittedTopics | None:
         """The topics that it holds, if any, which `Model.topics` then shows."""

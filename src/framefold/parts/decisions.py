@@ -32,6 +32,8 @@ class Context(NamedTuple):
     """The reasons that the check of input gives, as indices among `reasons`. They are the last."""
     ruled_out: tuple[int, ...] = ()
     """The classes that this stream may not choose, as indices. Their scores are -inf."""
+    features: tuple[str, ...] = ()
+    """The name of each of the `readings`, where branches describe the windows."""
 
     @property
     def allowed(self) -> Array:
@@ -72,7 +74,8 @@ class Decisions:
     lack none, less a few wild ones, and in a last column how many those are."""
     readings: Array | None = None
     """For a rule that `reads_readings`, where the model reads numbers and gives no likelihoods: (decisions, features)
-    that describe the latest readings, with each column's mean and the mean log₂ of its steps. NaN is missing."""
+    that describe the latest readings, with each column's mean and the mean log₂ of its steps. NaN is missing.
+    Where branches describe the windows, it has their vectors instead."""
     following: "Decisions | None" = None
     """For a rule that `looks_ahead`: the next decision of each one's run, or itself (the same `turn`) if none."""
 

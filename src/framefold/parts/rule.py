@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, NamedTuple
 
+import numpy as np
 from pydantic import Field
 
 from framefold.errors import RecipeError
@@ -13,6 +14,8 @@ from framefold.parts.decisions import Decisions
 _Cost = Annotated[float, Field(ge=-1e300, le=1e300)]
 CostTable = Annotated[dict[str | int | bool, _Cost | dict[str | int | bool, _Cost]], Field(min_length=1)]
 """For each action, its cost under each true class, or one cost for all."""
+
+PLACE = np.dtype([(name, np.int64) for name in ("key", "run", "row")])
 
 
 class HeldOut(NamedTuple):
@@ -24,6 +27,8 @@ class HeldOut(NamedTuple):
     """int32: each window's commonest label, or -1 where most of its rows have none."""
     taught: Array
     """For each class, whether this fit or update has rows of it."""
+    places: Array = np.empty(0, PLACE)
+    """In a fit: each window's key, run and last row in the training data, from before that was cut into folds."""
 
 
 class Rule(Part):
@@ -49,6 +54,9 @@ class Rule(Part):
     """Whether it accepts or refuses a claimed class. It then writes `accepted_claims`."""
     stops_early: ClassVar[bool] = False
     """Whether it decides a run before its end, so that `evaluate` reports the share of the rows that it needed."""
+    detects: ClassVar[bool] = False
+    """Whether it says how strange each window is. It then writes `anomalies`, and where the scores are no likelihoods,
+    a fit adds a branch that describes the windows."""
     tunable: ClassVar[tuple[str, ...]] = ()
     """Its thresholds: the settings that a stream may change with no new fit, even in the middle of a run."""
 
@@ -66,6 +74,16 @@ class Rule(Part):
     def inputs(self) -> tuple[str, ...]:
         """The columns of the log that it reads from `decisions.kept`."""
         return ()
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        """If it `detects`: the number columns that what is normal depends on. They join `decisions.readings`."""
+        return ()
+
+    @property
+    def needs_description(self) -> bool:
+        """If it `detects`: whether a branch should describe the windows even where the scores are likelihoods."""
+        return False
 
     @property
     def looks_ahead(self) -> bool:
@@ -108,6 +126,13 @@ class Rule(Part):
         """How many float64 the engine keeps for each key. They are zeros when a run starts."""
         return 0
 
+    def spans_runs(self, fitted: Any) -> bool:
+        """Whether its state lasts through all of a key's runs, which `decisions.run` then counts as one.
+
+        A stream keeps such a key until it is closed. A rule that `looks_ahead` may not.
+        """
+        return False
+
     def columns(self, fitted: Any) -> Mapping[str, tuple[Label, ...] | None]:
         """The columns that it puts in `decisions.added`.
 
@@ -121,6 +146,10 @@ class Rule(Part):
 
         The state of the i-th is `state[decisions.run[i]]`. Several may be of one run.
         """
+
+    def anomalies(self, fitted: Any, decisions: Decisions, earlier: Decisions | None = None) -> Array:
+        """If it `detects`: how strange each window would be, were it the next of a key after the `earlier` ones."""
+        raise NotImplementedError
 
     def accepted_claims(self, fitted: Any, decisions: Decisions) -> Array:
         """For `evaluate`, if it `verifies`: (decisions, classes), whether each window would pass for each class."""

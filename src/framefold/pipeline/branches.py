@@ -36,6 +36,9 @@ LEAST_SCORE = "least_score"
 
 class FittedBranch:
     def __init__(self, settings: Branch, arrays: Arrays, fitted_scorer: FittedScorer) -> None:
+        if settings.accumulator.describes:
+            fitted_scorer = copy(fitted_scorer)
+            fitted_scorer.missing = "marginalise"
         self.settings, self.arrays, self.fitted_scorer = settings, arrays, fitted_scorer
         self.accumulator = accumulator = settings.accumulator
         self.weight = float(settings.weight or 1)
@@ -121,6 +124,8 @@ class FittedBranch:
 
     def whole_track(self) -> LiftingTrack | None:
         """The same track, skipping each frame that lacks a reading and setting wild ones apart; None if no other."""
+        if self.accumulator.describes:
+            return None
         scorer = copy(self.fitted_scorer)
         marginalises = scorer.missing == "marginalise" and scorer.fitted_frames.layout.kind == "numbers"
         if marginalises:

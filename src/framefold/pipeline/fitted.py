@@ -21,6 +21,7 @@ from framefold.parts.buffers import longs
 from framefold.parts.decision_buffers import DecisionBuffers
 from framefold.pipeline import fusing
 from framefold.pipeline.branches import FittedBranch
+from framefold.pipeline.descriptions import add_describing
 from framefold.pipeline.input_check.faults import REASONS as INPUT_FAULTS
 from framefold.pipeline.input_check.profile import Profile
 from framefold.pipeline.rules import FittedRule, dtype_of
@@ -47,11 +48,20 @@ class Pipeline:
         """For each branch, a track that scores only the frames with no missing reading. It gives `Decisions.whole`."""
         reads_whole = any(rule.needs_likelihoods for rule in recipe.decision.rules)
         self.tracks_for_rules = [*self.tracks, *(self.whole_tracks.values() if reads_whole else ())]
+        self.describing = [i for i, branch in enumerate(branches) if branch.accumulator.describes]
+        """The places of the branches that give `Decisions.readings`."""
+        self.scoring = [i for i in range(len(branches)) if i not in self.describing] or self.describing[:1]
+        """The places of those whose scores are added up."""
+        features = tuple(
+            name for i in self.describing for name in branches[i].accumulator.feature_names(branches[i].fitted)
+        )
+        branches = [branches[i] for i in self.scoring]
         self.shares = all(branch.accumulator.scale == "share" for branch in branches)
         with_priors = [branch for branch in branches if branch.log_prior is not None]
         leading = min(with_priors, key=lambda branch: branch.accumulator.learns_prior, default=None)
         self.log_prior = leading.log_prior if leading else None
-        self.vector_size = sum(b.example.vector.shape[1] for b in branches if b.example.vector is not None)
+        vectors = [branch.example.vector for branch in branches if not branch.accumulator.describes]
+        self.vector_size = sum(vector.shape[1] for vector in vectors if vector is not None)
         self.precedence = stored(arrays, "precedence", np.int64, len(classes))
         """Of classes that tie in every way, the one that came first in training wins."""
         prior = np.zeros(len(classes)) if self.log_prior is None else np.nan_to_num(self.log_prior, neginf=0.0)
@@ -60,7 +70,9 @@ class Pipeline:
         self.reasons = reasons_with(recipe.decision.rules)
         likelihoods = all(branch.settings.gives_likelihoods for branch in branches)
         input_faults = tuple(map(self.reasons.index, INPUT_FAULTS))
-        self.context = Context(classes, self.reasons, prior, summed, tokens, likelihoods, input_faults, ruled_out)
+        self.context = Context(
+            classes, self.reasons, prior, summed, tokens, likelihoods, input_faults, ruled_out, features
+        )
         profile = unnest("input", arrays)
         self.profile = Profile.load(profile, sum(row_schema.frame_widths.values())) if profile else None
         """What the readings looked like in training."""
@@ -97,10 +109,14 @@ class Pipeline:
         label, reason = Buffer.empty(np.int32), Buffer.empty(np.uint8)
         decisions = DecisionBuffers(self.context, windows, longs(), longs(), scores, scores, label, reason)
         finished = [branch.add_finishing(steps, sums[i]) for i, branch in enumerate(self.branches)]
-        for i, branch in enumerate(self.branches):
-            fusing.add_branch(steps, finished[i].scores, sums[i], branch.weight, i == 0, decisions)
+        for i in self.scoring:
+            weight, is_first = self.branches[i].weight, i == self.scoring[0]
+            fusing.add_branch(steps, finished[i].scores, sums[i], weight, is_first, decisions)
 
-        vectors = [(each.vector, sums[i].frames) for i, each in enumerate(finished) if each.vector]
+        by_place = {i: (each.vector, sums[i].frames) for i, each in enumerate(finished) if each.vector}
+        if descriptions := [by_place.pop(i) for i in self.describing if i in by_place]:
+            decisions.readings = add_describing(steps, descriptions)
+        vectors = list(by_place.values())
         tiebreaks = [(each.tiebreak, sums[i].frames) for i, each in enumerate(finished) if each.tiebreak]
         decisions.vector = fusing.add_spreading(steps, vectors) if vectors else None
         tiebreak = fusing.add_spreading(steps, tiebreaks[:1]) if tiebreaks else None
@@ -110,7 +126,7 @@ class Pipeline:
         if len(sums) > len(self.branches):
             whole_sums = dict(zip(self.whole_tracks, sums[len(self.branches) :], strict=True))
             whole = fusing.WholeScores(steps, decisions)
-            for i, branch in enumerate(self.branches):
+            for i, branch in ((i, self.branches[i]) for i in self.scoring):
                 own = branch.from_whole(steps, whole_sums[i]) if i in whole_sums else sums[i]
                 result = branch.add_finishing(steps, own) if i in whole_sums else finished[i]
                 whole.add_branch(result.scores, own, sums[i], branch.weight, branch.sums)
@@ -141,8 +157,14 @@ class Pipeline:
 
     @property
     def describes_readings(self) -> bool:
-        """Whether a rule needs `decisions.readings`."""
-        return not self.context.likelihoods and any(rule.reads_readings for rule in self.recipe.decision.rules)
+        """Whether a rule needs `decisions.readings` from the check of input."""
+        is_described = self.context.likelihoods or bool(self.describing)
+        return not is_described and any(rule.reads_readings for rule in self.recipe.decision.rules)
+
+    @property
+    def spans_runs(self) -> bool:
+        """Whether a rule's state lasts through all of a key's runs."""
+        return any(rule.spans_runs for rule in self.rules)
 
     def no_decisions(self, rules: Sequence[FittedRule] = ()) -> Decisions:
         """An empty block, with the columns that some rules add."""

@@ -53,6 +53,7 @@ class FittedRule:
         self.fitted = part.prepare(arrays, classes)
         self.state_size = part.state_size(self.fitted)
         checks.state_size(part, self.state_size)
+        self.spans_runs = bool(self.state_size and not part.looks_ahead and part.spans_runs(self.fitted))
         self.columns = dict(part.columns(self.fitted))
         self.stands_alone = not (self.state_size or part.inputs or part.looks_ahead)
         """Whether it needs nothing but the one decision."""

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from framefold._support.steps import StepTable
-from framefold.engine.runs import RunFinder, RunState
+from framefold.engine.runs import KeyState, RunFinder, RunState
 from framefold.engine.schedule import Plan
 from framefold.engine.slots import Slots
 from framefold.parts import Decisions
@@ -19,7 +19,10 @@ from framefold.pipeline.rules import choice_counts
 class Ruling:
     def __init__(self, slots: Slots, pipeline: Pipeline) -> None:
         self._rules = pipeline.rules
-        self._states = [RunState(slots, f"rule{i}", rule.state_size) for i, rule in enumerate(self._rules)]
+        self._states = [
+            (KeyState if rule.spans_runs else RunState)(slots, f"rule{i}", rule.state_size)
+            for i, rule in enumerate(self._rules)
+        ]
         self._choices = choice_counts(self._rules)
         self._runs = RunFinder(slots)
         self._held_back = None
@@ -40,7 +43,8 @@ class Ruling:
             if self._held_back and rule.part.looks_ahead:
                 decisions = self._held_back.add_steps(steps, decisions, runs.table, peeking)
             state = run_state.add_loading(steps, runs.table)
-            rule.add_steps(steps, decisions, state, runs.table, plan.progress, self._choices)
+            with run_state.numbering(steps, runs.table, decisions.run, decisions.turn):
+                rule.add_steps(steps, decisions, state, runs.table, plan.progress, self._choices)
             if peeking:
                 steps.add(peek.show, decisions.as_now())
             else:

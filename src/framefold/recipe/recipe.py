@@ -167,7 +167,13 @@ class Recipe(Settings):
         """The number columns that frames read, less waveforms and those that only hold another system's scores."""
         branches = [each for each in self.branches if not (each.scorer and each.scorer.takes_scores)]
         frames = [branch.first_frames for branch in branches if branch.first_frames.reads == "numbers"]
-        return tuple(dict.fromkeys(name for each in frames if not each.waveform_rate for name in each.inputs))
+        names = (name for each in frames if not each.waveform_rate for name in each.inputs)
+        return tuple(dict.fromkeys(name for name in names if name not in self.operating_columns))
+
+    @property
+    def operating_columns(self) -> tuple[str, ...]:
+        """Those that what is normal depends on, such as speed. They are not checked, as they may be set at will."""
+        return tuple(dict.fromkeys(name for rule in self.decision.rules for name in rule.conditions))
 
     @property
     def feature_columns(self) -> Columns:

@@ -115,8 +115,8 @@ class Dataset:
         """For its `pieces`."""
         return PieceBuffers(self.rows.numbers[0].shape[1], list(self.rows.cells))
 
-    def pieces(self, most: int) -> Iterator[Piece]:
-        """The runs one after another, all in slot 0, each closed by an element of its own."""
+    def pieces(self, most: int, by_key: bool = False) -> Iterator[Piece]:
+        """The runs one after another, each closed by an element of its own. They are in slot 0, or in their key's."""
         sizes = [text_bytes(column) for name, column in self.rows.cells.items() if name.startswith("text/")]
         most_text = min(PIECE_BYTES, self.spare_bytes // _BYTES_PER_TEXT_BYTE)
         weights = sum(sizes, np.array(max(1, most_text // most))) if sizes else None
@@ -126,4 +126,7 @@ class Dataset:
             closing = np.where(self.silent[first:last], CUT | SILENT, CUT)
             marks = np.insert(np.full(part.stop - part.start, ROW, np.uint8), ends, closing)
             times = np.insert(self.times[part], ends, 0)
-            yield Piece(np.zeros(len(marks), np.int32), marks, times, self.rows.take(part))
+            slots = np.zeros(len(marks), np.int32)
+            if by_key:
+                slots[:] = self.keys[np.insert(self.runs[part], ends, np.arange(first, last))]
+            yield Piece(slots, marks, times, self.rows.take(part))

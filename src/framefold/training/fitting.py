@@ -60,7 +60,9 @@ def finish(
     if teaches:
         final = _whole(recipe, bare, arrays, rules=False)
         held = _held_decisions(held_out_fits, dataset, final)
-        arrays |= fit_rules(rules, final, held, None, classes_in(dataset), lambda _, rule, held: rule.fit(held))
+        arrays |= fit_rules(
+            rules, final, held, None, classes_in(dataset), lambda _, rule, held: rule.fit(held), dataset
+        )
     groups = cohort.groups_in(bare, dataset, _cohort_size(recipe))
     return _whole(recipe, bare, arrays | nest("cohort", cohort.save(groups, _cohort_size(recipe))))
 

@@ -58,9 +58,9 @@ def _made(dataset: Dataset, feed: Feed, frames: FittedFrames) -> Iterator[tuple[
         yield made.values.copy(), counts
 
 
-def _pauses(steps: StepTable, piece: PieceBuffers, dataset: Dataset, rows: int) -> Iterator[None]:
+def _pauses(steps: StepTable, piece: PieceBuffers, dataset: Dataset, rows: int, by_key: bool = False) -> Iterator[None]:
     """Run a table on each piece of a dataset, yielding at each pause."""
-    for each in dataset.pieces(rows):
+    for each in dataset.pieces(rows, by_key):
         piece.set(each)
         yield from steps.pauses()
 
@@ -110,12 +110,14 @@ def decision_blocks(
 ) -> Iterator[Decisions]:
     """Rules that are not `judged` are left out. At the end, what was unlike training is added to `input_faults`."""
     pipeline, slots = pipeline.keeping(lambda rule: rule.part.judged), one_slot()
+    if pipeline.spans_runs:
+        slots.extend(int(dataset.keys.max(initial=0)))
     key_text = KeyText(lambda windows: dataset.keys[dataset.runs[windows["last"]]], dataset.key_text)
     decider = Decider(slots, pipeline, window, _feeds(dataset, slots, pipeline.tracks_for_rules), key_text)
     steps, piece = StepTable(), dataset.piece_buffers()
     with decider.each_block(steps, piece) as decisions:
         steps.pause()
-    for _ in _pauses(steps, piece, dataset, decider.engine.piece_rows):
+    for _ in _pauses(steps, piece, dataset, decider.engine.piece_rows, pipeline.spans_runs):
         yield decisions.get()
     if input_faults is not None:
         input_faults += decider.input_faults

@@ -28,8 +28,9 @@ def fit_pipeline(
 
 def _check_rules(recipe: Recipe) -> None:
     has_tokens = all(branch.last_frames.makes == "tokens" for branch in recipe.branches)
+    is_described = any(branch.accumulator.describes for branch in recipe.branches)
     for rule in recipe.decision.rules:
-        if rule.reads_readings and (recipe.reading_columns or has_tokens):
+        if rule.reads_readings and (recipe.reading_columns or has_tokens or is_described):
             continue
         if rule.needs_likelihoods and not any(branch.gives_likelihoods for branch in recipe.branches):
             raise RecipeError(

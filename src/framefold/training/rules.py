@@ -8,9 +8,11 @@ import pyarrow as pa
 from framefold.engine.runs import RUN
 from framefold.engine.settings import Window
 from framefold.parts import Array, Arrays, Decisions, HeldOut, Rule, nest
+from framefold.parts.rule import PLACE
 from framefold.pipeline.fitted import Pipeline, reasons_with
 from framefold.pipeline.rules import FittedRule
 from framefold.training.branches import plain_arrays
+from framefold.training.dataset import Dataset
 from framefold.training.folds import HeldOutFit
 from framefold.training.input_profile import readings_of
 from framefold.training.passes import windows_of
@@ -31,10 +33,12 @@ def held_decisions(held_out_fit: HeldOutFit, window: Window, final: Pipeline) ->
     nothing.whole = np.empty((0, len(final.classes) + 1)) if pipeline.whole_tracks else None
     decisions = Decisions.join(list(map(pipeline.decide, ended)) or [nothing])
     spans = Spans.of(dataset, decisions.windows)
-    if final.input_limits and not final.context.likelihoods:
+    if final.input_limits and not final.context.likelihoods and not final.describing:
         decisions.readings = readings_of(final.input_limits, dataset, window, decisions.windows)
     decisions.probabilities = final.calibration.probabilities(decisions.scores, decisions.frames)
     decisions.scores = decisions.scores + (final.context.log_prior - pipeline.context.log_prior)
+    if dataset.origins is not None:
+        decisions.windows["last"] = dataset.origins[decisions.windows["last"]]
     decisions.run, decisions.turn = spans.run.astype(np.int64), np.arange(len(decisions))
     return decisions, np.where(held_out_fit.taught[spans.truth], spans.truth, -1).astype(np.int32)
 
@@ -46,20 +50,32 @@ def fit_rules(
     cohort: HeldDecisions | None,
     taught: Array,
     teach: Callable[[int, Rule, HeldOut], object],
+    dataset: Dataset | None = None,
 ) -> Arrays:
-    """The arrays of all the rules. `teach` fits or updates one."""
+    """The arrays of all the rules. `teach` fits or updates one. A fit gives the `dataset` that was cut into folds."""
     own = sum(len(truth) for _, truth in parts)
     decisions, truth = _in_one_block([*parts, cohort] if cohort else parts, final)
     decisions.context = final.context._replace(reasons=reasons_with(rules), input_faults=())
     runs, arrays = np.zeros(decisions.run.max(initial=0) + 1, RUN), Arrays()
     for i, rule in enumerate(rules):
         given = decisions.take((decisions.turn < own) | (rule.cohort > 0))
-        learnt = plain_arrays(rule, "fit", teach(i, rule, HeldOut(given, truth[given.turn], taught)))
+        held = HeldOut(given, truth[given.turn], taught)
+        if dataset:
+            held = held._replace(places=_places(dataset, given.windows["last"]))
+        learnt = plain_arrays(rule, "fit", teach(i, rule, held))
         arrays |= nest(f"rule{i}", learnt)
         if rule.judged and len(decisions) and any(later.learns for later in rules[i + 1 :]):
             fitted = FittedRule(rule, learnt, final.classes)
             decisions = fitted.apply(decisions, np.zeros((len(runs), fitted.state_size)), runs, 2**62)
     return arrays
+
+
+def _places(dataset: Dataset, origins: Array) -> Array:
+    places = np.empty(len(origins), PLACE)
+    places["row"] = origins if dataset.origins is None else dataset.origins.searchsorted(origins)
+    places["run"] = dataset.runs[places["row"]]
+    places["key"] = dataset.keys[places["run"]]
+    return places
 
 
 def _in_one_block(parts: list[HeldDecisions], final: Pipeline) -> HeldDecisions:

@@ -1,13 +1,20 @@
-"""How well a window fits a class, by each of the measures that the rule `unknown` has."""
+"""How well a window fits a class, by each of the measures that the rules `unknown` and `alarm` have."""
 
 import numpy as np
 
 from framefold._support.kernels import Doubles, Doubles2, Ints, Longs, Out
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
+from framefold.parts import Context
 from framefold.parts.decision_buffers import DecisionBuffers
 
 SCORE, READINGS, KNOWN_TOKENS = range(3)
 _LIMIT = 1e150
+
+
+def measure_for(context: Context, has_readings: bool) -> int:
+    if has_readings and not context.tokens:
+        return READINGS
+    return KNOWN_TOKENS if context.tokens and not context.likelihoods else SCORE
 
 
 def add_lengths(steps: StepTable, decisions: DecisionBuffers, measure: int) -> Buffer:

@@ -1,10 +1,11 @@
 """How far a window's readings lie from those of a class: a Mahalanobis distance, with one correlation for all."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from framefold._support.kernels import Doubles, Doubles2, Ints, Out
+from framefold._support.kernels import Doubles, Doubles2, Ints, Out, inline
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold.parts import Array, Arrays, stored
 
@@ -12,6 +13,8 @@ _POOLED = 10
 """How many windows' worth of the variance within all classes each class's variance starts from."""
 _RIDGE = 0.05
 _FARTHEST = 1e6
+_FOLDS, _SWEEPS = 4, 6
+_MOST_CORRELATED = 1024
 
 
 class ReadingModel(NamedTuple):
@@ -19,10 +22,11 @@ class ReadingModel(NamedTuple):
     scales: Doubles2
     """(classes, features): one over the standard deviation, or 0 for a feature that is left out."""
     precision: Doubles2
-    """The inverse of the features' correlation within a class."""
+    """The inverse of the features' correlation within a class. It is empty if they are too many to correlate."""
 
     @classmethod
-    def fit(cls, readings: Array, label: Array, classes: int) -> "ReadingModel":
+    def fit(cls, readings: Array, label: Array, classes: int, least: Array | float = 0.0) -> "ReadingModel":
+        """No standard deviation is taken to be below `least`."""
         present = np.isfinite(readings)
         counts = _by_class(present, label, classes)
         totals = _by_class(np.where(present, readings, 0), label, classes)
@@ -31,8 +35,10 @@ class ReadingModel(NamedTuple):
         centred = np.where(present, readings - means[label], 0)
         squares = _by_class(centred**2, label, classes)
         pooled = squares.sum(axis=0) / np.maximum(counts.sum(axis=0), 1)
-        deviations = np.sqrt((squares + _POOLED * pooled) / (counts + _POOLED))
+        deviations = np.maximum(np.sqrt((squares + _POOLED * pooled) / (counts + _POOLED)), least)
         scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 1e-12 * abs(means))
+        if readings.shape[1] > _MOST_CORRELATED:
+            return cls(means, scales, np.empty((0, 0)))
         standard = centred * scales[label]
         # Few windows cannot show a correlation, so it starts from none.
         prior = (readings.shape[1] + _RIDGE * len(label)) * np.eye(readings.shape[1])
@@ -43,12 +49,19 @@ class ReadingModel(NamedTuple):
     def load(cls, arrays: Arrays, classes: int) -> "ReadingModel":
         means = stored(arrays, "means", np.float64, classes, None)
         scales = stored(arrays, "scales", np.float64, *means.shape)
-        return cls(means, scales, stored(arrays, "precision", np.float64, means.shape[1], means.shape[1]))
+        size = means.shape[1] if means.shape[1] <= _MOST_CORRELATED else 0
+        return cls(means, scales, stored(arrays, "precision", np.float64, size, size))
+
+    def add_distances(self, steps: StepTable, readings: Buffer, label: Buffer, emphasis: float = 0.0) -> Buffer:
+        """The readings must be as wide as the means. The farthest one counts `emphasis` more times."""
+        distances = Buffer.empty(np.float64)
+        steps.add(_find_distances, self, readings, label, emphasis, np.empty((2, self.means.shape[1])), distances)
+        return distances
 
     def add_fits(self, steps: StepTable, readings: Buffer, label: Buffer) -> Buffer:
-        """Minus each window's distance from its class. The readings must be as wide as the means."""
-        fits = Buffer.empty(np.float64)
-        steps.add(_find_fits, self, readings, label, np.empty(len(self.precision)), fits)
+        """Minus each window's distance from its class."""
+        fits = self.add_distances(steps, readings, label)
+        steps.add(_negate, fits)
         return fits
 
 
@@ -58,18 +71,49 @@ def _by_class(values: Array, label: Array, classes: int) -> Array:
     return totals
 
 
+def contiguous_folds(label: Array) -> Iterator[Array]:
+    """Which windows each fold holds out: a stretch of each class's, so that few have a neighbour outside it."""
+    fold = np.empty(len(label), np.int64)
+    for own in (np.flatnonzero(label == c) for c in np.unique(label)):
+        fold[own] = np.arange(len(own)) * _FOLDS // len(own)
+    return (fold == each for each in range(_FOLDS))
+
+
+@inline
+def _add_column(precision: Doubles2, j: int, factor: float, weighted: Doubles) -> None:
+    for other in range(len(weighted)):
+        weighted[other] += precision[j, other] * factor
+
+
 @step
-def _find_fits(
-    model: ReadingModel, readings: Doubles2, label: Ints, standard: Out[Doubles], results: Grows[Doubles]
+def _find_distances(
+    model: ReadingModel, readings: Doubles2, label: Ints, emphasis: float, scratch: Out[Doubles2], out: Grows[Doubles]
 ) -> None:
-    fits = resized(results, len(label))
+    distances = resized(out, len(label))
+    standard, weighted, precision = scratch[0], scratch[1], model.precision
     for window in range(len(label)):
         own = max(label[window], 0)
-        for i in range(len(standard)):
-            score = (readings[window, i] - model.means[own, i]) * model.scales[own, i]
-            standard[i] = 0.0 if np.isnan(score) else max(-_FARTHEST, min(_FARTHEST, score))
+        lacking, farthest = 0, 0.0
+        for j in range(len(standard)):
+            score = (readings[window, j] - model.means[own, j]) * model.scales[own, j]
+            lacking += np.isnan(score)
+            standard[j] = 0.0 if np.isnan(score) else max(-_FARTHEST, min(_FARTHEST, score))
+            weighted[j] = 0.0 if len(precision) else standard[j]
+        for j in range(len(precision)):
+            _add_column(precision, j, standard[j], weighted)
+        # A missing feature is given its likeliest value, which makes its own weight 0, by Gauss-Seidel sweeps.
+        for _ in range(_SWEEPS if lacking else 0):
+            for j in range(len(precision)):
+                if np.isnan(readings[window, j]) and model.scales[own, j]:
+                    _add_column(precision, j, -weighted[j] / precision[j, j], weighted)
         squared = 0.0
-        for i in range(len(standard)):
-            for j in range(len(standard)):
-                squared += standard[i] * model.precision[i, j] * standard[j]
-        fits[window] = -np.sqrt(max(squared, 0.0))
+        for j in range(len(standard)):
+            squared += standard[j] * weighted[j]
+            farthest = max(farthest, abs(standard[j]))
+        distances[window] = np.sqrt(max(squared, 0.0) + emphasis * farthest**2)
+
+
+@step
+def _negate(values: Out[Doubles]) -> None:
+    for i in range(len(values)):
+        values[i] = -values[i]

@@ -1,9 +1,7 @@
 """Input that is unlike any class."""
 
-import math
 import warnings
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +10,17 @@ from pydantic import Field
 from framefold._support.kernels import Bytes, Doubles, Doubles2, Flags, Ints, Longs, Out
 from framefold._support.steps import computed
 from framefold.errors import FileError, FramefoldWarning
-from framefold.methods.rules.fits import KNOWN_TOKENS, READINGS, SCORE, add_known_shares, add_lengths, add_score_fits
-from framefold.methods.rules.reading_distance import ReadingModel
+from framefold.methods.rules.fits import (
+    KNOWN_TOKENS,
+    READINGS,
+    SCORE,
+    add_known_shares,
+    add_lengths,
+    add_score_fits,
+    measure_for,
+)
+from framefold.methods.rules.lengths import Lengths
+from framefold.methods.rules.reading_distance import ReadingModel, contiguous_folds
 from framefold.methods.rules.tails import upper_bound
 from framefold.parts import Array, Arrays, Context, Decisions, Growth, HeldOut, Label, stored
 from framefold.parts.compiled import Buffer, CompiledRule, DecisionBuffers, Grows, StepTable, leader_of, resized, step
@@ -22,7 +29,7 @@ _POOLED = 10
 """How many windows' worth of the spread of all classes each class's spread starts from."""
 _BEYOND = 3
 """How many of a class's windows must lie beyond a threshold for it to have its own."""
-_FOLDS = 4
+_ANY_LENGTH = Lengths(1.0, 1.0, 1.0)
 
 
 class Norms(NamedTuple):
@@ -32,10 +39,7 @@ class Norms(NamedTuple):
     """How far below that a window of the usual length may be."""
     penalty: float
     """What an unseen token scores."""
-    steady: float
-    """The share of the variance at the usual length that a longer window does not average away."""
-    usual: float
-    shortest: float
+    lengths: Lengths
 
 
 class Fitted(NamedTuple):
@@ -63,22 +67,15 @@ class Unknown(CompiledRule):
     """The share of ordinary windows that may be called unknown."""
 
     def fit(self, held: HeldOut) -> Arrays:
-        classes, measure = len(held.taught), _measure_for(held.decisions)
+        classes, measure = len(held.taught), measure_for(held.decisions.context, held.decisions.readings is not None)
         decisions = _ordinary(held, measure)
         if len(decisions) < 2:
             warnings.warn("unknown: there are too few windows to learn from. Add data.", FramefoldWarning, stacklevel=2)
-            return _named(Fitted(Norms(np.zeros(classes), np.full(classes, np.inf), 0.0, 1.0, 1.0, 1.0), SCORE, None))
+            norms = Norms(np.zeros(classes), np.full(classes, np.inf), 0.0, _ANY_LENGTH)
+            return _named(Fitted(norms, SCORE, None))
         # An unseen token is taken to be as unlikely as three usual ones together.
         typical = float(np.median(_of(decisions, lambda steps, block: add_score_fits(steps, block, block.label, 0.0))))
-        frames = _counted(decisions, measure)
-        norms = Norms(
-            np.zeros(classes),
-            np.zeros(classes),
-            typical - 2 * abs(typical),
-            1.0,
-            float(np.median(frames)),
-            float(frames.min()),
-        )
+        norms = Norms(np.zeros(classes), np.zeros(classes), typical - 2 * abs(typical), _ANY_LENGTH)
         return _named(self._learnt(Fitted(norms, measure, None), decisions, np.full(classes, True)))
 
     def update(self, arrays: Arrays, held: HeldOut, growth: Growth) -> Arrays:
@@ -104,8 +101,8 @@ class Unknown(CompiledRule):
         steps.add(_pick_classes, decisions, reasons.first_fault, label)
         lengths = add_lengths(steps, decisions, fitted.measure)
         fits = _add_fits(steps, decisions, label, fitted)
-        widths = _add_widths(fitted.norms, steps, lengths)
-        steps.add(_judge, fitted.norms, label, fits, lengths, widths, unchecked, far)
+        widths = fitted.norms.lengths.add_widths(steps, lengths)
+        steps.add(_judge, fitted.norms.centres, fitted.norms.margins, label, fits, lengths, widths, unchecked, far)
         steps.add(_rename_strange, decisions, far, reasons)
         decisions.withhold(steps, unchecked, "unchecked")
         decisions.withhold(steps, far, "unknown")
@@ -122,9 +119,8 @@ class Unknown(CompiledRule):
         centres = np.array([np.median(fits[own] if len(own) else fits) for own in members])
         shortfalls = centres[label] - fits
         if changed.all():
-            choices = [norms._replace(steady=float(steady)) for steady in np.linspace(1, 0, 11)]
-            norms = min(choices, key=lambda each: _misfit(shortfalls, _widths(each, frames)))
-        shortfalls /= _widths(norms, frames)
+            norms = norms._replace(lengths=Lengths.fit(frames, shortfalls))
+        shortfalls /= norms.lengths.widths(frames)
         sizes = np.minimum(abs(shortfalls), np.quantile(abs(shortfalls), 0.99))
         spreads = np.array([(sizes[own].sum() + _POOLED * sizes.mean()) / (len(own) + _POOLED) for own in members])
         spreads = np.maximum(spreads, 1e-12 * (1 + abs(centres)))
@@ -134,12 +130,6 @@ class Unknown(CompiledRule):
                 margins[c] = max(upper_bound(shortfalls[own], self.rate), spreads[c])
         centres, margins = np.where(changed, [centres, margins], [norms.centres, norms.margins])
         return fitted._replace(norms=norms._replace(centres=centres, margins=margins))
-
-
-def _measure_for(decisions: Decisions) -> int:
-    if decisions.readings is not None:
-        return READINGS
-    return KNOWN_TOKENS if decisions.context.tokens and not decisions.context.likelihoods else SCORE
 
 
 def _ordinary(held: HeldOut, measure: int) -> Decisions:
@@ -160,7 +150,7 @@ def _add_fits(steps: StepTable, decisions: DecisionBuffers, label: Buffer, fitte
         return add_known_shares(steps, decisions)
     if fitted.readings is None:
         return add_score_fits(steps, decisions, label, fitted.norms.penalty)
-    if decisions.readings is None or decisions.readings.shape != (len(fitted.readings.precision),):
+    if decisions.readings is None or decisions.readings.shape != fitted.readings.means.shape[1:]:
         raise FileError('model: the rule "unknown" does not match the profile of the readings. Fit it again.')
     return fitted.readings.add_fits(steps, decisions.readings, label)
 
@@ -177,40 +167,24 @@ def _learnt_readings(earlier: ReadingModel | None, decisions: Decisions, changed
         means, scales = (np.where(changed[:, None], new, old) for new, old in zip(learnt[:2], earlier[:2], strict=True))
         return earlier._replace(means=means, scales=scales)
 
-    fold, fits = np.empty(len(label), np.int64), np.empty(len(label))
-    for own in (np.flatnonzero(label == c) for c in np.unique(label)):
-        fold[own] = np.arange(len(own)) * _FOLDS // len(own)
-    for held in (fold == each for each in range(_FOLDS)):
+    fits = np.empty(len(label))
+    for held in contiguous_folds(label):
         fits[held] = computed(learn(~held).add_fits, readings[held], label[held])
     return learn(np.full(len(label), True)), fits
 
 
-def _add_widths(norms: Norms, steps: StepTable, lengths: Buffer) -> Buffer:
-    widths = Buffer.empty(np.float64)
-    steps.add(_find_widths, norms, lengths, widths)
-    return widths
-
-
-def _widths(norms: Norms, lengths: Array) -> Array:
-    return computed(partial(_add_widths, norms), lengths)
-
-
-def _misfit(shortfalls: Array, widths: Array) -> float:
-    """The negative log-likelihood of a Laplace spread with these widths, rounded so that equals tie."""
-    return round(float(np.log(widths).mean() + np.log(abs(shortfalls / widths).mean() + 1e-300)), 3)
-
-
 def _named(fitted: Fitted) -> Arrays:
     norms = fitted.norms
-    arrays = {"centres": norms.centres, "margins": norms.margins, "shape": np.array(norms[2:])}
+    arrays = {"centres": norms.centres, "margins": norms.margins, "shape": np.array([norms.penalty, *norms.lengths])}
     return arrays | {"measure": np.array(fitted.measure)} | (fitted.readings._asdict() if fitted.readings else {})
 
 
 def _fitted(arrays: Arrays, classes: int) -> Fitted:
     centres, margins = (stored(arrays, name, np.float64, classes) for name in ("centres", "margins"))
-    norms = Norms(centres, margins, *stored(arrays, "shape", np.float64, 4).tolist())
+    penalty, *lengths = stored(arrays, "shape", np.float64, 4).tolist()
+    norms = Norms(centres, margins, penalty, Lengths(*lengths))
     measure = int(stored(arrays, "measure", np.int64))
-    is_sound = 0 <= norms.steady <= 1 <= norms.shortest <= norms.usual < np.inf and abs(norms.penalty) < np.inf
+    is_sound = norms.lengths.are_sound and abs(penalty) < np.inf
     if not is_sound or measure not in (SCORE, READINGS, KNOWN_TOKENS):
         raise FileError('the arrays of the rule "unknown" are impossible')
     return Fitted(norms, measure, ReadingModel.load(arrays, classes) if measure == READINGS else None)
@@ -249,18 +223,9 @@ def _pick_classes(decisions: _Decisions, first_fault: int, results: Grows[Ints])
 
 
 @step
-def _find_widths(norms: Norms, lengths: Longs, results: Grows[Doubles]) -> None:
-    """How the spread of fits goes with length. Below the lengths seen, frames are taken to be independent."""
-    widths = resized(results, len(lengths))
-    for i in range(len(lengths)):
-        length = max(float(lengths[i]), 1.0)
-        seen = max(length, norms.shortest)
-        widths[i] = math.sqrt((norms.steady + (1 - norms.steady) * norms.usual / seen) * (seen / length))
-
-
-@step
 def _judge(
-    norms: Norms,
+    centres: Doubles,
+    margins: Doubles,
     label: Ints,
     fits: Doubles,
     lengths: Longs,
@@ -271,9 +236,9 @@ def _judge(
     is_unchecked = resized(unchecked, len(label))
     is_far = resized(far, len(label))
     for i in range(len(label)):
-        shortfall = (norms.centres[label[i]] - fits[i]) / widths[i]
+        shortfall = (centres[label[i]] - fits[i]) / widths[i]
         is_unchecked[i] = lengths[i] == 0
-        is_far[i] = lengths[i] > 0 and shortfall > norms.margins[label[i]]
+        is_far[i] = lengths[i] > 0 and shortfall > margins[label[i]]
 
 
 @step

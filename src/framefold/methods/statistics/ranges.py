@@ -16,6 +16,7 @@ from framefold.parts import Array, Arrays, stored
 _NUMBERS_AT_ONCE = 256
 _ROOM = 0.5
 """The share of a column's range in training by which an ordinary number may pass either end."""
+_WILD = 2.25
 
 
 class Range(NamedTuple):
@@ -44,6 +45,11 @@ class Range(NamedTuple):
         if not ((low <= high) & (low < np.inf) & (high > -np.inf)).all():
             raise FileError("the range of a column is impossible")
         return cls(low, high)
+
+    def wild_beyond(self) -> Array:
+        """How far from the middle a number is wild, by about the measure that `fit` has for training's own."""
+        distances: Array = np.minimum(_WILD * (self.high - self.low), LARGEST)
+        return distances
 
     def joined(self, other: "Range") -> "Range":
         return Range(np.minimum(self.low, other.low), np.maximum(self.high, other.high))

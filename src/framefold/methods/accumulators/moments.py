@@ -1,0 +1,165 @@
+"""The mean and the spread of a window's frames, as a description for rules."""
+
+import math
+from collections.abc import Iterable
+from typing import ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from framefold.errors import FileError, RecipeError
+from framefold.methods.statistics.moments import LARGEST
+from framefold.methods.statistics.products import check_size
+from framefold.methods.statistics.ranges import Range
+from framefold.parts import Array, Arrays, FrameKind, Growth, Task, TrainingWindows, stored
+from framefold.parts.compiled import (
+    Buffer,
+    CompiledSumming,
+    Doubles,
+    Doubles2,
+    FinishedBuffers,
+    Grows,
+    Longs,
+    StepTable,
+    resized,
+    step,
+)
+
+_SUM, _SQUARES, _COUNT, _WILD, _TOTALS = range(5)
+"""The blocks of columns that a frame is lifted to."""
+_LEAST_FOR_SPREAD = 4
+_FLOOR = 0.25
+"""Of the mean step from frame to frame. It keeps a coarse sensor that rests for a window from looking extreme."""
+_LEAST_FLOOR = 1e-150
+_LEAST_REACH = 1e-3
+"""For a number that never changed in training, as a share of its size."""
+_WILD_SHARE = 0.05
+
+
+class Scales(NamedTuple):
+    """For each number of a frame."""
+
+    centre: Doubles
+    reach: Doubles
+    """Farther than this from the centre, it is wild."""
+    floor: Doubles
+    """The least spread."""
+    presence: Doubles
+    """The share of the frames that had it in training."""
+
+
+class Fitted(NamedTuple):
+    scales: Scales
+    names: tuple[str, ...]
+    classes: int
+
+
+class Moments(CompiledSumming):
+    """Describes a window by the mean and the log of the standard deviation of each number of its frames.
+
+    The rules `alarm` and `unknown` then judge windows by that description. It favours no class, so it can stand beside
+    any classifier. A number that is missing is left out, and so are a few wild ones.
+    """
+
+    kind: ClassVar[str] = "moments"
+    reads: ClassVar[Literal["features"]] = "features"
+    accepts: ClassVar[tuple[FrameKind, ...]] = ("numbers",)
+    describes = True
+    takes_weight = True
+
+    def fit(self, windows: TrainingWindows) -> Arrays:
+        blocks, size = windows.frames(), windows.task.layout.size
+        if blocks is None:
+            raise RecipeError(
+                'the accumulator "moments" cannot take frames as wide as these. Use "numeric", "residuals", '
+                '"statistics" or "spectra".'
+            )
+        return _scales_of(blocks, size)._asdict()
+
+    def update(self, arrays: Arrays, windows: TrainingWindows, growth: Growth) -> Arrays:
+        """What rules have learnt is in these scales, so they stay."""
+        return arrays
+
+    def prepare(self, arrays: Arrays, task: Task) -> Fitted:
+        size = task.layout.size
+        scales = Scales(*(stored(arrays, name, np.float64, size) for name in Scales._fields))
+        if not (np.abs(scales) <= 100 * LARGEST).all() or not (scales.floor >= _LEAST_FLOOR).all():
+            raise FileError('the arrays of the accumulator "moments" are impossible')
+        return Fitted(scales, task.layout.names or tuple(f"number {i}" for i in range(size)), len(task.classes))
+
+    def feature_names(self, fitted: Fitted) -> tuple[str, ...]:
+        return (*fitted.names, *(f"spread of {name}" for name in fitted.names))
+
+    def lift_steps(self, fitted: Fitted, steps: StepTable, values: Buffer) -> Buffer:
+        check_size(values, len(fitted.names))
+        lifted = Buffer.empty(np.float64, _TOTALS * len(fitted.names))
+        steps.add(_lift, values, fitted.scales, lifted)
+        return lifted
+
+    def finish_steps(self, fitted: Fitted, steps: StepTable, totals: Buffer, frames: Buffer) -> FinishedBuffers:
+        check_size(totals, _TOTALS * len(fitted.names))
+        scores, features = Buffer.empty(np.float64, fitted.classes), Buffer.empty(np.float64, 2 * len(fitted.names))
+        steps.add(_describe, totals, frames, fitted.scales, scores, features)
+        return FinishedBuffers(scores, features)
+
+
+def _scales_of(blocks: Iterable[Array], size: int) -> Scales:
+    totals, counts, changes, pairs = np.zeros((4, size))
+    frames, ends = 0, []
+    for block in blocks:
+        present = np.isfinite(block)
+        numbers = np.where(present, block, 0).astype(np.float64).clip(-LARGEST, LARGEST)
+        both = present[1:] & present[:-1]
+        frames += int(present.any(axis=1).sum())
+        totals += numbers.sum(axis=0)
+        counts += present.sum(axis=0)
+        changes += (abs(np.diff(numbers, axis=0)) * both).sum(axis=0)
+        pairs += both.sum(axis=0)
+        ends += [
+            numbers.min(axis=0, where=present, initial=np.inf),
+            numbers.max(axis=0, where=present, initial=-np.inf),
+        ]
+    centre = totals / np.maximum(counts, 1)
+    reach = Range.of([np.array(ends).reshape(-1, size)], size).wild_beyond()
+    reach = np.maximum(reach, _LEAST_REACH * np.where(reach > 0, 0, 1 + abs(centre)))
+    floor = np.maximum(_FLOOR * changes / np.maximum(pairs, 1), np.maximum(1e-7 * reach, _LEAST_FLOOR))
+    return Scales(centre, reach, floor, counts / max(frames, 1))
+
+
+@step
+def _lift(frames: Doubles2, scales: Scales, results: Grows[Doubles2]) -> None:
+    lifted = resized(results, len(frames))
+    size = frames.shape[1]
+    for i in range(len(frames)):
+        for j in range(size):
+            offset = frames[i, j] - scales.centre[j]
+            is_ordinary = abs(offset) <= scales.reach[j]
+            is_wild = (abs(offset) > scales.reach[j]) & (abs(frames[i, j]) < np.inf)
+            offset = offset if is_ordinary else 0.0
+            lifted[i, _SUM * size + j] = offset
+            lifted[i, _SQUARES * size + j] = offset * offset
+            lifted[i, _COUNT * size + j] = 1.0 if is_ordinary else 0.0
+            lifted[i, _WILD * size + j] = 1.0 if is_wild else 0.0
+
+
+@step
+def _describe(
+    totals: Doubles2, frames: Longs, scales: Scales, no_scores: Grows[Doubles2], results: Grows[Doubles2]
+) -> None:
+    scores = resized(no_scores, len(totals))
+    features = resized(results, len(totals))
+    size = len(scales.centre)
+    for i in range(len(totals)):
+        for c in range(scores.shape[1]):
+            scores[i, c] = 0.0
+        for j in range(size):
+            count = totals[i, _COUNT * size + j]
+            wild = totals[i, _WILD * size + j]
+            if count >= _LEAST_FOR_SPREAD and wild <= 1 + _WILD_SHARE * count:
+                wild = 0.0
+            count += wild  # those that stay count as if they lay at the reach
+            mean = (totals[i, _SUM * size + j] + wild * scales.reach[j]) / max(count, 1.0)
+            square = (totals[i, _SQUARES * size + j] + wild * scales.reach[j] ** 2) / max(count, 1.0)
+            variance = max(square - mean * mean, 0.0) + scales.floor[j] ** 2
+            is_known = count > 0 and count >= 0.5 * scales.presence[j] * frames[i] and variance < np.inf
+            features[i, j] = scales.centre[j] + mean if is_known else -np.inf
+            features[i, size + j] = 0.5 * math.log(variance) if is_known and count >= _LEAST_FOR_SPREAD else -np.inf

@@ -1,0 +1,206 @@
+"""Alarms: how strange each window is, and whether that is too strange for a budget of false ones."""
+
+import math
+from typing import Annotated, NamedTuple, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from framefold._support.kernels import Bytes, Doubles, Out
+from framefold._support.steps import computed
+from framefold.errors import DataError, FileError, RecipeError, suggest
+from framefold.methods.rules import hysteresis
+from framefold.methods.rules.budgets import Budget, Curves, Exposure, check_share
+from framefold.methods.rules.hysteresis import Hysteresis
+from framefold.methods.rules.normal import Normal
+from framefold.methods.rules.normal_fitting import Healthy, fit_normal
+from framefold.methods.rules.timelines import alike_in, overlap_of, pace_of
+from framefold.parts import Array, Arrays, Decisions, Growth, HeldOut, Label, label_name, stored
+from framefold.parts.compiled import Buffer, CompiledRule, DecisionBuffers, StepTable, step
+from framefold.parts.durations import Extent, length
+
+_HEALTHY_NAMES = ("normal", "healthy", "ok")
+_CALM_WINDOWS, _CALM_LENGTHS = 3, 2
+"""By default an alarm clears after this many windows, or this many times a window's length, whichever is longer."""
+_ONE_OR_MORE = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else (given,))
+
+
+class Fitted(NamedTuple):
+    normal: Normal
+    curves: Curves
+    hysteresis: Hysteresis
+    carries: bool
+    withheld: float
+    """The least strangeness of input that `check_input` withholds."""
+
+
+class Alarm(CompiledRule):
+    """Adds `anomaly`, how strange a window is beside healthy ones, and `alarm`, which stays on while a fault lasts.
+
+    An anomaly of 3 means that one healthy window in 10³ is as strange. Input that `check_input` withholds alarms too.
+    """
+
+    kind = "alarm"
+    needs_likelihoods = True
+    reads_readings = True
+    detects = True
+    tunable = ("false_alarms",)
+
+    false_alarms: Budget = 0.01
+    """The budget: separate alarms for each key, such as "1/d", or the share of healthy windows that may be in one."""
+    healthy: Annotated[tuple[str | int | float | bool, ...], _ONE_OR_MORE] = ()
+    """The classes that should not alarm. By default those named normal, healthy or ok; with none of those, all."""
+    operating: Annotated[tuple[str, ...], _ONE_OR_MORE] = ()
+    """Number columns, such as speed or load, that what is normal depends on. They are not watched themselves."""
+    baseline: Extent | None = None
+    """Each key learns its own normal from its first windows: so many, or for so long. They must be healthy."""
+    clear_after: Annotated[int, Field(ge=0, le=2**31)] | Extent | None = None
+    """How many calm windows in a row end an alarm, or how long; with 0, each window is judged alone. By default twice
+    a window's length and at least 3, or 0 for windows that are separate texts or sequences."""
+    carry: bool | None = None
+    """Whether an alarm lasts from one of a key's runs into the next. The key is then kept until it is closed. By
+    default true with a `baseline`, or if a key had several runs in training."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.baseline and self.carry is False:
+            raise ValueError("a baseline lasts through all of a key's runs. Remove carry = false")
+        if len(set(self.operating)) < len(self.operating):
+            raise ValueError("operating names a column twice. Name each once")
+        return self
+
+    @property
+    def needs_time(self) -> bool:
+        return any(isinstance(each, str) for each in (self.false_alarms, self.baseline, self.clear_after))
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        return self.operating
+
+    @property
+    def needs_description(self) -> bool:
+        return bool(self.operating or self.baseline)
+
+    def fit(self, held: HeldOut) -> Arrays:
+        classes = self._healthy_classes(held.decisions.context.classes)
+        decisions, places = _healthy_windows(held, classes)
+        if not len(decisions):
+            raise DataError("alarm: no healthy window could be held out. Add data, or use a smaller window.")
+        key, run = (np.cumsum(np.diff(places[name], prepend=places[name][0]) != 0) for name in ("key", "run"))
+        overlap, pace = overlap_of(decisions.windows), pace_of(decisions.windows, places)
+        carries = bool(self.baseline or run[-1] > key[-1]) if self.carry is None else self.carry
+        clear_after = self._clear_after(decisions, key if carries else run, overlap, pace)
+
+        healthy = Healthy(decisions, classes, key, overlap)
+        normal, strangeness = fit_normal(healthy, self.operating, _in_windows(self.baseline or 0, pace))
+        judged = np.isfinite(strangeness)
+        if not judged.any():
+            cause = "every key ends within its baseline" if self.baseline else "none has all its readings"
+            raise DataError(f"alarm: no healthy window could be judged, as {cause}. Add data.")
+        strangeness, key, run = strangeness[judged], key[judged], run[judged]
+        alike = max(overlap, alike_in(strangeness, key))
+        exposure = Exposure(len(strangeness), len(strangeness) / alike, pace)
+        if exposure.windows < 2:
+            check_share(0.5, exposure)
+        curves = Curves.fit(strangeness, key if carries else run, clear_after, alike)
+        settings = {"exposure": np.array(exposure, np.float64), "memory": np.array([clear_after, carries], np.int64)}
+        return normal.named() | curves._asdict() | settings
+
+    def update(self, arrays: Arrays, held: HeldOut, growth: Growth) -> Arrays:
+        """What is normal stays as it was, and new classes are faults."""
+        normal, carry = Normal.load(arrays, len(growth.places)), growth._replace(retain=1.0).carry
+        healthy = growth.places[normal.observer.healthy].astype(np.int64)
+        if len(self._healthy_classes(held.decisions.context.classes)) != len(healthy):
+            raise RecipeError(
+                'the rule "alarm" cannot take on new healthy classes. Fit the model again on all data, or name the '
+                "healthy classes in the rule, so that new ones are faults."
+            )
+        by_class = {name: carry(arrays[name]) for name in ("means", "scales", "baseline/centres") if name in arrays}
+        return arrays | by_class | {"healthy": healthy}
+
+    def prepare(self, arrays: Arrays, classes: tuple[Label, ...]) -> Fitted:
+        exposure = Exposure(*stored(arrays, "exposure", np.float64, 3).tolist())
+        clear_after, carries = stored(arrays, "memory", np.int64, 2).tolist()
+        if clear_after < 0 or not all(0 <= each < np.inf for each in exposure) or exposure.windows < 1:
+            raise FileError('the arrays of the rule "alarm" are impossible')
+        curves = Curves.load(arrays)
+        threshold = curves.threshold(self.false_alarms, exposure)
+        rarest = float(np.interp(math.log10(exposure.windows), curves.anomalies, curves.levels))
+        withheld = max(rarest, math.nextafter(threshold, math.inf))
+        normal = Normal.load(arrays, len(classes))
+        return Fitted(normal, curves, Hysteresis(threshold, clear_after), bool(carries), withheld)
+
+    def state_size(self, fitted: Fitted) -> int:
+        baseline = fitted.normal.baseline
+        return (baseline.state_size if baseline else 0) + (
+            hysteresis.STATE_SIZE if fitted.hysteresis.clear_after else 0
+        )
+
+    def spans_runs(self, fitted: Fitted) -> bool:
+        return fitted.carries
+
+    def columns(self, fitted: Fitted) -> dict[str, tuple[Label, ...] | None]:
+        return {"anomaly": None, "alarm": (False, True)}
+
+    def apply_steps(self, fitted: Fitted, steps: StepTable, decisions: DecisionBuffers, state: Buffer) -> None:
+        strangeness = fitted.normal.add_steps(steps, decisions, state)
+        if faults := decisions.context.input_faults:
+            steps.add(_raise_withheld, decisions.reason, min(faults), fitted.withheld, strangeness)
+        decisions.added["anomaly"] = fitted.curves.add_anomalies(steps, strangeness)
+        decisions.added["alarm"] = fitted.hysteresis.add_steps(steps, strangeness, decisions.run, state)
+
+    def anomalies(self, fitted: Fitted, decisions: Decisions, earlier: Decisions | None = None) -> Array:
+        def add_steps(block: Decisions, steps: StepTable, state: Buffer) -> Buffer:
+            buffers = DecisionBuffers.of(block)
+            buffers.run = Buffer(np.zeros(len(block), np.int64))
+            return fitted.curves.add_anomalies(steps, fitted.normal.add_steps(steps, buffers, state))
+
+        state = np.zeros((1, self.state_size(fitted)))
+        if baseline := fitted.normal.baseline:
+            if earlier:
+                computed(lambda steps, state: add_steps(earlier, steps, state), state)
+            baseline.complete(state[0])
+        return computed(lambda steps, state: add_steps(decisions, steps, state), state)
+
+    def _healthy_classes(self, classes: tuple[Label, ...]) -> Array:
+        names = list(map(label_name, classes))
+        wanted = list(map(label_name, self.healthy)) or [name for name in names if name.lower() in _HEALTHY_NAMES]
+        if strangers := [name for name in wanted if name not in names]:
+            raise DataError(
+                f'alarm: healthy names "{strangers[0]}", which is no class.{suggest(strangers[0], names)} '
+                f"The labels have: {', '.join(names[:10])}."
+            )
+        return np.flatnonzero(np.isin(names, wanted or names))
+
+    def _clear_after(self, decisions: Decisions, run: Array, overlap: float, pace: float) -> int:
+        if self.clear_after is not None:
+            return _in_windows(self.clear_after, pace)
+        rows = decisions.windows["end_row"] - decisions.windows["start_row"]
+        are_texts = decisions.context.tokens and rows.max() == 1 and not isinstance(self.false_alarms, str)
+        are_alone = run[-1] + 1 == len(run)
+        return 0 if are_texts or are_alone else max(_CALM_WINDOWS, round(_CALM_LENGTHS * overlap))
+
+
+def _healthy_windows(held: HeldOut, classes: Array) -> tuple[Decisions, Array]:
+    """Key after key, in order, with their places. One that has no label is taken at the model's word."""
+    decisions = held.decisions
+    guessed = np.where(held.truth >= 0, held.truth, decisions.label)
+    chosen = np.flatnonzero(np.isin(guessed, classes))
+    chosen = chosen[np.lexsort((held.places["row"][chosen], held.places["key"][chosen]))]
+    return decisions.take(chosen), held.places[chosen]
+
+
+def _in_windows(extent: int | str, pace: float) -> int:
+    """A duration is as many windows as it held in training."""
+    if isinstance(extent, int):
+        return extent
+    if not pace:
+        raise DataError(f'alarm: "{extent}" is a duration, and no time passed in training. Give a number of windows.')
+    return min(max(1, round(length(extent) / pace)), 2**31)
+
+
+@step
+def _raise_withheld(reason: Bytes, first_fault: int, least: float, strangeness: Out[Doubles]) -> None:
+    for i in range(len(strangeness)):
+        if reason[i] >= first_fault and not strangeness[i] > least:
+            strangeness[i] = least

@@ -1,0 +1,206 @@
+"""Budgets of false alarms, and the thresholds that keep to them."""
+
+import math
+import re
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from framefold._support.kernels import Doubles
+from framefold._support.steps import Buffer, Grows, StepTable, resized, step
+from framefold.errors import DataError, FileError
+from framefold.methods.rules.hysteresis import Hysteresis
+from framefold.methods.rules.tails import Tail
+from framefold.parts import Array, Arrays, stored
+from framefold.parts.durations import NANOSECONDS, nanoseconds
+
+_DAY = NANOSECONDS["d"]
+_WORDS = {"second": 10**9, "minute": NANOSECONDS["m"], "hour": NANOSECONDS["h"], "day": _DAY}
+_WORDS |= {"w": 7 * _DAY, "week": 7 * _DAY, "month": 30 * _DAY, "y": 365 * _DAY, "year": 365 * _DAY}
+_LEAST_ALARMS = 5
+"""A rate is known to a factor of two only if training was long enough for about this many alarms."""
+_LEAST_SEPARATE, _REACH = 10, 10
+"""A share may be `_REACH` times smaller than one in the separate windows of training."""
+_MOST_SHARE = 0.2
+"""Of the windows that may be in false alarms, however many alarms a rate allows."""
+_TAIL_VALUES, _ENOUGH_TO_AVERAGE = 60, 10
+_LEVEL_RATIO = 1.12
+_TAIL_LEVELS = np.geomspace(0.004, 40, 400)
+_STEEPEST = 15
+"""The most by which `anomaly` rises for each unit of strangeness, so that it still ranks windows far out."""
+
+
+def _budget(value: Any) -> float | str:
+    if isinstance(value, str) and "/" in value:
+        _per_nanosecond(value)
+        return value
+    if isinstance(value, bool) or not isinstance(value, int | float | np.floating) or not 0 < value < 0.5:
+        raise ValueError(f'expected a rate such as "1/d", or a share of windows above 0 and below 0.5; found {value!r}')
+    return float(value)
+
+
+def _per_nanosecond(rate: str) -> float:
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?) ?/ ?(\d+(?:\.\d+)?)? ?([^\W\d]+)\s*", rate)
+    if not match or not 0 < float(match[1]) < math.inf or not 0 < float(match[2] or 1) < math.inf:
+        raise ValueError(f'expected a rate such as "2/h", "1/d" or "1/30d"; found "{rate}"')
+    unit = _WORDS.get(match[3].removesuffix("s")) or nanoseconds(f"1{match[3]}")
+    return float(match[1]) / (float(match[2] or 1) * unit)
+
+
+Budget = Annotated[float | str, BeforeValidator(_budget)]
+
+
+class Exposure(NamedTuple):
+    """How much healthy data there was."""
+
+    windows: float
+    separate: float
+    """How many independent windows those are worth."""
+    pace: float
+    """The nanoseconds of a key's time for each window, or 0 if no time passes."""
+
+
+class Curves(NamedTuple):
+    """What healthy data gives at each of some rising levels of strangeness."""
+
+    levels: Doubles
+    anomalies: Doubles
+    """−log₁₀ of the share of the windows that are as strange."""
+    alarms: Doubles
+    """With the level as the threshold: separate alarms for each window."""
+    shares: Doubles
+    """The same for the share of the windows that are in an alarm."""
+
+    @classmethod
+    def fit(cls, strangeness: Array, run: Array, clear_after: int, alike: float) -> "Curves":
+        """Alarms are counted at levels that many windows pass. Beyond those, a tail is fitted."""
+        ordered, count = np.sort(strangeness), len(strangeness)
+        ranks = np.geomspace(1, count, math.ceil(math.log(count) / math.log(_LEVEL_RATIO)) + 1).astype(np.int64)
+        seen = np.unique(ordered[-ranks])
+        above = count - ordered.searchsorted(seen, "right")
+        peaks_at = [Hysteresis(level, clear_after).counts(strangeness, run) for level in seen.tolist()]
+        alarms, alarmed = np.array([(len(peaks), windows) for peaks, windows in peaks_at], np.float64).T
+
+        first_peak = _last(alarms >= min(_TAIL_VALUES, alarms.max() / 3))
+        first_window = _last(above >= min(_TAIL_VALUES * alike, count / 4))
+        peaks = Tail.fit(peaks_at[first_peak][0], seen[first_peak])
+        windows = Tail.fit(ordered, seen[first_window], alike)
+        typical = max(_last(alarms >= _ENOUGH_TO_AVERAGE), _last(above >= count / 10))
+        lengthening = max(alarmed[typical], 1) / max(above[typical], 1)
+
+        levels = np.union1d(seen, max(peaks.start, windows.start) + _TAIL_LEVELS)
+        below = seen.searchsorted(levels, "right") - 1
+        in_tail = levels > windows.start
+        drawn = windows.above(levels[in_tail])
+        as_strange = np.interp(levels, seen, (above + count - ordered.searchsorted(seen)) / 2)
+        as_strange[in_tail] = drawn.mean(axis=1)
+        return cls(
+            levels,
+            _anomalies(levels, as_strange / count, in_tail),
+            _with_tail(alarms[below], peaks.above(levels[levels > peaks.start])) / count,
+            _with_tail(alarmed[below], lengthening * drawn) / count,
+        )
+
+    @classmethod
+    def load(cls, arrays: Arrays) -> "Curves":
+        levels = stored(arrays, "levels", np.float64, None)
+        curves = cls(levels, *(stored(arrays, name, np.float64, len(levels)) for name in cls._fields[1:]))
+        if len(levels) < 2 or not np.isfinite(curves).all() or not (np.diff(levels) > 0).all():
+            raise FileError('the levels of the rule "alarm" are impossible')
+        return curves
+
+    def threshold(self, budget: float | str, exposure: Exposure) -> float:
+        """The lowest level that keeps to a budget. It refuses one that training was too short to show."""
+        if isinstance(budget, str):
+            _check_rate(budget, exposure)
+            within = (self.alarms <= _per_nanosecond(budget) * exposure.pace) & (self.shares <= _MOST_SHARE)
+        else:
+            check_share(budget, exposure)
+            within = self.shares <= budget
+        return float(self.levels[within.argmax() if within.any() else -1])
+
+    def add_anomalies(self, steps: StepTable, strangeness: Buffer) -> Buffer:
+        anomalies = Buffer.empty(np.float64)
+        steps.add(_interpolate, strangeness, self.levels, self.anomalies, anomalies)
+        return anomalies
+
+
+def _last(flags: Array) -> int:
+    return int(np.flatnonzero(flags).max(initial=0))
+
+
+def _with_tail(counted: Array, drawn: Array) -> Array:
+    """The last counts give way to the tail's median, raised until twice it is unlikely to be passed.
+
+    A smooth tail knows nothing of windows that tie, so it may not lie far below what was counted.
+    """
+    median, high = np.quantile(drawn, [0.5, 0.95], axis=1)
+    first = len(counted) - len(drawn)
+    counts = np.concatenate([counted[:first], np.max([median, high / 2, counted[first:] / 1.5], axis=0)])
+    return np.maximum.accumulate(counts[::-1])[::-1]
+
+
+def _anomalies(levels: Array, shares: Array, in_tail: Array) -> Array:
+    anomalies = np.maximum.accumulate(-np.log10(shares.clip(1e-300, 1)))
+    rises = np.diff(anomalies)
+    steepest = _STEEPEST * np.diff(levels)
+    is_far_out = in_tail[1:] & (anomalies[1:] > anomalies[in_tail][0] + 3)
+    rises = np.where(is_far_out, np.clip(rises, steepest / _STEEPEST, steepest), rises)
+    return abs(anomalies[0]) + np.concatenate([[0.0], rises.cumsum()])
+
+
+def check_share(share: float, exposure: Exposure) -> None:
+    needed = max(_LEAST_SEPARATE, 1 / (_REACH * share))
+    if exposure.separate < needed * (1 - 1e-9):
+        windows = math.ceil(needed * max(exposure.windows, 1) / max(exposure.separate, 1))
+        other = ""
+        if exposure.separate >= _LEAST_SEPARATE:
+            other = f", or allow {_rounded_up(1 / (_REACH * exposure.separate)):g}"
+        raise DataError(
+            f"alarm: false_alarms = {share:g} takes about {windows:,} healthy windows to learn, and there are "
+            f"{exposure.windows:,.0f}, which count as {exposure.separate:,.0f} separate ones. Add data{other}."
+        )
+
+
+def _check_rate(rate: str, exposure: Exposure) -> None:
+    if not exposure.pace:
+        raise DataError(
+            f'alarm: false_alarms = "{rate}" is a rate, and no time passed in training. Give a share, such as 0.01.'
+        )
+    had = exposure.windows * exposure.pace
+    needed = _LEAST_ALARMS / _per_nanosecond(rate)
+    if had < needed or exposure.separate < _LEAST_SEPARATE:
+        needed = max(needed, had * _LEAST_SEPARATE / max(exposure.separate, 1))
+        unit = next((unit for unit in "dhm" if had >= _LEAST_ALARMS * NANOSECONDS[unit] / 4), "s")
+        other = f', or allow "{_rounded_up(_LEAST_ALARMS * NANOSECONDS[unit] / had):g}/{unit}"'
+        raise DataError(
+            f'alarm: false_alarms = "{rate}" takes about {_in_words(needed)} of healthy windows to learn, over all '
+            f"keys, and there are {_in_words(had)}. Add data{other * (exposure.separate >= _LEAST_SEPARATE)}."
+        )
+
+
+def _rounded_up(value: float) -> float:
+    """To two figures."""
+    unit = 10.0 ** (math.floor(math.log10(value)) - 1)
+    return math.ceil(value / unit) * unit
+
+
+def _in_words(duration: float) -> str:
+    word = next((word for word in ("day", "hour", "minute") if duration >= 2 * _WORDS[word]), "second")
+    return f"{float(f'{duration / _WORDS[word]:.3g}'):,g} {word}s"
+
+
+@step
+def _interpolate(values: Doubles, levels: Doubles, heights: Doubles, out: Grows[Doubles]) -> None:
+    results = resized(out, len(values))
+    for i in range(len(values)):
+        low = 0
+        span = len(levels) - 1
+        while span > 1:
+            half = span // 2
+            low = low + half if levels[np.uint64(low + half)] <= values[i] else low
+            span -= half
+        along = (values[i] - levels[low]) / (levels[low + 1] - levels[low])
+        height = heights[low] + min(max(along, 0.0), 1.0) * (heights[low + 1] - heights[low])
+        results[i] = np.nan if np.isnan(values[i]) else height

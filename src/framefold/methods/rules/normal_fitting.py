@@ -1,0 +1,171 @@
+"""Learning what is normal from healthy windows, each of which is then judged by a fit that has not seen it."""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from framefold._support.steps import Buffer, StepTable, computed
+from framefold.errors import DataError
+from framefold.methods.rules.baselines import Baseline
+from framefold.methods.rules.fits import READINGS, SCORE, measure_for
+from framefold.methods.rules.lengths import Lengths
+from framefold.methods.rules.normal import Normal, Observed, Observer, Operating, add_baseline, add_distances, rescale
+from framefold.methods.rules.operating import Terms, centred, regression
+from framefold.methods.rules.reading_distance import ReadingModel, contiguous_folds
+from framefold.parts import Array, Decisions
+from framefold.parts.compiled import DecisionBuffers
+
+_MOST_NUMBERS = 2**19
+"""Means and covariances are learnt from an even sample of about this many features."""
+_LEAST_WINDOWS = 2000
+_LEAST_FIT_SPREAD = 0.01
+"""Fits that differ by less may do so only because they come from different folds."""
+_LEAST_SPREAD = 0.1
+_RIDGE, _DISTANCE_RIDGE = 0.05, 1.0
+
+
+class Healthy(NamedTuple):
+    """Held-out windows of healthy classes, key after key, in order."""
+
+    decisions: Decisions
+    classes: Array
+    """The indices of those classes."""
+    key: Array
+    """For each window, counted from 0."""
+    overlap: float
+    """How many windows a row is in."""
+
+
+class _Sample(NamedTuple):
+    features: Array
+    label: Array
+    lengths: Array
+    terms: Array
+    """With no columns, unless there are operating columns."""
+
+
+class _Learnt(NamedTuple):
+    slopes: Array
+    baseline: Baseline | None
+    model: ReadingModel
+    features: Array
+    """Of all the windows, less what the slopes and the baseline explain."""
+
+
+def fit_normal(healthy: Healthy, operating: tuple[str, ...], baseline: int) -> tuple[Normal, Array]:
+    """Also gives the strangeness of each window. `baseline` is how many windows a key learns from, or 0."""
+    decisions = healthy.decisions
+    means, spreads = _operating_places(decisions.context.features, operating)
+    observer = _observer(healthy, operating)
+    terms = Terms.fit(decisions.readings, means, spreads) if operating and decisions.readings is not None else None
+    features, label, lengths, _ = _observe(observer, decisions)
+    sample = _Sample(features, label, lengths, terms.of(decisions.readings) if terms else features[:, :0])  # type: ignore[arg-type]
+    learn = partial(_learn, sample, healthy, observer.measure, baseline)
+
+    distances, judged = np.empty(len(label)), np.empty((len(label), 1))
+    for held in contiguous_folds(label):
+        learnt = learn(~held)
+        own = learnt.features[held]
+        distances[held] = computed(partial(add_distances, observer.measure, learnt.model), own, label[held])
+        judged[held, 0] = np.fmax.reduce(own, axis=1)
+    learnt = learn(np.full(len(label), True))
+    usable = np.isfinite(judged[:, 0])
+    if not usable.any():
+        return Normal(observer, None, None, learnt.model, Lengths(1, 1, 1), 0, 1), judged[:, 0]
+
+    conditions = None
+    if terms:
+        slopes = np.zeros(sample.terms.shape[1])
+        if observer.measure == READINGS:
+            logs = np.log(distances[usable, None] + _LEAST_SPREAD)
+            slopes = regression(sample.terms[usable], logs, label[usable], _DISTANCE_RIDGE * healthy.overlap)[:, 0]
+        log_usual = np.einsum("wt,t->w", sample.terms, slopes)
+        limits = np.array([log_usual[usable].min(), log_usual[usable].max()])
+        conditions = Operating(terms, learnt.slopes, slopes.copy(), limits)
+        distances *= np.exp(-log_usual)
+    known = Lengths.fit(np.maximum(lengths[usable], 1), distances[usable])
+    widths = known.widths(lengths)
+    median, high = np.quantile(distances[usable] / widths[usable], [0.5, 0.84]).tolist()
+    spread = max(high - median, _LEAST_SPREAD * (median if observer.measure == READINGS and median else 1) / 2)
+    steps = StepTable()
+    steps.add(rescale, judged, widths, median, spread, distances)
+    steps.run()
+    return Normal(observer, conditions, learnt.baseline, learnt.model, known, median, spread), distances
+
+
+def _operating_places(features: tuple[str, ...], operating: tuple[str, ...]) -> tuple[list[int], list[int]]:
+    """Those of the means, and those of the spreads."""
+    places = {name: place for place, name in enumerate(features)}
+    if lists := [name for name in operating if name not in places]:
+        raise DataError(f'alarm: the operating column "{lists[0]}" should hold one number in a row. Choose another.')
+    return [places[name] for name in operating], [places[f"spread of {name}"] for name in operating]
+
+
+def _observer(healthy: Healthy, operating: tuple[str, ...]) -> Observer:
+    decisions = healthy.decisions
+    watched, width = np.empty(0, np.int64), 0
+    if decisions.readings is not None:
+        width = decisions.readings.shape[1]
+        conditions = {*operating, *(f"spread of {name}" for name in operating)}
+        is_condition = np.array([name in conditions for name in decisions.context.features] or [False] * width)
+        watched = np.flatnonzero(~is_condition & np.isfinite(decisions.readings).any(axis=0))
+    measure = measure_for(decisions.context, has_readings=len(watched) > 0)
+    observer = Observer(measure, 0.0, healthy.classes, watched, width)
+    if measure != SCORE or not decisions.context.tokens:
+        return observer
+    # An unseen token is rarer than one in all of training, and than any window of known ones.
+    fits = _observe(observer, decisions)[0]
+    penalty = min(-math.log(10 * max(decisions.offered.sum(), 1)), np.fmin.reduce(fits, axis=None, initial=0) - 1)
+    return observer._replace(penalty=max(float(penalty), -1000.0))
+
+
+def _observe(observer: Observer, decisions: Decisions) -> list[Array]:
+    steps = StepTable()
+    observed = observer.add_steps(steps, DecisionBuffers.of(decisions))
+    steps.run()
+    return [buffer.rows for buffer in observed]
+
+
+def _learn(sample: _Sample, healthy: Healthy, measure: int, baseline_windows: int, chosen: Array) -> _Learnt:
+    features, label, classes = sample.features, sample.label, len(healthy.decisions.context.classes)
+    chosen = np.flatnonzero(chosen & np.isfinite(sample.terms).all(axis=1))
+    chosen = chosen[:: max(1, len(chosen) // max(_LEAST_WINDOWS, _MOST_NUMBERS // features.shape[1]))]
+    groups = (healthy.key * classes + label if baseline_windows else label)[chosen]
+    least = _least_deviations(features[chosen], measure)
+    slopes = np.zeros((0, features.shape[1]))
+    if sample.terms.shape[1]:
+        slopes = regression(sample.terms[chosen], features[chosen], groups, _RIDGE)
+        features = features - np.einsum("wt,tj->wj", sample.terms, slopes)
+
+    def fit_model(features: Array) -> ReadingModel:
+        taught = features[chosen]
+        if measure != READINGS and np.isfinite(taught).any():  # an impossible window would dwarf all the others
+            taught = np.maximum(taught, np.nanquantile(taught, 0.005))
+        has_features = np.isfinite(taught).any(axis=1)
+        return ReadingModel.fit(taught[has_features], label[chosen][has_features], classes, least)
+
+    model, baseline = fit_model(features), None
+    if baseline_windows:
+        counts = np.maximum(np.isfinite(features[chosen]).sum(axis=0), 1)
+        spreads = np.maximum(np.sqrt((centred(features[chosen], groups) ** 2).sum(axis=0) / counts), least)
+        fleet = np.minimum(spreads * model.scales[healthy.classes].max(axis=0), 1.0)
+        baseline = Baseline(baseline_windows, healthy.overlap, model.means, spreads, fleet)
+        observed = Observed(*map(Buffer, (features.copy(), label, sample.lengths, np.full(len(label), True))))
+        state = np.zeros((healthy.key[-1] + 1, baseline.state_size))
+        features = computed(
+            lambda steps, run, state: add_baseline(baseline, steps, observed, run, state), healthy.key, state
+        )
+        model = fit_model(features)
+    return _Learnt(slopes, baseline, model, features)
+
+
+def _least_deviations(features: Array, measure: int) -> Array:
+    """So that a feature which never changed is strange once it does, and rounding is not."""
+    if measure != READINGS:
+        return np.array([_LEAST_FIT_SPREAD])
+    sizes = np.fmax.reduce(abs(features), axis=0, initial=0)
+    ranges = np.fmax.reduce(abs(centred(features, np.zeros(len(features)))), axis=0, initial=0)
+    least: Array = np.maximum(1e-5 * ranges + 1e-11 * sizes, 1e-100)
+    return least

@@ -1,0 +1,37 @@
+"""What the order and the times of healthy windows show: how alike they are, and how much time each stands for."""
+
+import numpy as np
+
+from framefold.parts import Array
+
+_LEAST_SILENCES = 8
+"""With fewer between runs, they are taken to be outages rather than a schedule."""
+_LONGEST_SILENCE = 4
+"""Times the median."""
+
+
+def overlap_of(windows: Array) -> float:
+    """How many windows a row is in. Those that grow from the start of a run count as they are."""
+    hops = np.diff(windows["start_row"])[windows["fresh"][1:] == 0]
+    if not (hops > 0).any():
+        return 1.0
+    return max(1.0, float(np.median(windows["end_row"] - windows["start_row"]) / np.mean(hops.clip(0))))
+
+
+def alike_in(strangeness: Array, key: Array) -> float:
+    """The mean length of a stretch of windows that are among the strangest tenth."""
+    places = np.flatnonzero(strangeness > np.quantile(strangeness, 0.9, method="higher"))
+    starts = (np.diff(places, prepend=-2) > 1) | (np.diff(key[places], prepend=-1) != 0)
+    return max(1.0, len(places) / max(int(starts.sum()), 1))
+
+
+def pace_of(windows: Array, places: Array) -> float:
+    """The mean nanoseconds of a key's time for each window. Regular silences count, as between snapshots."""
+    start, end = (windows[name].astype(np.float64) for name in ("start_time", "end_time"))
+    same_key, same_run = np.diff(places["key"]) == 0, np.diff(places["run"]) == 0
+    follows = same_run & (windows["fresh"][1:] == 0) & (np.diff(places["row"]) <= np.diff(windows["end_row"]))
+    pace = float(np.diff(end)[follows].mean()) if follows.any() else float((end - start).mean())
+    silences = (start[1:] - end[:-1])[same_key & ~same_run].clip(0)
+    if len(silences) >= _LEAST_SILENCES:
+        pace += float(np.minimum(silences, _LONGEST_SILENCE * np.median(silences)).sum()) / len(windows)
+    return max(pace, 0.0)

@@ -1,0 +1,65 @@
+"""The branches that a fit adds to a recipe, so that its rules can tell how strange a window is."""
+
+from typing import Any
+
+from framefold.engine.grid import Grid
+from framefold.errors import RecipeError
+from framefold.parts import Rule
+from framefold.parts.calling import is_default
+from framefold.recipe import Branch, Recipe
+
+_DESCRIBING = "moments"
+
+
+def with_detectors(recipe: Recipe, has_intervals: bool) -> Recipe:
+    """The same recipe, if it lacks none."""
+    rules = [rule for rule in recipe.decision.rules if rule.detects]
+    branches = without_conditions(recipe)
+    if (has_intervals or recipe.input.label) and all(branch.accumulator.describes for branch in branches):
+        branches = [Recipe(frames=branches[0].frames).branches[0], *branches]  # something must tell the classes apart
+    if any(_lacks_description(rule, branches, recipe) for rule in rules):
+        branches += _describing_each(branches)
+    if conditions := recipe.operating_columns:
+        branches.append(describing({"kind": "numeric", "columns": conditions}))
+    if branches == list(recipe.branches):
+        return recipe
+    if len(branches) > 1 and Grid.of(recipe.window).by_frames:
+        raise RecipeError(
+            'window.unit = "frames" needs a single branch, and this recipe needs another to describe its windows. '
+            "Give the window's size in rows."
+        )
+    return recipe.replace(branches=branches)
+
+
+def without_conditions(recipe: Recipe) -> list[Branch]:
+    """Its branches, less the one that describes the operating columns."""
+    conditions = recipe.operating_columns
+    added = describing({"kind": "numeric", "columns": conditions}) if conditions else None
+    if all(branch == added for branch in recipe.branches):
+        raise RecipeError("the frames read only operating columns, so nothing is watched. Give them other columns.")
+    return [branch for branch in recipe.branches if branch != added]
+
+
+def describing(frames: Any) -> Branch:
+    return Recipe(frames=frames, accumulator=_DESCRIBING).branches[0]
+
+
+def _lacks_description(rule: Rule, branches: list[Branch], recipe: Recipe) -> bool:
+    if any(branch.accumulator.describes for branch in branches):
+        return False
+    if rule.needs_description:
+        return True
+    # Where a window counts frames there can be no other branch, and the check of input describes the readings.
+    return not all(branch.gives_likelihoods for branch in branches) and not Grid.of(recipe.window).by_frames
+
+
+def _describing_each(branches: list[Branch]) -> list[Branch]:
+    """One for each set of number columns. Banks of filters are too wide, and give way to the readings themselves."""
+    found: dict[tuple[str, ...], Branch] = {}
+    for branch in branches:
+        if branch.last_frames.makes != "numbers":
+            continue
+        columns = branch.first_frames.inputs
+        is_narrow = all(is_default(frames, "fuse") and is_default(frames, "taps") for frames in branch.chain)
+        found.setdefault(columns, describing(branch.frames if is_narrow else {"kind": "numeric", "columns": columns}))
+    return list(found.values())
