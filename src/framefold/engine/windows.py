@@ -127,7 +127,7 @@ class WindowEngine:
 def _piece_rows(tracks: Sequence[Track]) -> int:
     """Few enough to stay in the cache."""
     row_numbers = max([1, *(track.row_numbers for track in tracks)])
-    return max(256, min(_CACHED_NUMBERS // row_numbers, 16384))
+    return max([min(_CACHED_NUMBERS // row_numbers, 16384), *(track.frames.part.block for track in tracks)])
 
 
 def _most_windows(grid: Grid, track: Track) -> int:

@@ -27,6 +27,7 @@ from framefold.methods.rules.unknown import Unknown
 from framefold.methods.rules.verify import Verify
 from framefold.methods.scorers.gaussian import Gaussian
 from framefold.methods.scorers.gmm import Gmm
+from framefold.methods.scorers.landmarks import Landmarks
 from framefold.methods.scorers.linear import Linear
 from framefold.methods.scorers.naive_bayes import NaiveBayes
 from framefold.methods.scorers.precomputed import Precomputed
@@ -53,7 +54,7 @@ def framefold_parts() -> list[type[Part]]:
     return [
         *(Envelope, Extract, Filter, Magnitude, Normalise, Pivot, Resample, Scale),
         *(Categorical, Characters, Convolutions, Filters, Numeric, Segments, Spectra, Statistics, Tokens, Words),
-        *(Gaussian, Gmm, Linear, NaiveBayes, Precomputed, Ubm, VQ, Topics, Trees),
+        *(Gaussian, Gmm, Landmarks, Linear, NaiveBayes, Precomputed, Ubm, VQ, Topics, Trees),
         *(Bow, LogprobSum, MajorityVote, Mean, Pooling),
         *(Changes, Confidence, Costs, Early, Smooth, Unknown, Verify),
         *(Lda, Lsa, Plsa),

@@ -85,6 +85,8 @@ class Frames(Part):
     """Whether making frames again costs less than storing them. If not, a fit makes each frame once."""
     shared_by_folds: ClassVar[bool] = False
     """Whether `fit` learns so little of any one row, as with scales and ranges, that folds may share one fit."""
+    block: ClassVar[int] = 256
+    """How many rows of a large batch `make` is given at once, at least. Set it higher if each call is costly."""
     replaceable: ClassVar[bool] = False
     """Whether `fit(auto=True)` may read the columns with other frames: not so for raw audio, say."""
 
