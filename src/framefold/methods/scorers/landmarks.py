@@ -99,7 +99,7 @@ class Landmarks(CompiledScorer):
 
         weights = np.zeros((features.size + 1, growth.classes), np.float32)
         weights[-1] = -1
-        weights[np.ix_([*range(size + len(earlier.sizes)), -1], growth.places)] = earlier.weights
+        weights[np.ix_(np.append(np.arange(size + len(earlier.sizes)), -1), growth.places)] = earlier.weights
         # The centre stands for the frames that no landmark does.
         anchors = np.vstack([earlier.landmarks, np.zeros(size)])
         anchor_sizes = growth.retain * np.append(earlier.sizes, max(earlier.counts.sum() - earlier.sizes.sum(), 0))
