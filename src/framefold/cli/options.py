@@ -114,3 +114,15 @@ def _is_among(output: Path, source: str) -> bool:
         return Path(source).resolve() == target
     matches = [source, *glob.glob(os.path.expanduser(source), recursive=True)]  # noqa: PTH111, PTH207
     return any(target.is_relative_to(Path(match).resolve()) for match in matches)
+
+
+def seconds_of(duration: str) -> float:
+    """That of --close-after."""
+    from framefold.parts.durations import nanoseconds
+
+    try:
+        if seconds := nanoseconds(duration) / 1e9:
+            return seconds
+        raise ValueError("expected more than zero")
+    except ValueError as error:
+        raise BadParameter(f"{error}.", param_hint="--close-after") from None

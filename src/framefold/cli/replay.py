@@ -21,6 +21,7 @@ from framefold.cli.options import (
     Workers,
     changed_tables,
     check_output,
+    seconds_of,
     transform_tables,
 )
 from framefold.cli.rejected import note_rejected
@@ -49,6 +50,10 @@ def replay(
     checkpoint: Annotated[Path | None, Option(metavar="DIR", help="Save progress here, and resume from it.")] = None,
     checkpoint_every: Annotated[float, Option(min=0, metavar="SECONDS", help="How often to save progress.")] = 5,
     follow: Annotated[bool, Option("--follow", help="Keep reading a growing file or folder, until Ctrl-C.")] = False,
+    close_after: Annotated[
+        str | None,
+        Option(metavar="DURATION", help="On a pipe or with --follow, close a key that has been silent this long."),
+    ] = None,
     workers: Workers = None,
     changes: Changes = None,
     transforms: Transforms = None,
@@ -75,6 +80,7 @@ def replay(
             checkpoint=checkpoint,
             checkpoint_seconds=checkpoint_every,
             follow=stop,
+            close_after=None if close_after is None else seconds_of(close_after),
             workers=workers,
             progress=line.rows,
         )

@@ -8,7 +8,15 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 import framefold as ff
-from framefold.cli.options import Changes, ModelFile, Transforms, changed_tables, check_output, transform_tables
+from framefold.cli.options import (
+    Changes,
+    ModelFile,
+    Transforms,
+    changed_tables,
+    check_output,
+    seconds_of,
+    transform_tables,
+)
 from framefold.cli.stopping import stop_request
 from framefold.cli.terminal import note
 
@@ -57,7 +65,7 @@ def serve(
             state=state or model.parent / f"{model.name}.state",
             dead_letter=dead_letter,
             format="arrow" if format == Format.arrow else "json",
-            close_after=None if close_after is None else _seconds(close_after),
+            close_after=None if close_after is None else seconds_of(close_after),
             metrics_port=metrics,
             stream={
                 **tables,
@@ -73,17 +81,6 @@ def serve(
             service.run(ff.load(model), stop.is_set)
         finally:
             log.removeHandler(notes)
-
-
-def _seconds(duration: str) -> float:
-    from framefold.parts.durations import nanoseconds
-
-    try:
-        if seconds := nanoseconds(duration) / 1e9:
-            return seconds
-        raise ValueError("expected more than zero")
-    except ValueError as error:
-        raise BadParameter(f"{error}.", param_hint="--close-after") from None
 
 
 class _Notes(logging.Handler):

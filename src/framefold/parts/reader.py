@@ -1,7 +1,7 @@
 """The contract of readers, which turn a file of some format into rows."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from io import BufferedReader
 from typing import Any, ClassVar, Protocol
 
@@ -25,7 +25,10 @@ class LogFile(Protocol):
         """The recipe's `[log]` table."""
 
     def stream(self) -> BufferedReader:
-        """Its bytes, to read once from start to end."""
+        """Its bytes, to read once from start to end. `read1` gives those that have come, where `read` waits for all."""
+
+    def lines(self) -> Iterator[list[str]]:
+        """Its text in batches of whole lines, without their endings. Each batch is what has come, however little."""
 
     def seekable(self) -> Any:
         """Its bytes as a binary file that can seek, at the cost of a temporary copy if it is a pipe or compressed."""
@@ -69,5 +72,6 @@ class Reader(Part):
     def read(self, file: LogFile) -> Iterable[Any]:
         """The file's rows in order, in batches: Arrow data, or dicts of arrays. Extra columns are ignored.
 
+        Yield the rows that have come without waiting for more, as the file may be a pipe, or be followed.
         Yield a `RowError` in the place of a row that cannot be read. Raise `ValueError` if the file is damaged.
         """

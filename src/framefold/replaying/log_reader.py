@@ -1,8 +1,8 @@
 """Reading the files of some logs once, from the start to the end."""
 
 import os
-import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -12,6 +12,7 @@ from framefold.io.logs.finding import Location, MissingLog
 from framefold.io.logs.reading import Reading
 from framefold.io.logs.rotation import LogName
 from framefold.pipeline.replay import LogBatch
+from framefold.replaying.closing import WatchedPipe
 from framefold.replaying.fingerprints import FileStatus
 from framefold.replaying.position import LogPosition
 
@@ -37,7 +38,7 @@ class LogReader:
         self._outputs = {str(output.resolve()) for output in outputs}
         self._may_be_empty = may_be_empty
         self.files = [file for log in logs for file in self._find_at_start(log)]
-        self.pipes = list(filter(_is_pipe, self.files))
+        self.pipes = [file for file in self.files if file.is_pipe]
         self.total_bytes = 0 if self.pipes else sum(map(_size, self.files))
         self.earlier_bytes = 0
         """The size of the files before the one that is being read."""
@@ -59,12 +60,14 @@ class LogReader:
                 return []
             raise
 
-    def batches(self) -> Iterator[PositionedBatch]:
+    def batches(self, on_idle: Callable[[], None] | None = None) -> Iterator[PositionedBatch]:
+        """`on_idle` is called again and again while a pipe has nothing new."""
         self.earlier_bytes = 0
         for file in self.files:
             size = _size(file) if self.total_bytes else 0
-            for span in self.reading.spans(file):
-                yield PositionedBatch(LogBatch.of(span.chunk, span.errors))
+            with WatchedPipe(file, on_idle) if on_idle and file in self.pipes else nullcontext() as opened:
+                for span in self.reading.spans(file, opened):
+                    yield PositionedBatch(LogBatch.of(span.chunk, span.errors))
             self.earlier_bytes += size
 
     def share_read(self) -> float | None:
@@ -85,15 +88,6 @@ def whole_paths(files: Iterable[Location]) -> Iterator[str]:
         else:
             folder, name = os.path.split(file.path)
             yield os.path.join(resolved(folder), name)  # noqa: PTH118
-
-
-def _is_pipe(file: Location) -> bool:
-    if file.path is None:
-        return True
-    try:
-        return file.system is None and not stat.S_ISREG(Path(file.path).stat().st_mode)
-    except OSError:  # rotated since it was listed
-        return False
 
 
 def _size(file: Location) -> int:

@@ -26,6 +26,7 @@ from framefold.pipeline.replay import FileEnds, LogBatch, Replayer, warn_if_noth
 from framefold.pipeline.sorting import in_time_order
 from framefold.replaying.bookmarks import LineExtended
 from framefold.replaying.checkpoint import SNAPSHOT_NAME, Checkpoint, Saved, locked_checkpoint
+from framefold.replaying.closing import KeyCloser
 from framefold.replaying.disorder import advising_on_lateness
 from framefold.replaying.log_reader import LogReader, PathLike, PositionedBatch
 from framefold.replaying.outputs import AtomicOutput, GrowingOutput
@@ -83,6 +84,8 @@ class Replay:
     """How often to save."""
     follow: threading.Event | None = None
     """Keep reading as the logs grow and are rotated, until this is set."""
+    close_after: float | None = None
+    """On a pipe or with `follow`, close a key after this many seconds without a row, by the wall clock."""
     workers: int | None = None
     """How many threads score. By default one for each core."""
     progress: Callable[[int, float | None], object] | None = None
@@ -92,6 +95,10 @@ class Replay:
         """Write the decisions over these files to `output`."""
         if self.follow and self.sort:
             raise StreamError("a log that is followed has no end, so it cannot be sorted. Set window.lateness instead.")
+        if self.close_after is not None and not self.close_after > 0:
+            raise StreamError(f"close_after: expected more than zero seconds, found {self.close_after}.")
+        if self.close_after and self.sort:
+            raise StreamError("sorting waits for the end of a log, so no key can be closed sooner. Leave out one.")
         if self.checkpoint and not isinstance(output, str | os.PathLike):
             raise StreamError("a checkpoint needs an output file, as what went to a pipe cannot be taken back. Add -o.")
         with ExitStack() as stack:
@@ -141,6 +148,7 @@ class _Run:
         self._file_ends = None if options.sort or options.checkpoint or options.follow else FileEnds(self._stream)
         self._files = {name: self._open_output(name, path) for name, path in paths.items()}
         self._decisions = self._files["decisions"] if isinstance(output, str | os.PathLike) else output
+        self._closer = KeyCloser(self._stream, options.close_after, self._write_closed) if options.close_after else None
 
     def to_the_end(self) -> Summary:
         follow = self._options.follow
@@ -149,6 +157,8 @@ class _Run:
                 stack.enter_context(advising_on_lateness(self._reader, self._recipe))
             for batch in self._batches(stack):
                 self._push(batch)
+                if self._closer and batch.batch.rows:
+                    self._closer.after_rows(batch.batch.rows)
                 self._save_if_due()
                 if self._reader.pipes and follow and follow.is_set():
                     break
@@ -196,6 +206,9 @@ class _Run:
             if reader.pipes and len(logs) > len(reader.pipes):
                 raise FileError(f"{reader.pipes[0].name}: a pipe cannot be followed with other logs. Give it alone.")
             reader.total_bytes = 0
+        elif options.close_after and not reader.pipes:
+            remedy = "Add --follow, or end runs by the log's own times with window.max_gap."
+            raise StreamError(f"closing keys by the wall clock is for a pipe or a log that is followed. {remedy}")
         return reader
 
     def _resume(self, checkpoint: Checkpoint, job: Job, model: Model) -> Saved | None:
@@ -227,12 +240,13 @@ class _Run:
         if self._checkpoint:
             spool = self._checkpoint.folder / f".{name}.arrows"
             return self._stack.enter_context(GrowingOutput(path, format, spool, self._position.outputs.get(name)))
-        if self._options.follow and format in APPENDABLE:
+        if (self._options.follow or self._options.close_after) and format in APPENDABLE:
             return self._stack.enter_context(GrowingOutput(path, format, path))
         return self._stack.enter_context(closing(AtomicOutput(path, format)))
 
     def _batches(self, stack: ExitStack) -> Iterator[PositionedBatch]:
-        batches = (self._tracker or self._reader).batches()
+        on_idle = self._closer.when_caught_up if self._closer else None
+        batches = self._tracker.batches() if self._tracker else self._reader.batches(on_idle)
         if self._options.sort:
             batches = self._sorted(batches, self._position.logs.sorted_rows)
         may_wait = self._options.follow or self._reader.pipes
@@ -293,12 +307,19 @@ class _Run:
         self._decisions.write(wanted)
         self._position.decisions += wanted.num_rows
 
+    def _write_closed(self, decisions: pa.RecordBatch) -> None:
+        if decisions.num_rows:
+            self._write(decisions)
+        self._unsaved = True
+
     def _move_to(self, position: LogPosition) -> None:
         self._unsaved = self._unsaved or position != self._position.logs
         self._position.logs = position
 
     def _on_idle(self, position: LogPosition) -> None:
         self._move_to(position)
+        if self._closer:
+            self._closer.when_caught_up()
         self._save_if_due()
 
     def _save_if_due(self) -> None:

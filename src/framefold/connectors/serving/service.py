@@ -15,12 +15,12 @@ import pyarrow as pa
 
 from framefold import FileError, Model, load
 from framefold._support.extras import extra
+from framefold._support.idle_timer import IdleTimer
 from framefold._text import repeats_and_gaps
 from framefold.connectors.serving.addresses import Address, check_together
 from framefold.connectors.serving.decoding import MessageBatch, decode
 from framefold.connectors.serving.encoding import decision_messages
 from framefold.connectors.serving.files import FileSink
-from framefold.connectors.serving.idle_timer import IdleTimer
 from framefold.connectors.serving.journal import JournalledStream
 from framefold.connectors.serving.messages import MOST_MESSAGES, BrokerError, DeadLetter, Outgoing, Source, Stopped, log
 from framefold.connectors.serving.opening import destination, open_sink, open_source

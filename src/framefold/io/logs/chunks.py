@@ -1,6 +1,6 @@
 """Batches of a handy size that know where their rows came from."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -67,8 +67,11 @@ def cut(chunk: Chunk) -> Iterator[Chunk]:
         yield chunk if rows <= step else chunk.slice(start, start + step)
 
 
-def merged(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    """Small chunks of one source joined, as each costs its user the same overhead. Empty ones go, unless all are."""
+def merged(chunks: Iterable[Chunk], may_wait: Callable[[], bool] = bool) -> Iterator[Chunk]:
+    """Small chunks of one source joined, as each costs its user the same overhead. Empty ones go, unless all are.
+
+    None is held back while the source `may_wait` for the next.
+    """
     held: list[Chunk] = []
     rows = size = 0
     empty, any_rows = None, False
@@ -82,7 +85,8 @@ def merged(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
             held, rows, size = [], 0, 0
         held.append(chunk)
         rows += chunk.batch.num_rows
-        if rows >= _FEW_ROWS or (size := size + chunk.batch.get_total_buffer_size()) >= MOST_BYTES // 2:
+        size += chunk.batch.get_total_buffer_size()
+        if rows >= _FEW_ROWS or size >= MOST_BYTES // 2 or may_wait():
             yield _joined(held)
             held, rows, size = [], 0, 0
     if held:

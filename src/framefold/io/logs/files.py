@@ -7,16 +7,19 @@ import lzma
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from framefold.errors import DataError
+from framefold.io.cells.messages import UNDECODED
 from framefold.io.column_names import matched
 from framefold.io.logs.finding import Location
 from framefold.io.logs.path_columns import PathColumns, beside
+from framefold.io.logs.text import SET_ENCODING, Text
 from framefold.parts import LogFile
 from framefold.parts.columns import Need
 from framefold.parts.log_settings import Log
@@ -45,6 +48,7 @@ class File(ExitStack):
         self.location, self.name, self.needs, self.settings = location, location.name, needs, settings
         self.path_columns: PathColumns = {}
         self.time_half: str | None = None
+        self.is_pipe = location.is_pipe
         self._raw = opened or self._open()
         self._stream: io.BufferedReader = io.BufferedReader(_Arriving(self._raw), _BUFFER_BYTES)
         unpack = decompressor(self.begins())
@@ -74,6 +78,12 @@ class File(ExitStack):
     def stream(self) -> io.BufferedReader:
         return self._stream
 
+    def lines(self) -> Iterator[list[str]]:
+        for block in Text.of(self).blocks():
+            if UNDECODED.encode() in block:
+                raise DataError(f"expected text in one encoding. {SET_ENCODING}")
+            yield [line.decode() for line in block.splitlines()]
+
     def seekable(self) -> Any:
         if self._plain and self.location.path is not None and self._raw.seekable():
             self._raw.seek(0)
@@ -97,7 +107,7 @@ class WithSettings:
     def __init__(self, file: LogFile, **changes: object) -> None:
         self.name, self.needs, self.settings = file.name, file.needs, file.settings.model_copy(update=changes)
         self.stream, self.seekable, self.pick = file.stream, file.seekable, file.pick
-        self.note_half = file.note_half
+        self.lines, self.note_half = file.lines, file.note_half
 
 
 class _Arriving(io.RawIOBase):

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import stat
 import warnings
 from collections.abc import Collection, Iterator
 from itertools import chain
@@ -50,6 +51,16 @@ class Location(NamedTuple):
     def stem(self) -> str:
         """Its own name, without its suffix or that of its compression."""
         return PurePath(LogName.parse(self.name).uncompressed).stem
+
+    @property
+    def is_pipe(self) -> bool:
+        """Whether it can be read only once, and may keep its reader waiting."""
+        if self.path is None:
+            return True
+        try:
+            return self.system is None and not stat.S_ISREG(Path(self.path).stat().st_mode)
+        except OSError:  # rotated since it was listed
+            return False
 
     @property
     def partitions(self) -> dict[str, str | None]:

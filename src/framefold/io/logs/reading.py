@@ -55,7 +55,8 @@ def read(
     or of rows as dicts. A row that cannot be read is raised as a `RowError`, or given to `on_rejected` as one.
     Only a log that has no rows gives an empty chunk. `learns` is as in `Reading`.
     """
-    return merged(Reading(needs, settings, time_unit, tuple(plugins), on_rejected, learns).chunks(data))
+    reading = Reading(needs, settings, time_unit, tuple(plugins), on_rejected, learns)
+    return merged(reading.chunks(data), lambda: reading.current is not None and reading.current.is_pipe)
 
 
 def column_names(data: Any, settings: Log, plugins: Iterable[object] = ()) -> list[str]:

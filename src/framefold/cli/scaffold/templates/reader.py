@@ -1,7 +1,6 @@
 """A log reader for framefold."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 from framefold.parts import LogFile, Part, Reader, hookimpl
 
@@ -15,9 +14,9 @@ class Mine(Reader):
 
     def read(self, file: LogFile) -> Iterator[dict[str, list[str | None]]]:
         """Batches of rows, each as a dict of columns. A `ValueError` says that the file is damaged."""
-        lines, names = file.stream(), dict[str, None]()
-        while batch := list(islice(lines, 10_000)):
-            rows = [dict(pair.split("=", 1) for pair in line.decode().split()) for line in batch]
+        names = dict[str, None]()
+        for lines in file.lines():  # as they come, so that a pipe's rows are not held back
+            rows = [dict(pair.split("=", 1) for pair in line.split()) for line in lines]
             names |= {name: None for row in rows for name in row}
             yield {name: [row.get(name) for row in rows] for name in names}
 
