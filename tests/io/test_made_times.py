@@ -63,6 +63,25 @@ def test_halves_are_learnt_from_a_workbook_or_a_pipe(training, named, sources, t
         assert model.replay(source).read_all()["end_time"].to_pylist() == TIMES
 
 
+@pytest.mark.parametrize("named", ["Date", "Time"])
+def test_halves_are_learnt_from_what_can_be_read_only_once(named, sources, monkeypatch):
+    def learns_from(log):
+        model = ff.fit(recipe(named), log)
+        assert model.training.rows == len(ROWS)
+        assert model.replay(iter(ROWS)).read_all()["end_time"].to_pylist() == TIMES
+
+    for path in sources[:4]:
+        for log in ("-", ["-"]):
+            monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(path.read_bytes())))
+            learns_from(log)
+    table = pa.table(TYPED)
+    learns_from(iter(ROWS))
+    learns_from([row | {"unread": [1, 2]} for row in ROWS])
+    learns_from(iter([table[:0], table[:7], table[7:]]))
+    learns_from(table.to_reader(7))
+    learns_from(iter(sources[:1]))
+
+
 @pytest.mark.parametrize("date", ["03/14/2026", START.date()])
 def test_a_date_without_its_time_of_day_is_refused(date):
     model, row = ff.fit(recipe("Date"), ROWS), {"Date": date, "x": 1.0}
@@ -114,3 +133,61 @@ def test_a_start_and_a_rate_give_times(above, column, start, step, tmp_path):
     save(tmp_path / "a.csv", above, [(row % 5, 22, 60) for row in range(40)])
     decisions = ff.fit(recipe("time", column), tmp_path).replay(tmp_path).read_all()
     assert decisions["end_time"].to_pylist() == [start + timedelta(seconds=row * step) for row in range(40)]
+
+
+def wristband(path, start, rate, columns, above=""):
+    rows = [[cell] * columns for cell in (start, rate, *(row % 5 for row in range(40)))]
+    delimiter = ";" if "," in start and not start.startswith('"') else ","
+    path.write_text(above + "".join(delimiter.join(map(str, row)) + "\n" for row in rows))
+    return path
+
+
+@pytest.mark.parametrize("columns", [1, 3])
+@pytest.mark.parametrize(
+    ("start", "rate", "above"),
+    [
+        ("1.773478825000000E+09", "4.00E+00", ""),
+        ("1773478825,00", "4,00", ""),
+        ('"1,773,478,825.00"', "4.00", ""),
+        ("1.773.478.825,00", "4,00", ""),
+        ("1\xa0773\xa0478\xa0825,00", "4", ""),
+        ("14/03/2026 09:00:25", "4", ""),
+        ("2026-03-14T10:00:25+01:00", "4", ""),
+        ("1773478825", "4", "sep=,\n"),
+        ("1773478825", "4", "Left wrist,,\nSubject,12,\n,,\n"),
+    ],
+)
+def test_a_wristband_is_read_however_its_start_is_spelt(start, rate, above, columns, tmp_path):
+    log = wristband(tmp_path / "a.csv", start, rate, columns, above)
+    decisions = ff.fit(recipe("time", "column_1"), log).replay(log).read_all()
+    first = datetime(2026, 3, 14, 9, 0, 25, tzinfo=UTC)
+    assert decisions["end_time"].to_pylist() == [first + timedelta(seconds=row / 4) for row in range(40)]
+
+
+def test_a_start_and_a_rate_under_an_added_header_are_no_readings(tmp_path):
+    log = wristband(tmp_path / "a.csv", "1773478825", "32", 3, "x,y,z\n")
+    assert ff.fit(recipe(None), log).training.rows == ff.fit(recipe("time"), log).training.rows == 40
+
+
+@pytest.mark.parametrize("columns", [1, 3])
+@pytest.mark.parametrize(
+    ("start", "rate", "cause"),
+    [
+        ("1.77E+09", "4", "rounded"),
+        ("1,77348E+15", "4.000.000", "decimal point"),
+        ("1.773.478.825.000.000", "32.000.000", "decimal point"),
+        ("3/14/2026 9:00", "4", "its seconds"),
+        ("03/04/2026 09:00:25", "4", "its month"),
+        ("46095.37528935", "4", "count of days"),
+    ],
+)
+def test_a_start_that_a_spreadsheet_has_spoilt_is_refused(start, rate, cause, columns, tmp_path):
+    log, untimed = wristband(tmp_path / "a.csv", start, rate, columns), recipe(None, "column_1")
+    with pytest.raises(ff.DataError, match=f"{cause}.*log.skip to 2"):
+        ff.fit(untimed, log)
+    assert ff.fit(untimed | {"log": {"skip": 2}}, log).training.rows == 40
+
+
+def test_a_wild_first_reading_is_no_start(tmp_path):
+    with pytest.warns(ff.FramefoldWarning, match="far from all others"):
+        assert ff.fit(recipe(None), wristband(tmp_path / "a.csv", "1773478825", "7", 1, "x\n")).training.rows == 42

@@ -42,6 +42,7 @@ from framefold.methods.transforms.envelope import Envelope
 from framefold.methods.transforms.extract import Extract
 from framefold.methods.transforms.filter import Filter
 from framefold.methods.transforms.magnitude import Magnitude
+from framefold.methods.transforms.mask import Mask
 from framefold.methods.transforms.normalise import Normalise
 from framefold.methods.transforms.pivot import Pivot
 from framefold.methods.transforms.resample import Resample
@@ -52,7 +53,7 @@ from framefold.parts import Part, hookimpl
 @hookimpl
 def framefold_parts() -> list[type[Part]]:
     return [
-        *(Envelope, Extract, Filter, Magnitude, Normalise, Pivot, Resample, Scale),
+        *(Envelope, Extract, Filter, Magnitude, Mask, Normalise, Pivot, Resample, Scale),
         *(Categorical, Characters, Convolutions, Filters, Numeric, Segments, Spectra, Statistics, Tokens, Words),
         *(Gaussian, Gmm, Landmarks, Linear, NaiveBayes, Precomputed, Ubm, VQ, Topics, Trees),
         *(Bow, LogprobSum, MajorityVote, Mean, Pooling),

@@ -3,10 +3,12 @@
 import codecs
 import re
 import zoneinfo
+from datetime import date
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeInt, field_validator
 
+from framefold._support.pattern_syntax import MOST_PATTERN, group_names
 from framefold.parts.base import Settings
 from framefold.parts.by_kind import ByKind
 from framefold.parts.reader import Reader
@@ -71,6 +73,9 @@ class Log(Settings):
     short_rows: Literal["filled"] | None = None
     """Set it if rows of a CSV file leave out their last fields when those are empty. By default only remarks may be
     left out, and columns that the first row has nothing in."""
+    line_prefix: Annotated[str, Field(min_length=1, max_length=MOST_PATTERN)] | None = None
+    """For the log of a program: a pattern, in RE2's syntax, for the start of each entry. The file is read as `lines`,
+    and a line that starts otherwise, as those of a stack trace do, is given the latest prefix."""
     missing: tuple[str, ...] | None = None
     """Words that stand for a missing reading, beside the usual ones such as NA."""
     decimal: Literal[".", ","] | None = None
@@ -79,6 +84,8 @@ class Log(Settings):
     """The encoding of text files. By default UTF-8. A byte-order mark at the start of a file overrules it."""
     time_format: str | None = None
     """How times are spelt, as for strptime: "%d/%m/%Y %H:%M:%S". Needed only if they leave it open."""
+    year_from: Annotated[date, Field(ge=date(1970, 1, 1), le=date(2200, 1, 1), strict=False)] | None = None
+    """Times that have no year, as in syslog, lie in the twelve months from this date."""
     timezone: str | None = None
     """Where times that have no offset were written, such as "Europe/Paris". By default they count as UTC."""
     sentinels: tuple[float, ...] | None = None
@@ -110,6 +117,13 @@ class Log(Settings):
     @classmethod
     def _spelt_tab(cls, delimiter: object) -> object:
         return "\t" if delimiter in ("\\t", "tab") else delimiter
+
+    @field_validator("line_prefix")
+    @classmethod
+    def _check_line_prefix(cls, pattern: str | None) -> str | None:
+        if pattern:
+            group_names(pattern)
+        return pattern
 
     @field_validator("encoding")
     @classmethod

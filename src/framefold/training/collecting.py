@@ -85,7 +85,9 @@ def collect(
     sort = sort or recipe.sorts_logs
     if row_schema is None:
         recipe = recipe.having_learnt(Learnt())
-        half = None if recipe.input.time_unit else other_half_of_time(data, recipe.needs(), recipe.log, plugins)
+        half = None
+        if not recipe.input.time_unit:
+            half, data = other_half_of_time(data, recipe.needs(), recipe.log, plugins)
         recipe = recipe.having_learnt(Learnt(sentinels=WELL_KNOWN if _reads_readings(recipe) else (), time_half=half))
     needs = recipe.for_messages(recipe.needs(labelled) if row_schema is None else row_schema.needs(recipe, labelled))
     label = recipe.input.label if labelled and intervals is None else None
@@ -112,7 +114,7 @@ def collect(
             return recipe
         path_columns = tuple(sorted(name for name in reading.from_paths if needs[name].holds in ("key", "any")))
         found = dict(agreed(reading.spellings), path_columns=path_columns)
-        if reading.time_halves and not recipe.input.time_unit:  # as in a pipe, which could not be looked at first
+        if reading.time_halves and not recipe.input.time_unit:  # as in a workbook, or a later file
             found["time_half"] = recipe.log.learnt.time_half or min(reading.time_halves)
         return collector.recipe.having_learnt(collector.learnt.model_copy(update=found))
 

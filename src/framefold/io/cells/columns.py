@@ -252,9 +252,7 @@ class ColumnConverter:
         return self._merged([read, Part(_rows(unread), self._counts(text.filter(unread)))])
 
     def _dates(self, text: pa.Array) -> Converted:
-        conventions = self.conventions
-        first = conventions.spelling.first_in_dates
-        return self._read(text, read_times(text, self.text_time_unit, conventions.time_format, first, conventions.zone))
+        return self._read(text, read_times(text, self.text_time_unit, self.conventions))
 
     def _counts(self, text: pa.Array) -> Converted:
         """Each cell is a whole number, which stays exact, or else another number, or else a date."""

@@ -20,9 +20,10 @@ class Conventions:
         self.missing = log.missing
         self.dated = log.learnt.dated
         self.zone = ZoneInfo(log.timezone) if log.timezone else None
+        self.year_from = log.year_from
         self.time_format = TimeFormat(log.time_format, self.zone) if log.time_format else None
-        if self.time_format and self.time_format.lacks_year and not self.text_files_only:
+        if self.time_format and self.time_format.lacks_year and not (self.year_from or self.text_files_only):
             raise DataError(
                 f'log.time_format "{log.time_format}" has no year, so New Year would go back in time. '
-                "Add the year to the times and %Y to the format, or leave input.time unset."
+                'Set log.year_from to a date shortly before the first, such as "2026-03-01".'
             )

@@ -74,7 +74,7 @@ def _remedy(need: Need, cell: Any, zone: ZoneInfo | None) -> str:
             'For times within one day, set log.time_format, such as "%H:%M:%S".'
         )
     if isinstance(cell, str) and _YEARLESS.fullmatch(cell):
-        return "It has no year. Add the year to the times."
+        return 'It has no year. Set log.year_from to a date shortly before the first, such as "2026-03-01".'
     if isinstance(cell, str) and _SPREADSHEET_DAYS.fullmatch(cell):
         return "If it is a spreadsheet's count of days, format the column as dates. Other numbers need input.time_unit."
     remedy = (

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -34,9 +34,10 @@ _DATES = (
     rf"(?P<year>\d{{4}})[ /-]{_NAME}[ /-]{_DAY}",
 )
 _USUAL = [
-    *(re.compile(rf"{_WEEKDAY}{date}(?:{_BEFORE_CLOCK}{_CLOCK})?", re.IGNORECASE) for date in _DATES),
+    *(re.compile(rf"{_WEEKDAY}{day}(?:{_BEFORE_CLOCK}{_CLOCK})?", re.IGNORECASE) for day in _DATES),
     re.compile(rf"{_WEEKDAY}{_NAME} +{_DAY} {_CLOCK} ?(?P<year>\d{{4}})", re.IGNORECASE),  # as C's ctime has it
 ]
+_YEARLESS = re.compile(rf"{_NAME} +{_DAY} {_CLOCK}", re.IGNORECASE)
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d[\d:.,]*\s?([AP]M)?", re.IGNORECASE)
 _FIRST_YEAR = 1969
 """Of the hundred that two digits stand for, as in strptime."""
@@ -64,6 +65,21 @@ def usual_time(text: str, first: str | None) -> datetime:
     if len(fields["year"]) == 2:
         year = _FIRST_YEAR + (year - _FIRST_YEAR) % 100
     return datetime(year, month, day, hour, minute, second, microsecond, _written_offset(fields))
+
+
+def lacks_year(text: str) -> bool:
+    """Whether it is written as in syslog: Mar 14 09:00:00."""
+    return bool(_YEARLESS.fullmatch(text))
+
+
+def yearless_time(text: str, time_format: "TimeFormat | None", since: date) -> datetime:
+    """The one in the twelve months from a date. Raises ValueError."""
+    for year in (since.year, since.year + 1):
+        with suppress(ValueError):  # 29 February may be in the other year
+            moment = time_format.parse(text, year) if time_format else usual_time(f"{text} {year}", None)
+            if ((moment.month, moment.day) >= (since.month, since.day)) == (year == since.year):
+                return moment
+    raise ValueError(text)
 
 
 def is_date(text: str) -> bool:
@@ -142,15 +158,16 @@ class TimeFormat:
     def lacks_year(self) -> bool:
         return bool(self._directives & set("bBdjm")) and not self._directives & set("cGxyY")
 
-    def parse(self, text: str) -> datetime:
-        """Raises ValueError."""
+    def parse(self, text: str, year: int | None = None) -> datetime:
+        """`year` is for a format that lacks one. Raises ValueError."""
+        text, spelling = (f"{year} {text}", f"%Y {self.spelling}") if year else (text, self.spelling)
         if "z" in self._directives:
             text = re.sub(r"(:\d\d(?:[.,]\d+)? ?[+-]\d\d)$", r"\g<1>00", text)  # strptime wants an offset's minutes
         if "Z" not in self._directives:
-            return self._strptime(text, self.spelling)
+            return self._strptime(text, spelling)
         for name in _ZONE_NAME.findall(text)[-8:]:
             with suppress(ValueError):  # strptime itself knows few names, and ignores those
-                moment = self._strptime(text, self.spelling.replace("%Z", name))
+                moment = self._strptime(text, spelling.replace("%Z", name))
                 return moment if moment.tzinfo else moment.replace(tzinfo=self._named_offset(name, moment))
         raise ValueError(text)
 

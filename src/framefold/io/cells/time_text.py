@@ -7,7 +7,6 @@ distinct text for each hour. Those are read once each, and what was taken out is
 import re
 from contextlib import suppress
 from datetime import datetime
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,8 @@ from framefold._support.kernels import Bytes, Longs, Out, inline, kernel
 from framefold.engine.cells import binary_array, buffers_of
 from framefold.engine.clocks import LATEST
 from framefold.io.cells.casting import cast_or_none, only, tidied
-from framefold.io.cells.time_formats import TimeFormat, usual_time
+from framefold.io.cells.conventions import Conventions
+from framefold.io.cells.time_formats import lacks_year, usual_time, yearless_time
 from framefold.io.cells.times import of_datetime
 from framefold.io.cells.zones import localised
 from framefold.parts import Array, Ragged
@@ -28,10 +28,9 @@ _MINUTES_FOLLOW_FIRST_COLON = re.compile(r"[^:]*(%Y:)?%[HI]:%M(:%S([.,]%f)?)?+(?
 _COLON, _ZERO, _SECOND = ord(":"), ord("0"), 10**9
 
 
-def read_times(
-    text: pa.Array, unit: str, time_format: TimeFormat | None, first: str | None, zone: ZoneInfo | None
-) -> pa.Array:
-    """Timestamps in `unit`, which are in UTC if there is a `zone` or a cell has an offset. Null for other cells."""
+def read_times(text: pa.Array, unit: str, conventions: Conventions) -> pa.Array:
+    """Timestamps in `unit`, which are in UTC if there is a zone or a cell has an offset. Null for other cells."""
+    time_format, zone = conventions.time_format, conventions.zone
     for kind in () if time_format else (pa.timestamp(unit), pa.timestamp(unit, "UTC")):
         if (times := cast_or_none(text, kind)) is not None:
             return localised(times, zone) if zone and not kind.tz else times
@@ -41,7 +40,7 @@ def read_times(
         hours, within_hour = _split_at_hour(hours)
     encoded = hours.dictionary_encode()
     distinct = encoded.dictionary.to_pylist()
-    moments = [_parsed(each, time_format, first) for each in distinct]
+    moments = [_parsed(each, conventions) for each in distinct]
     starts = pa.array(map(nanoseconds_of, moments, distinct), pa.int64(), size=len(distinct)).take(encoded.indices)
     ticks = (starts.fill_null(0).to_numpy() + within_hour) // NANOSECONDS[unit]
     times = only(pa.array(ticks, pa.timestamp(unit)), starts.is_valid())
@@ -62,10 +61,13 @@ def nanoseconds_of(moment: datetime | None, text: str) -> int | None:
     return nanoseconds if abs(nanoseconds) <= LATEST else None
 
 
-def _parsed(text: str, time_format: TimeFormat | None, first: str | None) -> datetime | None:
+def _parsed(text: str, conventions: Conventions) -> datetime | None:
     """ISO 8601 is read whatever the format, as messages and arguments are written so."""
+    time_format, since = conventions.time_format, conventions.year_from
     with suppress(ValueError, OverflowError):
-        return time_format.parse(text) if time_format else usual_time(text, first)
+        if since and (time_format.lacks_year if time_format else lacks_year(text)):
+            return yearless_time(text, time_format, since)
+        return time_format.parse(text) if time_format else usual_time(text, conventions.spelling.first_in_dates)
     with suppress(ValueError):
         return datetime.fromisoformat(text)
     return None

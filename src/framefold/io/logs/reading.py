@@ -6,13 +6,14 @@ import re
 import warnings
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
 from io import RawIOBase
 from itertools import chain, islice
 from numbers import Real
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 import pyarrow as pa
@@ -23,6 +24,7 @@ from framefold.io.logs.chunks import MOST_ROWS, Chunk, merged
 from framefold.io.logs.files import File
 from framefold.io.logs.finding import Location, find
 from framefold.io.logs.path_columns import PathColumns, path_columns
+from framefold.io.logs.rewinding import RewindablePipe
 from framefold.io.logs.sensor_files import first_of_each_folder, merged_spans
 from framefold.io.logs.sources import Source, Span
 from framefold.io.logs.text import beginning
@@ -94,6 +96,9 @@ class Reading:
                 yield item._replace(batch=next(pieces_of(item.batch, self.needs)))
             elif isinstance(item, RawRows) or is_table(item):
                 yield from self._usable(self._converted(in_memory, item))
+            elif isinstance(item, RewindablePipe):
+                with closing(item):
+                    yield from self._usable(self.spans(item.location, item.from_start(is_last=True)))
             else:
                 for location in self.find(item):
                     yield from self._usable(self.spans(location))
@@ -155,6 +160,7 @@ class Reading:
     def _rows(self, file: File, named: Location) -> Iterator[Span]:
         file.path_columns = path_columns(named, self.needs, self.settings.path_pattern)
         reader = self.reader(file)
+        _check_year(file)
         if reader.path_pattern:
             file.path_columns = path_columns(named, self.needs, reader.path_pattern)
         source = self._source(file.name, text_file=not reader.typed)
@@ -184,7 +190,7 @@ class Reading:
 
     def _items(self, data: Any) -> Iterator[Any]:
         """The paths, tables and chunks of a log, and its rows that come as dicts."""
-        if isinstance(data, str | os.PathLike | Chunk) or is_table(data):
+        if isinstance(data, str | os.PathLike | Chunk | RewindablePipe) or is_table(data):
             yield data
             return
         if not isinstance(data, Iterable) or isinstance(data, bytes) or hasattr(data, "read"):
@@ -202,8 +208,8 @@ class Reading:
         if not isinstance(item, Mapping):
             return False
         vectors = [name for name, need in (self.needs or {}).items() if need.holds == "numbers" and need.trained]
-        firsts = [first for name in vectors if _is_sized(item.get(name)) for first in islice(item[name], 1)]
-        return not all(map(_is_sized, item.values())) or any(isinstance(first, Real) for first in firsts)
+        firsts = [first for name in vectors if is_sized(item.get(name)) for first in islice(item[name], 1)]
+        return not all(map(is_sized, item.values())) or any(isinstance(first, Real) for first in firsts)
 
     def _in_batches(self, rows: Iterator[Any]) -> Iterator[RawRows]:
         names: Collection[str] | None = None
@@ -235,12 +241,29 @@ class Reading:
             own = [need.holds for name, need in needs if name not in file.path_columns and need.default is None]
             one_text = own in (["text"], ["category"])
             named = ["jsonl" if _JSON_OBJECT.match(file.begins()) else "lines" if one_text else "csv"]
-        kind = next(filter(None, [*signed, self.settings.format, *recognised, *named]))
+        chosen = self.settings.format or ("lines" if self.settings.line_prefix else None)
+        kind = next(filter(None, [*signed, chosen, *recognised, *named]))
         if kind not in self._readers:
             known = sorted(self._readers)
             raise DataError(f'no reader "{kind}".{suggest(kind, known)} Set log.format to one of: {", ".join(known)}.')
         return next((reader for reader in self.settings.readers if reader.kind == kind), None) or self._readers[kind]()
 
 
-def _is_sized(value: object) -> bool:
+def _check_year(file: File) -> None:
+    """Conversion never reads the clock, so it cannot tell that `log.year_from` is out of date."""
+    since, location = file.settings.year_from, file.location
+    if since is None or location.system:
+        return
+    with suppress(OSError):  # rotated since it was opened
+        written = date.today() if file.is_pipe else date.fromtimestamp(Path(location.path or "").stat().st_mtime)
+        if (written - since).days > 366:
+            warnings.warn(
+                f"the log was last written on {written}, but times with no year are put in the twelve months from "
+                f"{since}. Unless it is a copy of so old a log, set log.year_from to a later date.",
+                FramefoldWarning,
+                stacklevel=1,
+            )
+
+
+def is_sized(value: object) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from framefold.errors import DataError
 from framefold.io.cells.messages import UNDECODED, shown
 from framefold.io.column_names import folded
-from framefold.io.logs.delimited.banner_clock import Clock, banner_clock, wristband_clock, wristband_start
+from framefold.io.logs.delimited.banner_clock import Clock, banner_clock
 from framefold.io.logs.delimited.fields import (
     ALIGNED,
     DELIMITERS,
@@ -26,6 +26,7 @@ from framefold.io.logs.delimited.fields import (
 from framefold.io.logs.delimited.first_lines import FirstLines, Line
 from framefold.io.logs.delimited.selection import JOINED_TIME, has_columns, numbered_names, unnumbered, value_places
 from framefold.io.logs.delimited.sniffing import names_in, sniff
+from framefold.io.logs.delimited.wristband import find_wristband
 from framefold.io.logs.text import SET_ENCODING, Text
 from framefold.parts import LogFile
 
@@ -75,11 +76,12 @@ def find_header(file: LogFile, text: Text) -> Header | None:
     if lines.get(0) is None:
         return None
     reads_clocks = passes_over_notes(file) and not file.settings.time_columns
-    clock = _wristband_clock(lines) if reads_clocks and file.settings.skip is None else None
-    if clock:
-        if lines.get(2) is None:
+    wristband = find_wristband(lines) if reads_clocks and file.settings.skip is None else None
+    clock = wristband.clock if wristband else None
+    if wristband:
+        if lines.get(wristband.place + 2) is None:
             return None
-        lines = FirstLines(text, lines.seen[2].number)
+        lines = _without_clock(file, text, lines, wristband.place)
     start = _named(file, lines)
     if start is None and all(is_comment(line.text) for _, line in lines.searched()):
         return None
@@ -101,10 +103,14 @@ def find_header(file: LogFile, text: Text) -> Header | None:
     return Header(names, start.delimiter, line, banner, notes, cells, terminated, clock)
 
 
-def _wristband_clock(lines: FirstLines) -> Clock | None:
-    start = wristband_start(lines.seen[0].text)
-    second = lines.get(1) if start else None
-    return wristband_clock(start, second.text) if start and second else None
+def _without_clock(file: LogFile, text: Text, lines: FirstLines, place: int) -> FirstLines:
+    """The lines after a start and a rate, and a header that has been put above those."""
+    above = lines.seen[place - 1].text if place else ""
+    names = {folded(name) for delimiter in DELIMITERS for name in split(uncommented(above), delimiter)}
+    if names.isdisjoint(map(folded, file.needs or ())):
+        return FirstLines(text, lines.seen[place + 2].number)
+    text.ahead = text.ahead[: lines.seen[place].start] + text.ahead[lines.seen[place + 1].stop :]
+    return FirstLines(text, lines.seen[place - 1].number)
 
 
 def passes_over_notes(file: LogFile) -> bool:

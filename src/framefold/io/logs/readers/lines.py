@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from framefold.errors import RowError
 from framefold.io.cells.messages import UNDECODED, shown
+from framefold.io.logs.chunks import MOST_ROWS
+from framefold.io.logs.readers.prefixes import with_prefixes
 from framefold.io.logs.text import SET_ENCODING, Text
 from framefold.parts import LogFile, Reader
 
@@ -20,7 +24,8 @@ class Lines(Reader):
 
     def read(self, file: LogFile) -> Iterator[dict[str, pa.Array] | RowError]:
         name = text_column(file)
-        for lines in lines_of(file):
+        prefix = file.settings.line_prefix
+        for lines in with_prefixes(_lines_of_program(file), prefix) if prefix else lines_of(file):
             yield lines if isinstance(lines, RowError) else {name: lines}
 
 
@@ -30,17 +35,29 @@ def text_column(file: LogFile) -> str:
 
 
 def lines_of(file: LogFile) -> Iterator[pa.Array | RowError]:
-    yield _column([])
+    yield _column(b"")
     for block in Text.of(file).blocks():
-        lines, start = block.splitlines(), 0
-        undecoded = [n for n, line in enumerate(lines) if _UNDECODED in line] if _UNDECODED in block else []
+        lines, start = _column(block), 0
+        undecoded = pc.indices_nonzero(pc.match_substring(lines, UNDECODED)).to_pylist() if _UNDECODED in block else []
         for number in undecoded:
-            yield _column(lines[start:number])
-            found = shown(lines[number].decode())
+            yield lines[start:number]
+            found = shown(lines[number].as_py())
             yield RowError(0, "bad_value", f'expected text in one encoding, found "{found}". {SET_ENCODING}')
             start = number + 1
-        yield _column(lines[start:])
+        yield lines[start:]
 
 
-def _column(lines: list[bytes]) -> pa.Array:
-    return pa.array(lines, pa.binary()).view(pa.string())
+def _lines_of_program(file: LogFile) -> Iterator[pa.Array]:
+    """A program logs whatever bytes it is sent, so those that are no text do not spoil their line."""
+    for block in Text.of(file).blocks():
+        lines = _column(block if block.isascii() else block.replace(_UNDECODED, "\ufffd".encode()))
+        for start in range(0, len(lines), MOST_ROWS):
+            yield lines[start : start + MOST_ROWS]
+
+
+def _column(block: bytes) -> pa.Array:
+    if b"\r" in block or not block.endswith(b"\n"):
+        return pa.array(block.splitlines(), pa.binary()).view(pa.string())
+    ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+    offsets = np.append(0, ends - np.arange(len(ends))).astype(np.int32)
+    return pa.StringArray.from_buffers(len(ends), pa.py_buffer(offsets), pa.py_buffer(block.replace(b"\n", b"")))
