@@ -61,6 +61,11 @@ def test_uncommon_constructs_are_left_to_re2(text):
     assert_as_re2(text, pa.array(["aa", "éa.", "a{,2}", "1", None]))
 
 
+def test_lines_may_lie_in_memory_that_cannot_be_written():
+    offsets = pa.py_buffer(bytes(8) + (2).to_bytes(8, "little"))
+    assert_as_re2("(?P<x>b)", pa.LargeStringArray.from_buffers(1, offsets, pa.py_buffer(b"ab")))
+
+
 @pytest.mark.parametrize("text", [r"(?P<x>(?:a|aa)+)b", r"(?P<x>a*a*a*a*a*)b", r"^(?P<x>(?:a|b)*)$"])
 def test_a_line_that_would_take_backtracking_for_ever_does_not(text):
     assert_as_re2(text, pa.array(["aab", "a" * 200_000]))

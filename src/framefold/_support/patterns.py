@@ -45,11 +45,6 @@ class Matches(NamedTuple):
     """A column for each group, which is null where that has no text."""
 
 
-class _Lines(NamedTuple):
-    data: Bytes
-    offsets: Longs
-
-
 class Pattern:
     """In RE2's syntax. It may match anywhere in a line."""
 
@@ -85,7 +80,7 @@ class Pattern:
         data = np.frombuffer(data_buffer or b"", np.uint8)
         found = _flags(lines.is_valid()) if lines.null_count else np.ones(len(lines), np.bool_)
         spans = np.empty((len(lines), 2 * len(self.names)), np.int64)
-        is_done = _match_all(self._program, _Lines(data, offsets), np.empty(_MOST_CHOICES, _CHOICE), found, spans)
+        is_done = _match_all(self._program, data, offsets, np.empty(_MOST_CHOICES, _CHOICE), found, spans)
         return (found, data, spans) if is_done else None
 
 
@@ -203,13 +198,15 @@ def _match(program: Program, data: Bytes, start: int, end: int, choices: Choices
 
 
 @kernel
-def _match_all(program: Program, lines: _Lines, choices: Out[Choices], found: Out[Flags], spans: Out[Longs2]) -> bool:
+def _match_all(
+    program: Program, data: Bytes, offsets: Longs, choices: Out[Choices], found: Out[Flags], spans: Out[Longs2]
+) -> bool:
     """Try the lines for which `found` is true. False if one is too hard."""
     for row in range(len(found)):
         slots = spans[row]
         slots[:] = 0
         if found[row]:
-            outcome = _match(program, lines.data, lines.offsets[row], lines.offsets[row + 1], choices, slots)
+            outcome = _match(program, data, offsets[row], offsets[row + 1], choices, slots)
             if outcome == _TOO_HARD:
                 return False
             if outcome == _FAILED:
