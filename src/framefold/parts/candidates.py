@@ -46,7 +46,7 @@ class Candidate(NamedTuple):
     accumulator: Any = None
     """By default, the recipe's default."""
     leads: bool = False
-    """Whether it is the best in general on such data, and so is tried before cheaper ones."""
+    """Whether its family is the best in general on such data. It is then tried first, and left only on evidence."""
     augment: Any = None
     """The branch's table of that name, if it is to learn from altered copies too."""
 

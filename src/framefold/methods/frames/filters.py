@@ -42,6 +42,7 @@ _MOST_DILATED_COLUMNS = 1024  # dilations × columns, which a frame's taps grow 
 _LEAST_REACH, _USUAL_REACH, _MOST_REACH = _TAPS, 256, 8192
 _WINDOWS_REACHED = 3
 _USUAL_FILTERS = 512
+_MORE = 3  # times the usual filters, for a search on whole runs
 _LONG_WINDOW, _LONG_RUN = 64, 128  # in rows
 
 
@@ -91,10 +92,13 @@ class Filters(CompiledFrames):
             return
         frames = cls(columns=problem.columns).for_window(UsualWindow(problem.window_rows, problem.whole_runs))
         cost = frames.count * (2 * _TAPS + problem.width + 4 * problem.classes) / frames.stride
-        yield Candidate("filters", cost, frames, accumulator="pooling", leads=True)
-        if frames.aligned:
+        if frames.aligned:  # with more filters, less hangs on the luck of their seed
+            more = frames.model_copy(update={"filters": _MORE * frames.count})
+            yield Candidate("filters", _MORE * cost, more, accumulator={"kind": "pooling", "peaks": 256}, leads=True)
             unaligned = frames.model_copy(update={"aligned": False})
-            yield Candidate("unaligned filters", cost + 1, unaligned, accumulator="pooling")
+            yield Candidate("unaligned filters", cost, unaligned, accumulator="pooling")
+        else:
+            yield Candidate("filters", cost, frames, accumulator="pooling", leads=True)
         if augment := other_wearings(problem):
             chain: Any = frames
             if has_axes(problem):

@@ -50,8 +50,9 @@ def contenders(recipe: Recipe, dataset: Dataset, plugins: Iterable[object]) -> t
     firsts: dict[str, Contender] = {}
     variations = []
     for each in sorted(_suited_to_rules([*own, *offered.values()], recipe), key=lambda each: not each.leads):
-        if firsts.setdefault(each.family, each) is not each:
-            variations.append(each)
+        first = firsts.setdefault(each.family, each)
+        if first is not each:
+            variations.append(each._replace(leads=first.leads))
 
     def urgency(contender: Contender) -> tuple[bool, bool, float]:
         return not contender.leads, contender not in own, contender.cost

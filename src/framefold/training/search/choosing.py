@@ -14,10 +14,10 @@ from framefold.training.search.heldout import HeldScores
 _MOST_BRANCHES = 4
 _LEAST_GAIN = 0.03
 """The share of the loss that another branch must remove."""
-_LEAST_TOTAL_GAIN = 0.5
-"""And what it must remove of the loss of all windows together, which is more where they are few."""
-_HEAD_START = 5.0
-"""Off the total loss, for a branch that is the best in general. On few windows, another often beats it by luck."""
+_CLEAR = 2.0
+"""In standard errors. Among many candidates, some always gain a little by luck."""
+_FEW = 1000
+"""Fewer windows cannot show that a cheaper branch is as good as one that is the best in general."""
 _NEGLIGIBLE = 0.0005
 _SAME_COST = 1.1
 
@@ -43,10 +43,12 @@ class Entry(NamedTuple):
         return float(self.fusion.right.mean())
 
     @property
-    def rating(self) -> float:
-        """The mean loss, less any head start. Lower is better."""
-        leads = any(trial.contender.leads for trial in self.trials)
-        return self.fusion.loss - leads * _HEAD_START / len(self.fusion.losses)
+    def loss(self) -> float:
+        return self.fusion.loss
+
+    @property
+    def leads(self) -> bool:
+        return any(trial.contender.leads for trial in self.trials)
 
     @property
     def cost(self) -> float:
@@ -56,6 +58,11 @@ class Entry(NamedTuple):
     def families(self) -> set[str]:
         return {trial.contender.family for trial in self.trials}
 
+    def clearly_beats(self, other: "Entry") -> bool:
+        gains = other.fusion.losses - self.fusion.losses
+        error = standard_error(gains, self.trials[0].held.units)
+        return bool(gains.mean() > max(_LEAST_GAIN * other.loss, _CLEAR * error))
+
     def recipe(self, given: Recipe) -> Recipe:
         branches = [
             trial.contender.branch.model_copy(update={"weight": weight}).with_prior(given.prior)
@@ -64,39 +71,46 @@ class Entry(NamedTuple):
         return given.model_copy(update={"branches": tuple(branches)})
 
 
-def ensembles(leaders: Sequence[Entry]) -> list[Entry]:
-    """Start from the best of the families' leaders, and keep adding whichever helps most."""
-    best = best_of(leaders)
-    grown: list[Entry] = []
+def grow(leaders: Sequence[Entry], may_fuse: bool) -> list[Entry]:
+    """The leader to start from, and then ensembles that each have one more branch and are clearly better."""
+    best = _start(leaders)
+    grown = [best]
     others = [leader for leader in leaders if leader is not best]
-    while others and len(best.trials) < _MOST_BRANCHES:
-        least_gain = max(_LEAST_GAIN * best.fusion.loss, _LEAST_TOTAL_GAIN / len(best.fusion.losses))
+    while may_fuse and len(best.trials) < _MOST_BRANCHES:
         teams = [Entry.of(best.trials + other.trials) for other in others]
-        worthy = [team for team in teams if team.rating <= best.rating - least_gain]
-        if not worthy:
+        better = [team for team in teams if team.clearly_beats(best)]
+        if not better:
             break
         # What gave nothing beside fewer branches will give nothing beside more.
-        others = [other for other, team in zip(others, teams, strict=True) if team.rating < best.rating]
-        best = best_of(worthy)
+        others = [other for other, team in zip(others, teams, strict=True) if team.loss < best.loss]
+        best = best_of(better)
         others = [other for other in others if not other.families <= best.families]
         grown.append(best)
     return grown
 
 
+def _start(leaders: Sequence[Entry]) -> Entry:
+    """One that is the best in general, unless another clearly beats it here."""
+    best = best_of(leaders)
+    usual = best_of([leader for leader in leaders if leader.leads] or leaders)
+    return best if best.clearly_beats(usual) else usual
+
+
 def best_of(entries: Sequence[Entry]) -> Entry:
-    return min(entries, key=lambda entry: entry.rating)
+    return min(entries, key=lambda entry: entry.loss)
 
 
-def winner_of(entries: Sequence[Entry], doubt: float) -> Entry:
-    """The cheapest that is within `doubt` standard errors of the best, by accuracy and by rating."""
-    best = best_of(entries)
+def cheapest_equal(best: Entry, entries: Sequence[Entry], doubt: float) -> Entry:
+    """The cheapest that is within `doubt` standard errors of the best, by accuracy and by loss."""
 
     def slack(values: Array) -> float:
         return doubt * standard_error(values, best.trials[0].held.units) + _NEGLIGIBLE
 
     least_accuracy = best.accuracy - slack(best.fusion.right)
-    worst_rating = best.rating + slack(best.fusion.losses)
-    equals = [entry for entry in entries if entry.accuracy >= least_accuracy and entry.rating <= worst_rating]
+    most_loss = best.loss + slack(best.fusion.losses)
+    equals = [entry for entry in entries if entry.accuracy >= least_accuracy and entry.loss <= most_loss]
+    if best.leads and len(best.fusion.losses) < _FEW:
+        equals = [entry for entry in equals if entry.leads]
     least_cost = min(entry.cost for entry in equals)
     return best_of([entry for entry in equals if entry.cost <= _SAME_COST * least_cost])
 
@@ -105,4 +119,5 @@ def standard_error(values: Array, units: Array) -> float:
     """Of the mean, where values of one unit are not independent."""
     _, places, sizes = np.unique(units, return_inverse=True, return_counts=True)
     deviations = np.bincount(places, values) - sizes * values.mean()
-    return float(np.sqrt((deviations**2).sum()) / len(values))
+    clustered = np.sqrt((deviations**2).sum()) / len(values)
+    return float(max(clustered, values.std() / np.sqrt(len(values))))  # a few units may agree by chance

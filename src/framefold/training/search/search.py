@@ -18,7 +18,7 @@ from framefold.training.collecting import Progress
 from framefold.training.dataset import Dataset
 from framefold.training.folds import Folds, HeldOutFit
 from framefold.training.search.candidates import contenders
-from framefold.training.search.choosing import Entry, best_of, ensembles, standard_error, winner_of
+from framefold.training.search.choosing import Entry, cheapest_equal, grow, standard_error
 from framefold.training.search.fusion import surprise
 from framefold.training.search.leaderboard import Leaderboard, Standing
 from framefold.training.search.trying import Trials
@@ -53,10 +53,11 @@ def search(
     size = dataset.rows.numbers[0].size + sum(column.nbytes for column in dataset.rows.cells.values())
     folds = Folds.of(dataset, recipe.window, _FOLDS_IF_SMALL if size <= _SMALL else _FOLDS)
     trials = Trials(recipe, fits, folds, deadline, progress)
-    entries = _entries(trials, recipe, dataset, plugins)
+    grown = _grown(trials, recipe, dataset, plugins)
+    entries = trials.entries + grown[1:]
     # A held-out stretch of a signal is like its neighbours, which flatters the more flexible models.
     doubt = 2.0 if folds.by == "stretches" and not isinstance(recipe.window, Row) else 0.25
-    winner = winner_of(entries, doubt)
+    winner = cheapest_equal(grown[-1], entries, doubt)
     _warn_of_chance(winner)
     standings = [_standing(entry, recipe, len(dataset), entry is winner) for entry in entries]
     standings.sort(key=lambda each: (-each.accuracy, each.loss))
@@ -67,24 +68,20 @@ def search(
     return Found(won, fits, leaderboard, _held_out_fits(winner, recipe, dataset) if recipe.prior == "learned" else [])
 
 
-def _entries(trials: Trials, recipe: Recipe, dataset: Dataset, plugins: Iterable[object]) -> list[Entry]:
-    """Every branch that was tried, and the ensembles that grew from them."""
-
-    def grown() -> list[Entry]:
-        has_one_branch = Grid.of(recipe.window).by_frames
-        return [] if has_one_branch else ensembles(list(trials.leaders.values()))
-
+def _grown(trials: Trials, recipe: Recipe, dataset: Dataset, plugins: Iterable[object]) -> list[Entry]:
+    """Try the candidates, and give the ensembles that grow from the best, that one first."""
+    may_fuse = not Grid.of(recipe.window).by_frames  # such a window has one branch
     firsts, variations = contenders(recipe, dataset, plugins)
     trials.try_each(firsts)
     if not trials.entries:
         raise next(iter(trials.failures.values()), DataError("there was nothing to try."))
     leaders = list(trials.leaders.values())
-    teams = grown()
-    promising = _promising_families(leaders, best_of(leaders + teams)) | trials.failures.keys()
+    grown = grow(leaders, may_fuse)
+    promising = _promising_families(leaders, grown[-1]) | trials.failures.keys()
     trials.try_each([each for each in variations if each.family in promising])
-    if list(map(id, leaders)) != list(map(id, trials.leaders.values())):
-        teams = grown()
-    return trials.entries + teams
+    if list(map(id, leaders)) == list(map(id, trials.leaders.values())):
+        return grown
+    return grow(list(trials.leaders.values()), may_fuse)
 
 
 def _promising_families(leaders: list[Entry], best: Entry) -> set[str]:
@@ -99,7 +96,7 @@ def _warn_of_chance(winner: Entry) -> None:
     held = winner.trials[0].held
     shares = np.bincount(held.truth) / len(held.truth)
     gains = surprise(shares[held.truth]) - winner.fusion.losses
-    error = max(standard_error(gains, held.units), float(gains.std()) / np.sqrt(len(gains)))
+    error = standard_error(gains, held.units)
     if gains.mean() <= 2 * error:
         warnings.warn(
             f"no method did clearly better than chance: the best is {winner.accuracy:.0%} right on held-out data, and "
@@ -112,7 +109,7 @@ def _warn_of_chance(winner: Entry) -> None:
 
 def _standing(entry: Entry, recipe: Recipe, rows: int, chosen: bool) -> Standing:
     seconds = max(sum(trial.held.seconds for trial in entry.trials), 1e-9)
-    return Standing(entry.recipe(recipe), entry.accuracy, entry.fusion.loss, rows / seconds, chosen)
+    return Standing(entry.recipe(recipe), entry.accuracy, entry.loss, rows / seconds, chosen)
 
 
 def _held_out_fits(entry: Entry, given: Recipe, dataset: Dataset) -> list[HeldOutFit]:
