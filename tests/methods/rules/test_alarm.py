@@ -35,11 +35,11 @@ def test_a_rate_is_met_on_correlated_heavy_tailed_noise_however_windows_overlap(
 
 def test_a_budget_that_the_data_cannot_show_is_refused_with_what_it_would_take():
     hours = log_of(noise(7200, 0))
-    with pytest.raises(ff.DataError, match=r'takes about 5 days .* there are 2 hours.*allow "2.\d/h"'):
+    with pytest.raises(ff.DataError, match=r'takes about 6 days .* there are 2 hours.*allow "3.\d/h"'):
         ff.fit(recipe(false_alarms="1/d"), hours)
     with pytest.raises(ff.DataError, match=r"1e-05 takes about 1\d,\d\d\d healthy windows"):
         ff.fit(recipe(false_alarms=1e-5), hours)
-    ff.fit(recipe(false_alarms="3/h"), hours)
+    ff.fit(recipe(false_alarms="4/h"), hours)
 
 
 @pytest.mark.parametrize("budget", [0, 0.5, True, "1", "0/d", "1/0d", "1/fortnight", "one/d", [1]])
@@ -56,7 +56,7 @@ def test_a_rate_needs_a_time():
 def test_a_stream_may_set_another_budget():
     model, log = fitted(false_alarms=0.02), log_of(noise(100_000, 1))
     assert 14 <= separate(alarms_of(model, log, decision={"alarm": {"false_alarms": "1/h"}})) <= 56
-    with pytest.raises(ff.DataError, match="35 days"):
+    with pytest.raises(ff.DataError, match="42 days"):
         model.stream(decision={"alarm": {"false_alarms": "1/week"}})
 
 

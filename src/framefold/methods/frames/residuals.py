@@ -27,6 +27,8 @@ _MOST_ROWS = 2**16
 _BLOCKS, _LEAST_BLOCK_ROWS = 16, 4
 _WANDERING = 0.9
 """Von Neumann's ratio of 16 means is about 2 if they are independent, and then below this once in 150 times."""
+_LEVEL_SHARE = 0.25
+"""Of the prediction of a column that wanders. With none, a level that jumped would be strange only as it did so."""
 _RIDGE = 1e-9
 
 
@@ -48,7 +50,7 @@ class Fitted(NamedTuple):
 class Residuals(CompiledFrames):
     """Each reading less its prediction from the last `order` readings of its column: an autoregression.
 
-    A column whose level wandered all through training, as a temperature does, is predicted from its changes alone, so
+    A column whose level wandered all through training, as a temperature does, is predicted mostly from its changes, so
     that wandering further is no surprise.
     """
 
@@ -81,7 +83,9 @@ class Residuals(CompiledFrames):
             centre[column] = np.nanmean(readings)
             lagged = readings[ends[:, None] - np.arange(self.order + 1)] - centre[column]
             lagged = lagged[np.isfinite(lagged).all(axis=1)]
-            weights[:, column] = _from_changes(lagged) if _wanders(readings, rows.runs) else _from_levels(lagged)
+            weights[:, column] = _from_levels(lagged)
+            if _wanders(readings, rows.runs):
+                weights[:, column] = _LEVEL_SHARE * weights[:, column] + (1 - _LEVEL_SHARE) * _from_changes(lagged)
         reach = Range.of([rows.numbers], width).wild_beyond()
         return Predictor(centre, weights, reach)._asdict()
 

@@ -18,13 +18,14 @@ from framefold.parts.durations import NANOSECONDS, nanoseconds
 _DAY = NANOSECONDS["d"]
 _WORDS = {"second": 10**9, "minute": NANOSECONDS["m"], "hour": NANOSECONDS["h"], "day": _DAY}
 _WORDS |= {"w": 7 * _DAY, "week": 7 * _DAY, "month": 30 * _DAY, "y": 365 * _DAY, "year": 365 * _DAY}
-_LEAST_ALARMS = 5
+_LEAST_ALARMS = 6
 """A rate is known to a factor of two only if training was long enough for about this many alarms."""
 _LEAST_SEPARATE, _REACH = 10, 10
 """A share may be `_REACH` times smaller than one in the separate windows of training."""
 _MOST_SHARE = 0.2
 """Of the windows that may be in false alarms, however many alarms a rate allows."""
-_TAIL_VALUES, _ENOUGH_TO_AVERAGE = 60, 10
+_TAIL_VALUES = 60
+_ENOUGH_TO_AVERAGE = (4, 12)
 _LEVEL_RATIO = 1.12
 _TAIL_LEVELS = np.geomspace(0.004, 40, 400)
 _STEEPEST = 15
@@ -85,9 +86,10 @@ class Curves(NamedTuple):
         first_peak = _last(alarms >= min(_TAIL_VALUES, alarms.max() / 3))
         first_window = _last(above >= min(_TAIL_VALUES * alike, count / 4))
         peaks = Tail.fit(peaks_at[first_peak][0], seen[first_peak])
-        windows = Tail.fit(ordered, seen[first_window], alike)
-        typical = max(_last(alarms >= _ENOUGH_TO_AVERAGE), _last(above >= count / 10))
-        lengthening = max(alarmed[typical], 1) / max(above[typical], 1)
+        windows = Tail.fit(ordered, seen[first_window], max(alike, above[first_window] / max(alarms[first_window], 1)))
+        # Hysteresis keeps an alarm on for more windows than pass its threshold, and longer after a higher one.
+        typical = [max(_last(alarms >= enough), _last(above >= count / 10)) for enough in _ENOUGH_TO_AVERAGE]
+        lengthening = max(1.0, *(alarmed[typical] / np.maximum(above[typical], 1)))
 
         levels = np.union1d(seen, max(peaks.start, windows.start) + _TAIL_LEVELS)
         below = seen.searchsorted(levels, "right") - 1
@@ -95,11 +97,12 @@ class Curves(NamedTuple):
         drawn = windows.above(levels[in_tail])
         as_strange = np.interp(levels, seen, (above + count - ordered.searchsorted(seen)) / 2)
         as_strange[in_tail] = drawn.mean(axis=1)
+        growth = np.maximum(levels[in_tail, None] / max(seen[typical[0]], 1.0), 1.0)
         return cls(
             levels,
             _anomalies(levels, as_strange / count, in_tail),
             _with_tail(alarms[below], peaks.above(levels[levels > peaks.start])) / count,
-            _with_tail(alarmed[below], lengthening * drawn) / count,
+            _with_tail(alarmed[below], lengthening * growth * drawn) / count,
         )
 
     @classmethod

@@ -160,8 +160,7 @@ def add_baseline(baseline: Baseline, steps: StepTable, observed: Observed, run: 
 def add_distances(measure: int, model: ReadingModel, steps: StepTable, features: Buffer, label: Buffer) -> Buffer:
     """A fit is strange only if it is low, and readings in any direction."""
     if measure == READINGS:
-        # A fault in one of many features would be lost in the noise of the rest, so the farthest counts for more.
-        return model.add_distances(steps, features, label, emphasis=math.sqrt(features.shape[0] / 2))
+        return model.add_distances(steps, features, label)
     shortfalls = Buffer.empty(np.float64)
     steps.add(_find_shortfalls, model, features, label, shortfalls)
     return shortfalls

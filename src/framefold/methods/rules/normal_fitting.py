@@ -1,6 +1,7 @@
 """Learning what is normal from healthy windows, each of which is then judged by a fit that has not seen it."""
 
 import math
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -17,9 +18,10 @@ from framefold.methods.rules.reading_distance import ReadingModel, contiguous_fo
 from framefold.parts import Array, Decisions
 from framefold.parts.compiled import DecisionBuffers
 
-_MOST_NUMBERS = 2**19
+_MOST_NUMBERS = 2**18
 """Means and covariances are learnt from an even sample of about this many features."""
 _LEAST_WINDOWS = 2000
+_FOLDS, _LEAST_KEYS = 8, 3
 _LEAST_FIT_SPREAD = 0.01
 """Fits that differ by less may do so only because they come from different folds."""
 _LEAST_SPREAD = 0.1
@@ -65,7 +67,7 @@ def fit_normal(healthy: Healthy, operating: tuple[str, ...], baseline: int) -> t
     learn = partial(_learn, sample, healthy, observer.measure, baseline)
 
     distances, judged = np.empty(len(label)), np.empty((len(label), 1))
-    for held in contiguous_folds(label):
+    for held in _folds(healthy, label, terms):
         learnt = learn(~held)
         own = learnt.features[held]
         distances[held] = computed(partial(add_distances, observer.measure, learnt.model), own, label[held])
@@ -79,7 +81,9 @@ def fit_normal(healthy: Healthy, operating: tuple[str, ...], baseline: int) -> t
     if terms:
         slopes = np.zeros(sample.terms.shape[1])
         if observer.measure == READINGS:
-            logs = np.log(distances[usable, None] + _LEAST_SPREAD)
+            # Not those that were held out: a condition that one fold alone has would seem to be a noisy one.
+            seen = computed(learnt.model.add_distances, learnt.features[usable], label[usable])
+            logs = np.log(seen[:, None] + _LEAST_SPREAD)
             slopes = regression(sample.terms[usable], logs, label[usable], _DISTANCE_RIDGE * healthy.overlap)[:, 0]
         log_usual = np.einsum("wt,t->w", sample.terms, slopes)
         limits = np.array([log_usual[usable].min(), log_usual[usable].max()])
@@ -93,6 +97,21 @@ def fit_normal(healthy: Healthy, operating: tuple[str, ...], baseline: int) -> t
     steps.add(rescale, judged, widths, median, spread, distances)
     steps.run()
     return Normal(observer, conditions, learnt.baseline, learnt.model, known, median, spread), distances
+
+
+def _folds(healthy: Healthy, label: Array, terms: Terms | None) -> Iterable[Array]:
+    """Whole keys are held out where that is possible, so that the budget holds for new ones.
+
+    A fit that lacks a class or a speed would find it strange, so each fold has a stretch of every one of those.
+    """
+    if terms and healthy.decisions.readings is not None:
+        strata = np.column_stack([label, terms.bands(healthy.decisions.readings)])
+        return contiguous_folds(np.unique(strata, axis=0, return_inverse=True)[1].ravel(), _FOLDS // 2)
+    keys = healthy.key[-1] + 1
+    if keys < _LEAST_KEYS or len(healthy.classes) > 1:
+        return contiguous_folds(label, _FOLDS)
+    fold = healthy.key * min(keys, _FOLDS) // keys
+    return (fold == each for each in range(fold[-1] + 1))
 
 
 def _operating_places(features: tuple[str, ...], operating: tuple[str, ...]) -> tuple[list[int], list[int]]:
@@ -144,7 +163,9 @@ def _learn(sample: _Sample, healthy: Healthy, measure: int, baseline_windows: in
         if measure != READINGS and np.isfinite(taught).any():  # an impossible window would dwarf all the others
             taught = np.maximum(taught, np.nanquantile(taught, 0.005))
         has_features = np.isfinite(taught).any(axis=1)
-        return ReadingModel.fit(taught[has_features], label[chosen][has_features], classes, least)
+        taught, own = taught[has_features], label[chosen][has_features]
+        model = ReadingModel.fit(taught, own, classes, least)
+        return model.with_tails(taught, own) if measure == READINGS else model
 
     model, baseline = fit_model(features), None
     if baseline_windows:
@@ -167,5 +188,5 @@ def _least_deviations(features: Array, measure: int) -> Array:
         return np.array([_LEAST_FIT_SPREAD])
     sizes = np.fmax.reduce(abs(features), axis=0, initial=0)
     ranges = np.fmax.reduce(abs(centred(features, np.zeros(len(features)))), axis=0, initial=0)
-    least: Array = np.maximum(1e-5 * ranges + 1e-11 * sizes, 1e-100)
+    least: Array = np.maximum(3e-3 * ranges + 1e-11 * sizes, 1e-100)
     return least

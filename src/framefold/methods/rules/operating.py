@@ -55,6 +55,11 @@ class Terms(NamedTuple):
         steps.add(_find_terms, readings, self, terms)
         return terms
 
+    def bands(self, readings: Array) -> Array:
+        """(windows, operating columns): which straight piece of the first few each window is on."""
+        places = self.needed[:_MOST_PAIRED, 0]
+        return np.digitize((readings[:, places] - self.least[places]) * self.scale[places], _BENDS)
+
     def of(self, readings: Array) -> Array:
         return computed(self.add_steps, readings)
 

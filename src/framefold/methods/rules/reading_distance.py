@@ -13,7 +13,9 @@ _POOLED = 10
 """How many windows' worth of the variance within all classes each class's variance starts from."""
 _RIDGE = 0.05
 _FARTHEST = 1e6
-_FOLDS, _SWEEPS = 4, 6
+_SWEEPS = 6
+_TAIL_WINDOWS = 50
+"""How many windows' worth of a normal tail each one starts from."""
 _MOST_CORRELATED = 1024
 
 
@@ -23,6 +25,8 @@ class ReadingModel(NamedTuple):
     """(classes, features): one over the standard deviation, or 0 for a feature that is left out."""
     precision: Doubles2
     """The inverse of the features' correlation within a class. It is empty if they are too many to correlate."""
+    tails: Doubles2 = np.empty((0, 0))
+    """Empty, or (2, features): what the fourth power of a feature counts for, below its mean and above it."""
 
     @classmethod
     def fit(cls, readings: Array, label: Array, classes: int, least: Array | float = 0.0) -> "ReadingModel":
@@ -50,12 +54,25 @@ class ReadingModel(NamedTuple):
         means = stored(arrays, "means", np.float64, classes, None)
         scales = stored(arrays, "scales", np.float64, *means.shape)
         size = means.shape[1] if means.shape[1] <= _MOST_CORRELATED else 0
-        return cls(means, scales, stored(arrays, "precision", np.float64, size, size))
+        model = cls(means, scales, stored(arrays, "precision", np.float64, size, size))
+        has_tails = "tails" in arrays and arrays["tails"].size
+        return model._replace(tails=stored(arrays, "tails", np.float64, 2, means.shape[1])) if has_tails else model
 
-    def add_distances(self, steps: StepTable, readings: Buffer, label: Buffer, emphasis: float = 0.0) -> Buffer:
-        """The readings must be as wide as the means. The farthest one counts `emphasis` more times."""
+    def with_tails(self, readings: Array, label: Array) -> "ReadingModel":
+        """A fault in a few of many features would be lost in the noise of the rest. With tails, it stands out.
+
+        Each side of a feature counts for less, the heavier it is. The new term then varies about as much as the old.
+        """
+        standard = (readings - self.means[label]) * self.scales[label]
+        sides = np.array([np.fmin(standard, 0), np.fmax(standard, 0)]) ** 2
+        normal_side = 1.5  # half of the fourth moment
+        heaviness = ((sides**2).sum(axis=1) / normal_side + _TAIL_WINDOWS) / (len(readings) + _TAIL_WINDOWS)
+        return self._replace(tails=readings.shape[1] / 2 / heaviness)
+
+    def add_distances(self, steps: StepTable, readings: Buffer, label: Buffer) -> Buffer:
+        """The readings must be as wide as the means."""
         distances = Buffer.empty(np.float64)
-        steps.add(_find_distances, self, readings, label, emphasis, np.empty((2, self.means.shape[1])), distances)
+        steps.add(_find_distances, self, readings, label, np.empty((2, self.means.shape[1])), distances)
         return distances
 
     def add_fits(self, steps: StepTable, readings: Buffer, label: Buffer) -> Buffer:
@@ -71,12 +88,12 @@ def _by_class(values: Array, label: Array, classes: int) -> Array:
     return totals
 
 
-def contiguous_folds(label: Array) -> Iterator[Array]:
+def contiguous_folds(label: Array, count: int = 4) -> Iterator[Array]:
     """Which windows each fold holds out: a stretch of each class's, so that few have a neighbour outside it."""
     fold = np.empty(len(label), np.int64)
     for own in (np.flatnonzero(label == c) for c in np.unique(label)):
-        fold[own] = np.arange(len(own)) * _FOLDS // len(own)
-    return (fold == each for each in range(_FOLDS))
+        fold[own] = np.arange(len(own)) * count // len(own)
+    return (fold == each for each in range(count))
 
 
 @inline
@@ -87,13 +104,13 @@ def _add_column(precision: Doubles2, j: int, factor: float, weighted: Doubles) -
 
 @step
 def _find_distances(
-    model: ReadingModel, readings: Doubles2, label: Ints, emphasis: float, scratch: Out[Doubles2], out: Grows[Doubles]
+    model: ReadingModel, readings: Doubles2, label: Ints, scratch: Out[Doubles2], out: Grows[Doubles]
 ) -> None:
     distances = resized(out, len(label))
     standard, weighted, precision = scratch[0], scratch[1], model.precision
     for window in range(len(label)):
         own = max(label[window], 0)
-        lacking, farthest = 0, 0.0
+        lacking = 0
         for j in range(len(standard)):
             score = (readings[window, j] - model.means[own, j]) * model.scales[own, j]
             lacking += np.isnan(score)
@@ -106,11 +123,12 @@ def _find_distances(
             for j in range(len(precision)):
                 if np.isnan(readings[window, j]) and model.scales[own, j]:
                     _add_column(precision, j, -weighted[j] / precision[j, j], weighted)
-        squared = 0.0
+        squared = fourth = 0.0
         for j in range(len(standard)):
             squared += standard[j] * weighted[j]
-            farthest = max(farthest, abs(standard[j]))
-        distances[window] = np.sqrt(max(squared, 0.0) + emphasis * farthest**2)
+        for j in range(model.tails.shape[1]):
+            fourth += model.tails[int(standard[j] > 0), j] * (standard[j] * standard[j]) ** 2
+        distances[window] = np.sqrt(max(squared, 0.0) + np.sqrt(fourth))
 
 
 @step

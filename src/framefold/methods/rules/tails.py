@@ -9,9 +9,10 @@ from framefold.parts import Array
 
 _SHAPES = np.linspace(-0.49, 0.49, 36)  # without 0, where the formula is another
 _SCALES = np.geomspace(0.005, 20, 160)
-_USUAL_SHAPE, _SHAPE_DOUBT = -0.05, 0.15
-_USUAL_SCALE, _SCALE_DOUBT = 0.3, 1.0
-"""The priors: normal for the shape, and log-normal for the scale."""
+_USUAL_SHAPE, _SHAPE_DOUBT = -0.1, 0.2
+_FAR, _USUAL_FAR_SCALE, _FAR_SCALE_DOUBT = 100, 0.18, 0.6
+"""The priors: normal for the shape, and log-normal for the scale among values that are `_FAR` times rarer than the
+start. There it is about 0.08 for the logarithm of normal noise, and 1/3 for Student's with three degrees of freedom."""
 _MOST_EXCESSES, _DRAWS = 128, 1000
 
 
@@ -54,7 +55,7 @@ class Tail(NamedTuple):
         separate = len(excesses) / alike
         shapes, scales = (each.ravel() for each in np.meshgrid(_SHAPES, _SCALES))
         log_posterior = -0.5 * ((shapes - _USUAL_SHAPE) / _SHAPE_DOUBT) ** 2
-        log_posterior -= 0.5 * (np.log(scales / _USUAL_SCALE) / _SCALE_DOUBT) ** 2
+        log_posterior -= 0.5 * (np.log(scales * _FAR**shapes / _USUAL_FAR_SCALE) / _FAR_SCALE_DOUBT) ** 2
         if len(excesses):
             middles = (np.arange(_MOST_EXCESSES) + 0.5) * len(excesses) / _MOST_EXCESSES
             sample = excesses if len(excesses) <= _MOST_EXCESSES else excesses[middles.astype(np.int64)]
