@@ -23,6 +23,8 @@ class Evidence:
     """For each unit, how many frames gave evidence and how many there were. Empty if both are its entries."""
     first_frames: Buffer = field(default_factory=longs)
     """Where units are frames: each row's first, and how many there are. Empty if each row has just one."""
+    characters: Buffer | None = None
+    """Where units are frames that are located: as in `FrameInput`."""
 
 
 class Sums(NamedTuple):

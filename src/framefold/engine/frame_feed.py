@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -15,17 +15,10 @@ from framefold.engine.pieces import ROW, STARTS_MESSAGE
 from framefold.engine.reshaping import add_frames_as_rows
 from framefold.engine.runs import RunFinder, RunState
 from framefold.engine.slots import Slots, offsets_of
-from framefold.parts import Array, Frames, Taps
+from framefold.engine.text_feed import FrameInput as FrameInput
+from framefold.engine.text_feed import TextFeed, TextFrameMaker
+from framefold.parts import Array, Taps
 from framefold.parts.buffers import FrameBuffers, RowBuffers, longs
-
-
-class FrameInput(NamedTuple):
-    """The rows that a piece's frames are to be made from, or the frames if they had to be made in order."""
-
-    rows: RowBuffers | None
-    offsets: Buffer | None
-    """Where the frames of each of the piece's rows start. None or empty if each has one."""
-    made: Buffer | None = None
 
 
 class Feed(Protocol):
@@ -33,11 +26,8 @@ class Feed(Protocol):
         """The steps must be run on every piece, in order."""
 
 
-class FrameMaker(Protocol):
+class FrameMaker(TextFrameMaker, Protocol):
     """What the engine needs of fitted frames."""
-
-    @property
-    def part(self) -> Frames: ...
 
     @property
     def earlier(self) -> "FrameMaker | None":
@@ -56,26 +46,25 @@ class FrameMaker(Protocol):
         """Whether they read only columns that have one value for a whole burst."""
 
     @property
-    def state_size(self) -> int: ...
-
-    @property
     def taps(self) -> Taps | None: ...
 
     def add_steps(self, steps: StepTable, given: FrameInput) -> FrameBuffers:
         """The frames of the piece's rows."""
 
 
-def feed_for(slots: Slots, name: str, frames: FrameMaker) -> Feed:
+def feed_for(slots: Slots, name: str, frames: FrameMaker, locates: bool = False) -> Feed:
+    if locates or frames.part.closes_runs:
+        return TextFeed(slots, name, frames, locates)
     earlier = feed_for(slots, f"{name}/earlier", frames.earlier) if frames.earlier else None
     return FrameFeed(slots, name, frames, earlier)
 
 
-def feeds_for(slots: Slots, each_track: Sequence[FrameMaker]) -> list[Feed]:
+def feeds_for(slots: Slots, each_track: Sequence[FrameMaker], locates: bool = False) -> list[Feed]:
     """Tracks that have the same frames share a feed, and so its state."""
     feeds: dict[FrameMaker, Feed] = {}
     for place, frames in enumerate(each_track):
         if frames not in feeds:
-            feeds[frames] = feed_for(slots, f"branch{place}", frames)
+            feeds[frames] = feed_for(slots, f"branch{place}", frames, locates)
     return [feeds[frames] for frames in each_track]
 
 

@@ -22,6 +22,8 @@ ENDS = 8
 """The run ends with this row."""
 PEEK = 16
 """Give the next window as it stands, and change nothing."""
+CLOSING = 32
+"""The element is no row, and stands for the frames that its run gives as it ends. Only `closings` makes these."""
 
 PIECE_BYTES = 2**18
 """How much text, or how many bytes of bursts, a piece holds."""

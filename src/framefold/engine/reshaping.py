@@ -78,7 +78,7 @@ def add_frames_as_rows(steps: StepTable, piece: PieceBuffers, frames: Buffer, of
 
 
 @inline
-def _write(out: ElementArrays, at: int, slot: int, mark: int | np.int64, time: int) -> int:
+def write_at(out: ElementArrays, at: int, slot: int, mark: int | np.int64, time: int) -> int:
     out.slots[at] = slot
     out.marks[at] = mark
     out.times[at] = time
@@ -102,10 +102,10 @@ def _set_ends_apart(piece: ElementArrays, room: _Room) -> None:
         mark = np.int64(piece.marks[element])
         time = piece.times[element]
         if mark & ROW and mark & CUT:
-            at = _write(out, at, slot, mark & (CUT | SILENT), time)
-        at = _write(out, at, slot, mark & ROW or mark, time)
+            at = write_at(out, at, slot, mark & (CUT | SILENT), time)
+        at = write_at(out, at, slot, mark & ROW or mark, time)
         if mark & ROW and mark & ENDS:
-            at = _write(out, at, slot, mark & ENDS, time)
+            at = write_at(out, at, slot, mark & ENDS, time)
 
 
 @step
@@ -146,12 +146,12 @@ def _write_elements(piece: ElementArrays, rows: NewRowArrays, told: Out[Longs], 
         time = piece.times[element]
         first_row = row
         while row < len(rows.elements) and rows.elements[row] == element:
-            at = _write(out, at, slot, np.int64(ROW), rows.times[row] if len(rows.times) else time)
+            at = write_at(out, at, slot, np.int64(ROW), rows.times[row] if len(rows.times) else time)
             row += 1
         if len(rows.watermarks) and not mark & (CUT | ENDS):
             time = rows.watermarks[element]
         if mark != ROW or (row == first_row and not (len(told) and told[slot] == time)):
-            at = _write(out, at, slot, mark & ~ROW, time)
+            at = write_at(out, at, slot, mark & ~ROW, time)
         if len(told):
             told[slot] = time if row == first_row else out.times[at - 1]
     _resize(room, at)

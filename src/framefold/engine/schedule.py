@@ -14,7 +14,7 @@ from framefold._support.kernels.memory import prefetch
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold.engine.grid import Grid
 from framefold.engine.piece_buffers import PieceBuffers
-from framefold.engine.pieces import CUT, ENDS, PEEK, ROW, SILENT
+from framefold.engine.pieces import CLOSING, CUT, ENDS, PEEK, ROW, SILENT
 from framefold.engine.slots import AHEAD, Record, Slots, record
 from framefold.parts import WINDOW, Array
 
@@ -52,6 +52,7 @@ PROGRESS = record(
     # How far the piece has been read:
     "element",
     "row",
+    "closings",
     "unit",
     "first_unit",  # of the plan
     # How much of the plan has been written:
@@ -328,6 +329,7 @@ def _plan_next(
         progress.seen += progress.row
         progress.element = 0
         progress.row = 0
+        progress.closings = 0
         progress.unit = 0
         return False
     units = first_frames[len(first_frames) - 1] if len(first_frames) else 0
@@ -366,7 +368,20 @@ def _plan(elements: _Elements, first_frames: Longs, state: _State, grid: Grid) -
         mark = elements.marks[element]
         time = elements.times[element]
         cursor = state.cursors[slot]
-        at_row_start = not is_ragged or progress.unit == first_frames[row]
+        entry = row + progress.closings  # its place in `first_frames`
+        at_row_start = not is_ragged or progress.unit == first_frames[entry]
+        row_end = entry + 1
+        if is_ragged and mark & (ROW | CLOSING):
+            row_end = first_frames[entry + 1]
+
+        if mark == CLOSING:
+            if progress.unit < row_end and grid.by_frames and cursor.rows:
+                _add_unit(state, slot, grid, cursor.last_time)
+                continue
+            progress.unit = row_end  # they join the open pane, as they are no row
+            progress.closings += 1
+            element += 1
+            continue
 
         if mark & CUT and cursor.rows and at_row_start:
             if mark & SILENT and grid.by_time and not _cross_edges(state, slot, grid, cursor.last_time + grid.gap):
@@ -384,7 +399,6 @@ def _plan(elements: _Elements, first_frames: Longs, state: _State, grid: Grid) -
                 cursor.last_time = max(cursor.last_time, time) if cursor.rows else time
                 cursor.rows += 1
                 cursor.last = progress.seen + row
-            row_end = first_frames[row + 1] if is_ragged else row + 1
             if progress.unit < row_end:
                 _add_unit(state, slot, grid, time)
             if progress.unit < row_end:

@@ -148,11 +148,16 @@ def _share_cells(piece: PieceBuffers, after: PieceBuffers) -> None:
 
 def _add_ticks(steps: StepTable, apart: PieceBuffers, rows: RowBuffers) -> RowBuffers:
     """A row for every element."""
-    texts = tuple(replace(TextBuffers(), data=text.data) for text in rows.text)
+    texts = tuple(add_null_texts(steps, apart.marks, text) for text in rows.text)
     spread = RowBuffers(rows.numbers.like(), texts, times=longs(), ticks=Buffer.empty(np.bool_))
     steps.add(_spread_numbers, apart, rows.numbers, spread)
-    for text, spread_text in zip(rows.text, texts, strict=True):
-        steps.add(_spread_text, apart.marks, text, spread_text)
+    return spread
+
+
+def add_null_texts(steps: StepTable, marks: Buffer, text: TextBuffers) -> TextBuffers:
+    """The text of some rows, with a null for each element among them whose mark is not just ROW."""
+    spread = replace(TextBuffers(), data=text.data)
+    steps.add(_spread_text, marks, text, spread)
     return spread
 
 

@@ -11,12 +11,14 @@ from framefold._support.kernels import Bytes, Ints, Longs
 from framefold._support.kernels.memory import move_bytes
 from framefold._support.steps import Buffer, Grows, RowBytes, StepTable, resized, step
 from framefold._support.steps.moving import has_rows
+from framefold.engine.character_spans import CharacterSpans
+from framefold.engine.closings import add_closings, add_empty_closings
 from framefold.engine.evidence import Evidence, SumBuffers, Sums
 from framefold.engine.frame_feed import FrameMaker
 from framefold.engine.grid import Grid
 from framefold.engine.kept import LastValues
 from framefold.engine.piece_buffers import PieceBuffers
-from framefold.engine.pieces import ROW
+from framefold.engine.pieces import CLOSING, ROW
 from framefold.engine.retained import Alone, Retained
 from framefold.engine.schedule import Plan, Schedule
 from framefold.engine.settings import Row, Window
@@ -64,6 +66,8 @@ class EndedBuffers(NamedTuple):
     plan: Plan
     sums: list[SumBuffers]
     kept: KeptColumns | None
+    characters: Buffer | None
+    """As in `Decisions`."""
 
     def get(self) -> EndedWindows:
         """A copy."""
@@ -72,13 +76,18 @@ class EndedBuffers(NamedTuple):
 
 
 class WindowEngine:
-    def __init__(self, slots: Slots, window: Window, tracks: Sequence[Track], kept: Sequence[str] = ()) -> None:
+    def __init__(
+        self, slots: Slots, window: Window, tracks: Sequence[Track], kept: Sequence[str] = (), locates: bool = False
+    ) -> None:
+        """If it `locates` its windows, evidence must have its `characters`."""
         self.grid = grid = Grid.of(window)
         self.piece_rows = _piece_rows(tracks)
         self.schedule = Schedule(slots, grid, min([4096, *(_most_windows(grid, track) for track in tracks)]))
         self._tracks = tracks
+        self._closes = [track.frames.part.closes_runs for track in tracks]
+        self._spans = CharacterSpans(slots, grid.panes) if locates else None
         # A row that is a window alone leaves nothing behind, so all keys can use one place.
-        self._shared = isinstance(window, Row)
+        self._shared = isinstance(window, Row) and not any(self._closes)
         home = Slots() if self._shared else slots
         self._stores = [self._store(home, f"branch{i}/totals", track) for i, track in enumerate(tracks)]
         home.extend(int(self._shared))
@@ -99,15 +108,23 @@ class WindowEngine:
         What is added within runs for each plan in which a window, a pane or a run ends.
         """
         first_frames, slots = evidence[0].first_frames, Buffer.empty(np.int32)
-        steps.add(_find_unit_slots, piece.slots, piece.marks, piece.numbers, first_frames, self._shared, slots)
-        with self.schedule.each_plan(steps, piece, first_frames) as plan:
+        closed = piece
+        if any(self._closes):
+            closed = add_closings(steps, piece)
+            given_by = zip(evidence, self._closes, strict=True)
+            evidence = [each if closes else add_empty_closings(steps, closed, each) for each, closes in given_by]
+        located = evidence[0].characters
+        spans = self._spans.add_lifting(steps, located) if self._spans and located else None
+        steps.add(_find_unit_slots, closed.slots, closed.marks, piece.numbers, first_frames, self._shared, slots)
+        with self.schedule.each_plan(steps, closed, first_frames) as plan:
             stores = zip(self._stores, evidence, strict=True)
             sums = [store.add_steps(steps, plan, slots, given, self._shared) for store, given in stores]
+            characters = self._spans.add_steps(steps, plan, slots, spans) if self._spans and spans else None
             with steps.when(has_rows, plan.events):
                 kept = KeptColumns() if self._kept else None
                 if self._kept:
                     steps.add(self._kept.find, piece, plan.windows, kept)
-                yield EndedBuffers(plan, sums, kept)
+                yield EndedBuffers(plan, sums, kept, characters)
                 if kept:
                     steps.add(kept.clear)
         if self._kept:
@@ -143,16 +160,17 @@ def _most_windows(grid: Grid, track: Track) -> int:
 def _find_unit_slots(
     slots: Ints, marks: Bytes, rows: RowBytes, first_frames: Longs, is_shared: bool, unit_slots: Grows[Ints]
 ) -> None:
-    units = resized(unit_slots, first_frames[len(rows)] if len(first_frames) else len(rows))
+    units = resized(unit_slots, first_frames[-1] if len(first_frames) else len(slots))
     if len(rows) == len(slots) and not len(first_frames) and not is_shared:
         move_bytes(units, 0, slots, 0, units.nbytes)
         return
     row = 0
     unit = 0
     for element in range(len(slots)):
-        if marks[element] & ROW:
+        if marks[element] & (ROW | CLOSING):
             row += 1
             end = first_frames[row] if len(first_frames) else row
             while unit < end:
                 units[unit] = 0 if is_shared else slots[element]
                 unit += 1
+    resized(unit_slots, unit)

@@ -141,6 +141,16 @@ class CompiledFrames(Frames):
     @abstractmethod
     def make_steps(self, fitted: Any, steps: StepTable, rows: RowBuffers) -> FrameBuffers: ...
 
+    def carry_steps(self, fitted: Any, steps: StepTable, rows: RowBuffers) -> RowBuffers | None:
+        """If it `closes_runs`, it may do all that uses the state here. The other methods are then given the result,
+        which has as many rows and may be of a subclass, and `workers` can share them."""
+        return None
+
+    def locate_steps(self, fitted: Any, steps: StepTable, rows: RowBuffers) -> tuple[FrameBuffers, Buffer]:
+        """For frames of text, if you write it: the frames, and int64 (frames, 2) with the characters at which each
+        starts and ends in its run's text. `rows.positions` has how many characters come before each row."""
+        raise NotImplementedError
+
     def fuse_steps(self, fitted: Any, weights: Array, offsets: Array) -> FusedSteps | None:
         return None
 

@@ -106,6 +106,17 @@ class Frames(Part):
         return 1
 
     @property
+    def closes_runs(self) -> bool:
+        """Whether it gives frames at the end of a run too. It must read text and have state.
+
+        Each end then comes as one of `rows.ticks`, at which it must zero that run's state itself.
+        """
+        return False
+
+    def check(self, window: Mapping[str, Any]) -> None:
+        """Raise ValueError if they cannot work with this `[window]` table."""
+
+    @property
     def waveform_rate(self) -> int | None:
         """If they read a waveform, such as sound: its samples a second, which is then `input.sample_rate`.
 

@@ -13,7 +13,7 @@ from framefold.errors import DataError
 from framefold.io.row_schema import RowSchema
 from framefold.parts import Array, Arrays, Frames, Layout, Ragged, Rows, checks, unnest
 from framefold.parts.buffers import FrameBuffers, RowBuffers, longs
-from framefold.parts.calling import checked_frames, is_compiled
+from framefold.parts.calling import check_length, checked_buffer, checked_frames, is_compiled, is_default
 from framefold.parts.compiled import CompiledFrames
 from framefold.pipeline.usable_frames import add_marking
 
@@ -39,6 +39,10 @@ class FittedFrames:
         self.fitted = part.prepare(arrays, names)
         self.state_size = part.state_size(self.fitted)
         checks.state_size(part, self.state_size)
+        if (part.closes_runs and not (part.reads == "text" and self.state_size)) or (
+            earlier and earlier.part.closes_runs
+        ):
+            raise checks.blame(earlier.part if earlier else part, "closes_runs", "needs text, state and no chain")
         self.taps = checks.taps(part, part.taps(self.fitted), self.width)
         self.layout = part.layout(self.fitted) or self._found_layout()
         if not self.layout.size or not all(self.layout.levels):
@@ -81,6 +85,13 @@ class FittedFrames:
         alone = not self.part.lookback and self.part.stride == 1 and not self.state_size
         return alone and (self.earlier is None or self.earlier.reads_rows_alone)
 
+    @property
+    def locates(self) -> bool:
+        """Whether they can say where each frame lies in the text."""
+        part = self.part
+        has_method = is_compiled(part, "locate") and not is_default(part, "locate") and is_compiled(part, "make")
+        return has_method and part.reads == "text" and (part.closes_runs or not self.state_size)
+
     def example(self) -> Array:
         """One frame."""
         shape = (1,) if self.layout.kind == "tokens" else (1, self.layout.size)
@@ -88,7 +99,7 @@ class FittedFrames:
 
     def add_steps(self, steps: StepTable, given: FrameInput) -> FrameBuffers:
         """The frames of a piece's rows."""
-        rows, offsets, values = given
+        rows, offsets, values, _ = given
         if rows is None:
             assert values is not None
             return FrameBuffers(values, offsets or longs())
@@ -99,6 +110,24 @@ class FittedFrames:
             made = FrameBuffers.empty(self.layout)
             steps.add(self._make, rows, made)
         return FrameBuffers(made.values, add_chaining(steps, offsets, made.offsets))
+
+    def add_carrying(self, steps: StepTable, rows: RowBuffers) -> FrameInput:
+        """All the steps that use the state, for frames that close runs."""
+        part = self.part
+        is_all_steps = all(is_compiled(part, method) for method in ("make", "fuse", "nested"))
+        if isinstance(part, CompiledFrames) and is_all_steps and (carried := part.carry_steps(self.fitted, steps, rows)):
+            check_length(steps, part, "carry", carried.numbers, rows.numbers)
+            return FrameInput(carried, None)
+        made = self.add_steps(steps, FrameInput(rows, None))
+        return FrameInput(None, made.offsets, made.values)
+
+    def add_locating(self, steps: StepTable, rows: RowBuffers) -> FrameInput:
+        part = self.part
+        assert isinstance(part, CompiledFrames)
+        made, characters = part.locate_steps(self.fitted, steps, rows)
+        checked_frames(steps, part, "locate", made, rows, self.layout)
+        check_length(steps, part, "locate", checked_buffer(part, "locate", characters, np.int64, 2), made.values)
+        return FrameInput(None, made.offsets, made.values, characters)
 
     def _make(self, rows: RowBuffers, made: FrameBuffers) -> None:
         if len(rows.each_frame):

@@ -15,6 +15,7 @@ from framefold.parts.buffers import FrameBuffers
 
 _GROUP = 8  # rows are added as float32 in groups this small, and the groups as float64
 _LARGEST = float(np.finfo(np.float32).max) / 256  # so that no group overflows
+_LARGEST_EXACT = 2.0**10  # a few huge scores must not coarsen all the rest
 _AHEAD, _LINE = 24, 16
 
 
@@ -22,9 +23,17 @@ class TokenTable:
     """Row 0 is for unknown tokens. The last column counts the frames that a row stands for."""
 
     def __init__(
-        self, lifted: Callable[[Array], Array], vocabulary: int, width: int, implied: Array | None = None
+        self,
+        lifted: Callable[[Array], Array],
+        vocabulary: int,
+        width: int,
+        implied: Array | None = None,
+        exact: bool = False,
     ) -> None:
-        """Each token also stands for the earlier one, if any, that `implied` has for it."""
+        """Each token also stands for the earlier one, if any, that `implied` has for it.
+
+        An `exact` table gives the same sum for the same tokens, however they are grouped.
+        """
         self._table = np.zeros((vocabulary + 1 + WIDTH, width + 1), np.float32)  # whole registers are read
         rows = self._table[1 : vocabulary + 1]
         rows[:, width] = 1
@@ -33,6 +42,8 @@ class TokenTable:
                 rows[part, :width] = np.minimum(lifted(np.arange(part.start, part.stop, dtype=np.int32)), _LARGEST)
         if implied is not None:
             _add_implied(implied, self._table)
+        if exact:
+            _round_for_exact_sums(self._table)
 
     def add_steps(self, steps: StepTable, tokens: FrameBuffers, offered: Buffer | None = None) -> Evidence:
         """The sum for each unit. `offered` is each one's number of frames, where that is not its number of tokens."""
@@ -43,6 +54,18 @@ class TokenTable:
             _add_rows, *given, self._table, np.empty(stride + WIDTH, np.float32), evidence.values, evidence.counts
         )
         return evidence
+
+
+def _round_for_exact_sums(table: Array) -> None:
+    """Round to whole multiples of a power of two, so large that a float32 holds the sum of any group exactly."""
+    largest = 1.0
+    blocks = [table[part] for part in stretches(len(table), max(1, 2**16 // table.shape[1]))]
+    for block in blocks:
+        sizes = np.abs(block)
+        largest = max(largest, float(sizes.max(where=sizes <= _LARGEST_EXACT, initial=0)))
+    unit = 2.0 ** (np.ceil(np.log2(_GROUP * largest)) - 24)
+    for block in blocks:
+        block[...] = np.rint(block / np.float64(unit)) * unit
 
 
 @kernel

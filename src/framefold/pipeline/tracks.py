@@ -61,7 +61,8 @@ class CountingTrack:
         else:
             frames, add_evidence = self.frames.add_steps(steps, given), self._add_evidence  # type: ignore[assignment]
         if by_frames:
-            return replace(add_evidence(steps, FrameBuffers(frames.values)), first_frames=frames.offsets)
+            evidence = add_evidence(steps, FrameBuffers(frames.values))
+            return replace(evidence, first_frames=frames.offsets, characters=given.characters)
         return add_evidence(steps, frames)
 
     def _add_evidence(self, steps: StepTable, frames: FrameBuffers) -> Evidence:
@@ -107,13 +108,17 @@ class LiftingTrack(CountingTrack):
         self._nested = nested_steps(self.frames) if self._tabulates else None
         if self._nested:
             implied = checks.implied(self.frames.part, self._nested.implied, self.frames.layout.size)
-            self._nested_table = TokenTable(self.lifted, self.frames.layout.size, self.width, implied)
+            self._nested_table = self._new_table(implied)
         elif self._tabulates:
             self._table  # noqa: B018  (made now, so that no stream waits for it)
 
     @cached_property
     def _table(self) -> TokenTable:
-        return TokenTable(self.lifted, self.frames.layout.size, self.width)
+        return self._new_table(None)
+
+    def _new_table(self, implied: Array | None) -> TokenTable:
+        """Frames that close runs give the same tokens however those are cut into rows, so sums must not differ."""
+        return TokenTable(self.lifted, self.frames.layout.size, self.width, implied, self.frames.part.closes_runs)
 
     def add_steps(self, steps: StepTable, given: FrameInput, by_frames: bool) -> Evidence:
         if self._nested is None or by_frames or given.rows is None or given.offsets is not None:

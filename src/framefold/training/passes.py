@@ -8,8 +8,9 @@ import numpy as np
 
 from framefold._support.steps import StepTable
 from framefold._support.steps.moving import has_rows
-from framefold.engine.frame_feed import Feed, FrameFeed
+from framefold.engine.frame_feed import Feed, FrameFeed, feed_for
 from framefold.engine.piece_buffers import PieceBuffers
+from framefold.engine.pieces import ROW
 from framefold.engine.settings import Limits, Window
 from framefold.engine.slots import Slots
 from framefold.engine.windows import EndedBuffers, EndedWindows, WindowEngine
@@ -54,7 +55,10 @@ def _made(dataset: Dataset, feed: Feed, frames: FittedFrames) -> Iterator[tuple[
     made = frames.add_steps(steps, feed.add_steps(steps, piece))
     steps.pause()
     for _ in _pauses(steps, piece, dataset, _piece_rows(frames)):
-        counts = np.diff(made.offsets.rows) if len(made.offsets) else np.ones(len(piece.numbers), np.int64)
+        offsets = made.offsets.rows if len(made.offsets) else np.arange(len(made.values) + 1)
+        if frames.part.closes_runs:  # what the end of a run gives goes with its last row
+            offsets = offsets[np.append(piece.marks.rows == ROW, True)]
+        counts = np.diff(offsets)
         yield made.values.copy(), counts
 
 
@@ -145,7 +149,7 @@ def _feeds(dataset: Dataset, slots: Slots, tracks: Sequence[CountingTrack]) -> l
 
 
 def _feed(dataset: Dataset, slots: Slots, name: str, frames: FittedFrames) -> Feed:
-    if dataset.frame_store is None or frames.part.cheap:
+    if dataset.frame_store is None or frames.part.cheap or frames.part.closes_runs:
         return _making_feed(dataset, slots, name, frames)
     rows = np.arange(len(dataset)) if dataset.origins is None else dataset.origins
     return StoredFeed(dataset.frame_store.get(frames), rows, frames.layout)
@@ -153,4 +157,4 @@ def _feed(dataset: Dataset, slots: Slots, name: str, frames: FittedFrames) -> Fe
 
 def _making_feed(dataset: Dataset, slots: Slots, name: str, frames: FittedFrames) -> Feed:
     earlier = _feed(dataset, slots, f"{name}/earlier", frames.earlier) if frames.earlier else None
-    return FrameFeed(slots, name, frames, earlier)
+    return FrameFeed(slots, name, frames, earlier) if earlier else feed_for(slots, name, frames)

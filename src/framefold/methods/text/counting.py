@@ -50,13 +50,19 @@ class TokenCounter:
         data, starts, ends = batch.tokens
         for first in range(0, len(starts), _AT_ONCE):
             tokens = Strings(data, starts[first : first + _AT_ONCE], ends[first : first + _AT_ONCE])
-            self._add(Tokenised(tokens, (batch.offsets - first).clip(0, len(tokens.starts)), batch.family), rows)
-            if self._size - len(self._known) > 2 * self._room:
-                self._prune()
+            some = Tokenised(tokens, (batch.offsets - first).clip(0, len(tokens.starts)), batch.family)
+            self._add(some, hashes_of(tokens, batch.family), rows)
 
-    def _add(self, batch: Tokenised, rows: Array) -> None:
+    def add_hashes(self, hashes: Array) -> None:
+        """Count tokens that have no text. They are taken as all in one row, so that only their hashes are stored."""
+        for first in range(0, len(hashes), _AT_ONCE):
+            some = hashes[first : first + _AT_ONCE]
+            zeros = np.zeros(len(some), np.int64)
+            blanks = Strings(np.zeros(SLACK, np.uint8), zeros, zeros)
+            self._add(Tokenised(blanks, np.array([0, len(some)])), some, zeros[:1])
+
+    def _add(self, batch: Tokenised, hashes: Array, rows: Array) -> None:
         data, starts, ends = batch.tokens
-        hashes = hashes_of(batch.tokens, batch.family)
         offsets = batch.offsets
         if len(ends) and ends.min() < 0:
             present = ends >= 0
@@ -77,6 +83,8 @@ class TokenCounter:
         new = firsts[numbers[firsts] >= len(self._known)]
         self._hashes.append(hashes[new])
         self._families.append(np.full(len(new), batch.family, np.uint8))
+        if self._size - len(self._known) > 2 * self._room:
+            self._prune()
 
     def arrays(self) -> Arrays:
         """A `Vocabulary`'s arrays, with the known tokens and then the new, commonest first; and those of `Waiting`."""

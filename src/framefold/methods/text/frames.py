@@ -68,11 +68,14 @@ class TokenFrames(CompiledFrames):
 
     def _learn(self, known: Vocabulary, waiting: Waiting, rows: Rows) -> Arrays:
         counter = TokenCounter(known, self.min_count, self.max_vocabulary, waiting)
-        for batch, owners in self._tokenised(rows.text[0]):
-            counter.add(batch, owners)
+        self.count(counter, rows)
         return counter.arrays()
 
-    def _tokenised(self, column: pa.Array) -> Iterator[tuple[Tokenised, Array]]:
+    def count(self, counter: TokenCounter, rows: Rows) -> None:
+        for batch, owners in self.tokenised(rows.text[0]):
+            counter.add(batch, owners)
+
+    def tokenised(self, column: pa.Array) -> Iterator[tuple[Tokenised, Array]]:
         """Batches of tokens, each with the rows that its strings are from. The next batch may overwrite it."""
         steps = StepTable()
         strings = TextBuffers()
@@ -100,7 +103,7 @@ class TokenFrames(CompiledFrames):
 
     def tokens_in(self, fitted: Vocabulary, rows: Rows) -> dict[int, str]:
         found = {}
-        for (tokens, _, family), _ in self._tokenised(rows.text[0]):
+        for (tokens, _, family), _ in self.tokenised(rows.text[0]):
             numbers, firsts = np.unique(fitted.find(tokens, family), return_index=True)
             for number, first in zip(numbers.tolist(), firsts, strict=True):
                 found[number] = spelling(tokens, first, family)

@@ -1,6 +1,6 @@
 """The 64-bit hash of a token, and an open-addressed table from hashes to the numbers of tokens.
 
-Models store these hashes, so `hash_of` is part of their format.
+Models store these hashes, so `hash_of` and `hash_after` are part of their format.
 """
 
 import os
@@ -51,6 +51,13 @@ def hash_of(data: Bytes, start: int, end: int, family: int) -> np.uint64:
     value ^= word_at(data, start) & (_ONES >> spare >> spare)
     # `_mix` alone could be run backwards, to read a short token from its hash.
     return np.uint64(_mix(value) + value)
+
+
+@inline
+def hash_after(earlier: np.uint64, token: np.uint64) -> np.uint64:
+    """The hash of a sequence, from that of its last token and that of the rest. It is never 0."""
+    value = _mix(earlier) ^ token
+    return np.uint64(_mix(value) + value) | np.uint64(1)
 
 
 @inline

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from framefold._support.kernels import Bytes, Longs
 from framefold._support.steps import Buffer
-from framefold.parts import Array
+from framefold.parts import Array, Rows
 from framefold.parts.buffers import TextBuffers
 
 _LEARNING_BYTES = 1 << 16
@@ -31,6 +31,15 @@ def strings_in(buffers: TextBuffers) -> Strings:
 
 def buffers_of(strings: Strings) -> TextBuffers:
     return TextBuffers(Buffer(strings.data), Buffer(strings.starts), Buffer(strings.ends))
+
+
+def strings_by_run(rows: Rows) -> tuple[pa.Array, Array]:
+    """The strings of the first column, out of any lists; and where each run starts among them, and the last ends."""
+    column = rows.text[0]
+    runs = np.array([0, len(column)]) if rows.runs is None else rows.runs
+    if not isinstance(column, pa.LargeListArray):
+        return column, runs
+    return column.flatten(), np.append(0, column.value_lengths().fill_null(0).to_numpy().cumsum())[runs]
 
 
 def chunks_of(column: pa.Array, strings: TextBuffers) -> Iterator[Array]:

@@ -77,8 +77,11 @@ class Vocabulary(Sequence[str | None]):
 
     def find(self, tokens: Strings, family: int) -> Array:
         """int32: the number of each token, or -1 if it is unknown or null."""
-        numbers = np.empty(len(tokens.starts), np.int32)
-        find_all(self.table, hashes_of(tokens, family), numbers)
+        return self.find_hashes(hashes_of(tokens, family))
+
+    def find_hashes(self, hashes: Array) -> Array:
+        numbers = np.empty(len(hashes), np.int32)
+        find_all(self.table, hashes, numbers)
         return numbers
 
     def add_numbers(self, steps: StepTable, batch: TokenBuffers) -> Buffer:
@@ -86,6 +89,16 @@ class Vocabulary(Sequence[str | None]):
         numbers = Buffer.empty(np.int32)
         steps.add(_look_up, self.table, batch.tokens, batch.family, Buffer.empty(np.uint64), numbers)
         return numbers
+
+    def add_numbers_of_hashes(self, steps: StepTable, hashes: Buffer) -> Buffer:
+        numbers = Buffer.empty(np.int32)
+        steps.add(_look_up_hashes, self.table, hashes, numbers)
+        return numbers
+
+
+@step
+def _look_up_hashes(table: Table, hashes: Hashes, out: Grows[Ints]) -> None:
+    find_all(table, hashes, resized(out, len(hashes)))
 
 
 @step
