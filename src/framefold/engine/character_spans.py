@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from framefold._support.kernels import Doubles2, Longs2
+from framefold._support.kernels import Doubles2, Longs, Longs2
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold.engine.evidence import Evidence
 from framefold.engine.schedule import Plan
 from framefold.engine.slots import Slots
 from framefold.engine.soundness import MOST_COUNT
 from framefold.engine.totals import Totals
+from framefold.parts.buffers import longs
 
 
 class CharacterSpans:
@@ -23,10 +24,10 @@ class CharacterSpans:
         steps.add(_lift, spans, evidence.values)
         return evidence
 
-    def add_steps(self, steps: StepTable, plan: Plan, slots: Buffer, evidence: Evidence) -> Buffer:
-        """int64 (windows, 2): the start and the end of each window of a plan."""
-        spans = Buffer.empty(np.int64, 2)
-        steps.add(_finish, self._totals.add_steps(steps, plan, slots, evidence, False).totals, spans)
+    def add_steps(self, steps: StepTable, plan: Plan, slots: Buffer, evidence: Evidence) -> tuple[Buffer, Buffer]:
+        """The start and the end of each window of a plan."""
+        spans = longs(), longs()
+        steps.add(_finish, self._totals.add_steps(steps, plan, slots, evidence, False).totals, *spans)
         return spans
 
 
@@ -39,12 +40,13 @@ def _lift(spans: Longs2, results: Grows[Doubles2]) -> None:
 
 
 @step
-def _finish(totals: Doubles2, results: Grows[Longs2]) -> None:
+def _finish(totals: Doubles2, start_room: Grows[Longs], end_room: Grows[Longs]) -> None:
     """A window with no frames is from 0 to 0."""
-    spans = resized(results, len(totals))
+    starts = resized(start_room, len(totals))
+    ends = resized(end_room, len(totals))
     for window in range(len(totals)):
         start = -totals[window, 0]
         end = totals[window, 1]
         is_span = 0 <= start <= end <= MOST_COUNT
-        spans[window, 0] = int(start) if is_span else 0
-        spans[window, 1] = int(end) if is_span else 0
+        starts[window] = int(start) if is_span else 0
+        ends[window] = int(end) if is_span else 0

@@ -66,8 +66,8 @@ class EndedBuffers(NamedTuple):
     plan: Plan
     sums: list[SumBuffers]
     kept: KeptColumns | None
-    characters: Buffer | None
-    """As in `Decisions`."""
+    characters: tuple[Buffer, Buffer] | None
+    """Where each starts and ends in its run's text."""
 
     def get(self) -> EndedWindows:
         """A copy."""

@@ -46,7 +46,8 @@ def other_wearings(problem: Problem) -> dict[str, Any] | None:
 
 
 def text_frames(problem: Problem, kind: str, **settings: Any) -> dict[str, Any]:
-    return {"kind": kind, "column": problem.columns[0], **settings}
+    continues = getattr(problem.frames, "continues", False)
+    return {"kind": kind, "column": problem.columns[0], "continues": continues, **settings}
 
 
 def diagonal_cost(width: int) -> float:

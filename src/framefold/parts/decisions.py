@@ -76,6 +76,9 @@ class Decisions:
     """For a rule that `reads_readings`, where the model reads numbers and gives no likelihoods: (decisions, features)
     that describe the latest readings, with each column's mean and the mean log₂ of its steps. NaN is missing.
     Where branches describe the windows, it has their vectors instead."""
+    start_char: Array | None = None
+    end_char: Array | None = None
+    """int64, in a stream whose windows count frames of text: where each lies in its run's text, as that came."""
     following: "Decisions | None" = None
     """For a rule that `looks_ahead`: the next decision of each one's run, or itself (the same `turn`) if none."""
 
@@ -124,6 +127,8 @@ ARRAYS = (
     "turn",
     "whole",
     "readings",
+    "start_char",
+    "end_char",
 )
 
 

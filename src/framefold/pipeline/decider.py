@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 import pyarrow as pa
 
 from framefold._support.steps import StepTable
@@ -21,6 +22,11 @@ from framefold.pipeline.ruling import Ruling
 from framefold.pipeline.withholding import InputCheck, KeyText
 
 
+def locates(pipeline: Pipeline, window: Window) -> bool:
+    """Whether decisions have `start_char` and `end_char`."""
+    return getattr(window, "unit", None) == "frames" and pipeline.tracks[0].frames.locates
+
+
 class Decider:
     """The second half of a stream: from pieces to windows, and through the check of input and the rules.
 
@@ -37,10 +43,11 @@ class Decider:
     ) -> None:
         """`feeds` is for a caller who has some frames already. `key_text` names keys, for the log of input faults."""
         self._pipeline, self._tracks = pipeline, pipeline.tracks_for_rules
-        self.engine = WindowEngine(slots, window, self._tracks, pipeline.recipe.kept_columns)
-        self._feeds = feeds or feeds_for(slots, [track.frames for track in self._tracks])
+        self._slots, self._locates = slots, feeds is None and locates(pipeline, window)
+        self.engine = WindowEngine(slots, window, self._tracks, pipeline.recipe.kept_columns, self._locates)
+        self._feeds = feeds or feeds_for(slots, [track.frames for track in self._tracks], self._locates)
         self.input_check = InputCheck.of(slots, pipeline, window, key_text)
-        self._ruling = Ruling(slots, pipeline) if pipeline.rules else None
+        self._ruling = Ruling(slots, pipeline, self._locates) if pipeline.rules else None
 
     @contextmanager
     def each_block(self, steps: StepTable, piece: PieceBuffers, peeking: bool = False) -> Iterator[DecisionBuffers]:
@@ -69,6 +76,7 @@ class Decider:
         with self.engine.each_plan(steps, piece, evidence) as ended:
             decisions = self._pipeline.add_steps(steps, ended.plan.windows, ended.sums)
             decisions.kept = ended.kept
+            decisions.start_char, decisions.end_char = ended.characters or (None, None)
             if self.input_check:
                 self.input_check.add_steps(steps, piece, decisions, progress, peeking)
             if self._ruling:
@@ -86,6 +94,10 @@ class Decider:
         """Finish the migration of a snapshot's arrays, where that needs the model."""
         for lookback in lookbacks_of(self._feeds):
             lookback.convert_saved(arrays)
+        if self._locates and "characters/seen" not in arrays:  # its spans count from here on
+            for name, empty in self._slots.save().items():
+                if name.startswith(("characters/", "held/start_char", "held/end_char")):
+                    arrays[name] = np.zeros((len(arrays["cursors"]), *empty.shape[1:]), empty.dtype)
 
     def check_restored(self, keys: int, types: Mapping[str, pa.DataType]) -> None:
         for lookback in lookbacks_of(self._feeds):

@@ -45,6 +45,9 @@ class Decision(_Attributes):
     start_frame: int | None = None
     """None unless the window's unit is frames."""
     end_frame: int | None = None
+    start_char: int | None = None
+    """None unless those are frames of text."""
+    end_char: int | None = None
     start_time: datetime | None = None
     """None if the recipe has no time."""
     end_time: datetime | None = None

@@ -115,7 +115,11 @@ class FittedFrames:
         """All the steps that use the state, for frames that close runs."""
         part = self.part
         is_all_steps = all(is_compiled(part, method) for method in ("make", "fuse", "nested"))
-        if isinstance(part, CompiledFrames) and is_all_steps and (carried := part.carry_steps(self.fitted, steps, rows)):
+        if (
+            isinstance(part, CompiledFrames)
+            and is_all_steps
+            and (carried := part.carry_steps(self.fitted, steps, rows))
+        ):
             check_length(steps, part, "carry", carried.numbers, rows.numbers)
             return FrameInput(carried, None)
         made = self.add_steps(steps, FrameInput(rows, None))

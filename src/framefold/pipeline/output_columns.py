@@ -22,6 +22,7 @@ from framefold.io.cells.times import EPOCH, EPOCH_UTC
 from framefold.io.cells.values import key_array
 from framefold.parts import WINDOW, Ragged
 from framefold.parts.decision_buffers import DecisionBuffers
+from framefold.pipeline.decider import locates
 from framefold.pipeline.decision import Reader
 from framefold.pipeline.decision_records import LABEL, RecordLayout, Source
 from framefold.pipeline.fitted import Pipeline
@@ -132,9 +133,9 @@ class _Copied(Column):
         steps.add(filling.write_rows, self._source(decisions), self._builder, self._section)
 
 
-class _Frames(_Copied):
-    def __init__(self, builder: BatchBuilder, layout: RecordLayout) -> None:
-        super().__init__("frames", builder, layout, attrgetter("frames"), "q")
+class _Count(_Copied):
+    def __init__(self, name: str, builder: BatchBuilder, layout: RecordLayout) -> None:
+        super().__init__(name, builder, layout, attrgetter(name), "q")
         self.type, self.nodes, unpack = pa.int64(), [Node([NO_SECTION, self._section])], self._unpack
         self.read = lambda record: unpack(record)[0]
 
@@ -304,11 +305,13 @@ def columns_of(
         positions += ["start_frame", "end_frame"]
     for name in positions:
         yield _Position(name, builder, layout, name)
+    for name in ("start_char", "end_char") if locates(pipeline, window) else ():
+        yield _Count(name, builder, layout)
     for name in ("start_time", "end_time") if settings.time else ():
         yield _Time(name, builder, layout, name)
     for name, time in SECONDS_COLUMNS.items() if settings.elapsed else ():
         yield _Seconds(name, builder, layout, time)
-    yield _Frames(builder, layout)
+    yield _Count("frames", builder, layout)
     yield _Complete(builder, layout)
     labels = pa.array(pipeline.classes, pipeline.row_schema.types["label"])
     label = _Choice("label", builder, layout, LABEL, labels, "i")

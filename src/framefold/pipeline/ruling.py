@@ -17,7 +17,7 @@ from framefold.pipeline.rules import choice_counts
 
 
 class Ruling:
-    def __init__(self, slots: Slots, pipeline: Pipeline) -> None:
+    def __init__(self, slots: Slots, pipeline: Pipeline, locates: bool) -> None:
         self._rules = pipeline.rules
         self._states = [
             (KeyState if rule.spans_runs else RunState)(slots, f"rule{i}", rule.state_size)
@@ -27,7 +27,10 @@ class Ruling:
         self._runs = RunFinder(slots)
         self._held_back = None
         if self._rules[-1].part.looks_ahead:
-            self._held_back = HeldBack(slots, pipeline.no_decisions(self._rules[:-1]), pipeline.recipe.kept_columns)
+            example = pipeline.no_decisions(self._rules[:-1])
+            if locates:
+                example.start_char = example.end_char = example.frames
+            self._held_back = HeldBack(slots, example, pipeline.recipe.kept_columns)
 
     def add_steps(self, steps: StepTable, plan: Plan, decisions: DecisionBuffers, peeking: bool) -> DecisionBuffers:
         """The decisions after the rules. A run that ends with no window may still release one held back.

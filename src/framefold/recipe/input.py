@@ -11,7 +11,7 @@ Names = Annotated[
 ]
 DECISION_COLUMNS = (
     *("key", "start_row", "end_row", "start_frame", "end_frame", "start_time", "end_time", "frames", "complete"),
-    *("label", "reason", "confidence", "probabilities", "scores", "vector"),
+    *("label", "reason", "confidence", "probabilities", "scores", "vector", "start_char", "end_char"),
 )
 SECONDS_COLUMNS = {"start_seconds": "start_time", "end_seconds": "end_time"}
 """Those that `elapsed` adds, each with the time that it gives in seconds."""

@@ -14,7 +14,7 @@ from framefold._support.recipe_errors import complaint
 from framefold._text import printable_document
 from framefold.engine.settings import Limits, Row, Sequence, Window
 from framefold.errors import RecipeError, suggest
-from framefold.parts import ByKind, Columns, Rule, Settings, Transform
+from framefold.parts import ByKind, Columns, Frames, Rule, Settings, Transform
 from framefold.parts.by_kind import choosing_from
 from framefold.parts.catalog import as_handed, installed
 from framefold.parts.columns import Need
@@ -31,6 +31,10 @@ RecipeSource: TypeAlias = "Recipe | Mapping[str, Any] | str | os.PathLike[str]"
 
 _PLUGINS: ContextVar[tuple[object, ...]] = ContextVar("plugins", default=())
 _BRANCH_TABLES = ("frames", "scorer", "accumulator", "augment")
+
+
+def _decides_rows_alone(frames: Frames) -> bool:
+    return frames.default_window == "row" and not frames.closes_runs
 
 
 class Recipe(Settings):
@@ -69,7 +73,7 @@ class Recipe(Settings):
                 super().__init__(**tables | {"window": Sequence() if windowless else tables["window"]})
         except ValidationError as error:
             raise RecipeError(complaint(error, skip=("branches", 0) if short else ())) from None
-        if windowless and all(branch.first_frames.default_window == "row" for branch in self.branches):
+        if windowless and all(_decides_rows_alone(branch.first_frames) for branch in self.branches):
             object.__setattr__(self, "window", Row())
 
     @classmethod
@@ -118,6 +122,8 @@ class Recipe(Settings):
             raise ValueError(f'"{self.input.label}" is both the label and a feature. Remove it from the frames')
         if self.input.burst and (set(read.values()) != {"numbers"} or set(self.burst_columns) - set(read)):
             raise ValueError("input.burst must name columns that the frames read, and those must all be numbers")
+        for branch in self.branches:
+            branch.first_frames.check(self.window.model_dump(exclude_none=True))
         for rule in self.decision.rules:
             if rule.needs_time and not self.input.time:
                 raise ValueError(f'the rule "{rule.kind}" has a duration, which needs a time column. Set input.time')

@@ -15,6 +15,8 @@ _MEANINGS = {
     "end_row": "The row after its last.",
     "start_frame": "Its first frame, where the window's unit is frames.",
     "end_frame": "The frame after its last.",
+    "start_char": "Its first character in its run's text, where those are frames of words or characters.",
+    "end_char": "The character after its last.",
     "start_time": "When it starts, where the recipe has a time column.",
     "end_time": "When it ends.",
     "frames": "How many frames gave evidence.",
@@ -43,7 +45,7 @@ def _columns(**tables: Any) -> Any:
         "token": list("xyxy"),
         "label": list("aabb"),
     }
-    recipe = {"frames": {"kind": "tokens", "column": "token"}, "decision": {"calibrate": False}, **tables}
+    recipe = {"frames": {"kind": "words", "column": "token"}, "decision": {"calibrate": False}, **tables}
     return ff.fit(recipe, log).stream().schema
 
 

@@ -11,6 +11,8 @@ from framefold.methods.text.chunks import add_joined_frames, add_joined_offsets,
 from framefold.methods.text.frames import Lengths, TextFrames
 from framefold.methods.text.longest import add_character_numbers, add_longest
 from framefold.methods.text.normalising import NormalisedBuffers
+from framefold.methods.text.overlaps import Reach
+from framefold.methods.text.placing import PlacedBuffers, add_placed_characters
 from framefold.methods.text.tokenising import TokenBuffers, add_character_ngrams
 from framefold.methods.text.vocabulary import Vocabulary
 from framefold.parts.compiled import FrameBuffers, NestedSteps, RowBuffers, TextBuffers
@@ -24,6 +26,13 @@ class Characters(TextFrames):
     ngrams: Lengths = (1, 4)
     """The fewest and the most characters in a token."""
 
+    @property
+    def reach(self) -> Reach:
+        return Reach(0, self.ngrams[1])
+
+    def add_placed(self, steps: StepTable, vocabulary: Vocabulary, text: NormalisedBuffers) -> PlacedBuffers:
+        return add_placed_characters(steps, vocabulary, text, *self.ngrams)
+
     def add_tokens(self, steps: StepTable, strings: TextBuffers) -> list[TokenBuffers]:
         return [add_character_ngrams(steps, self.add_text(steps, strings), *self.ngrams)]
 
@@ -35,11 +44,16 @@ class Characters(TextFrames):
 
     def _add_longest(self, fitted: Vocabulary, steps: StepTable, rows: RowBuffers) -> tuple[FrameBuffers, Buffer]:
         """The longest known n-gram at each character of each row, and each row's number of frames."""
-        column = rows.text[0]
-        with each_chunk(steps, column) as chunk:
-            found = add_longest(steps, fitted, self.add_text(steps, column, chunk), *self.ngrams)
-            longest = add_joined_frames(steps, chunk, FrameBuffers(found.tokens, found.firsts))
-            frame_offsets = add_joined_offsets(steps, chunk, found.offsets)
+        settled = self.carry_steps(fitted, steps, rows)
+        column = (settled or rows).text[0]
+        if settled:
+            found = add_longest(steps, fitted, settled.normalised, *self.ngrams)
+            longest, frame_offsets = FrameBuffers(found.tokens, found.firsts), found.offsets
+        else:
+            with each_chunk(steps, column) as chunk:
+                found = add_longest(steps, fitted, self.add_text(steps, column, chunk), *self.ngrams)
+                longest = add_joined_frames(steps, chunk, FrameBuffers(found.tokens, found.firsts))
+                frame_offsets = add_joined_offsets(steps, chunk, found.offsets)
         add_row_offsets(steps, column, longest.offsets)
         add_row_offsets(steps, column, frame_offsets)
         frame_counts = Buffer.empty(np.int32)

@@ -10,6 +10,8 @@ from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold.methods.text.frames import Lengths, TextFrames
 from framefold.methods.text.longest import add_character_numbers
 from framefold.methods.text.normalising import NormalisedBuffers
+from framefold.methods.text.overlaps import Reach
+from framefold.methods.text.placing import PlacedBuffers, add_merging, add_placed_characters, add_placed_words
 from framefold.methods.text.tokenising import TokenBuffers, add_character_ngrams, add_word_ngrams
 from framefold.methods.text.vocabulary import Vocabulary
 from framefold.parts.buffers import FrameBuffers, TextBuffers
@@ -28,12 +30,25 @@ class Words(TextFrames):
     characters: Lengths | None = None
     """The shortest and longest character n-grams to make as well, such as `[2, 5]`."""
 
+    @property
+    def reach(self) -> Reach:
+        return Reach(self.ngrams[1], self.characters[1] if self.characters else 0)
+
+    def add_placed(self, steps: StepTable, vocabulary: Vocabulary, text: NormalisedBuffers) -> PlacedBuffers:
+        words = add_placed_words(steps, vocabulary, text, *self.ngrams)
+        if self.characters is None:
+            return words
+        characters = add_placed_characters(steps, vocabulary, text, *self.characters)
+        return add_merging(steps, words, characters, by_place=self.continues)
+
     def add_tokens(self, steps: StepTable, strings: TextBuffers) -> list[TokenBuffers]:
         text = self.add_text(steps, strings)
         words = add_word_ngrams(steps, text, *self.ngrams)
         return [words, add_character_ngrams(steps, text, *self.characters)] if self.characters else [words]
 
     def add_numbers(self, steps: StepTable, vocabulary: Vocabulary, text: NormalisedBuffers) -> FrameBuffers:
+        if text.limits:
+            return self.add_placed(steps, vocabulary, text).frames
         batch = add_word_ngrams(steps, text, *self.ngrams)
         words = FrameBuffers(vocabulary.add_numbers(steps, batch), batch.offsets)
         if self.characters is None:

@@ -2,8 +2,9 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Collection, Iterator, Sequence
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,11 @@ from framefold.methods.text.chunks import add_joined_frames, add_one_chunk, add_
 from framefold.methods.text.counting import TokenCounter
 from framefold.methods.text.masking import add_masking, masked_share
 from framefold.methods.text.normalising import NormalisedBuffers, add_normalised
-from framefold.methods.text.strings import chunks_of, strings_in
+from framefold.methods.text.origins import add_character_spans, add_first_characters, add_masked_origins, add_origins
+from framefold.methods.text.overlaps import Reach, add_overlaps
+from framefold.methods.text.placing import PlacedBuffers
+from framefold.methods.text.segments import add_segments
+from framefold.methods.text.strings import chunks_of, strings_in, whole_texts
 from framefold.methods.text.tokenising import TokenBuffers, Tokenised
 from framefold.methods.text.unicode import normalised
 from framefold.methods.text.vocabulary import Vocabulary, spelling
@@ -111,11 +116,40 @@ class TokenFrames(CompiledFrames):
         return found
 
 
+@dataclass(slots=True)
+class SettledRows(RowBuffers):
+    """Pieces of texts, as the segments that each completes."""
+
+    normalised: NormalisedBuffers = field(kw_only=True)
+    """Each segment, after its overlap."""
+
+
 class TextFrames(TokenFrames):
-    """Frames that normalise their text. Write `add_tokens` and `add_numbers`."""
+    """Frames that normalise their text. Write `reach`, `add_tokens`, `add_numbers` and `add_placed`."""
 
     default_window = "row"
     replaceable = True
+
+    continues: bool = False
+    """Whether the rows of a key's run are pieces of one text. It may then be cut anywhere, even inside a word."""
+
+    @property
+    @abstractmethod
+    def reach(self) -> Reach: ...
+
+    @property
+    def closes_runs(self) -> bool:
+        return self.continues
+
+    def state_size(self, fitted: Vocabulary) -> int:
+        return self.reach.state_size if self.continues else 0
+
+    def check(self, window: Mapping[str, Any]) -> None:
+        if self.continues and window["kind"] in ("row", "sliding") and window.get("unit") != "frames":
+            raise ValueError(
+                "frames.continues needs a window that does not depend on how the text is cut. "
+                'Set window.kind = "sequence", or "sliding" with window.unit = "frames"'
+            )
 
     def spellings(self, word: str) -> Collection[str]:
         return word, normalised(word).strip(), f"[{normalised(word)}]"
@@ -124,10 +158,23 @@ class TextFrames(TokenFrames):
     def add_numbers(self, steps: StepTable, vocabulary: Vocabulary, text: NormalisedBuffers) -> FrameBuffers:
         """The numbers of the tokens that `add_tokens` would give."""
 
+    @abstractmethod
+    def add_placed(self, steps: StepTable, vocabulary: Vocabulary, text: NormalisedBuffers) -> PlacedBuffers:
+        """The same, with their places."""
+
+    def count(self, counter: TokenCounter, rows: Rows) -> None:
+        super().count(counter, self._as_texts(rows))
+
+    def tokens_in(self, fitted: Vocabulary, rows: Rows) -> dict[int, str]:
+        return super().tokens_in(fitted, self._as_texts(rows))
+
+    def _as_texts(self, rows: Rows) -> Rows:
+        return rows._replace(text=(whole_texts(rows),)) if self.continues else rows
+
     def fit(self, rows: Rows) -> Arrays:
         arrays = super().fit(rows)
         first_chunk = TextBuffers()
-        next(chunks_of(rows.text[0], first_chunk))
+        next(chunks_of(self._as_texts(rows).text[0], first_chunk))
         if self.mask and masked_share(strings_in(first_chunk)) > _MOSTLY:
             warnings.warn(
                 f'column "{self.column}" is mostly numbers, addresses or ids, of which the model learns only the '
@@ -138,9 +185,45 @@ class TextFrames(TokenFrames):
         return arrays
 
     def make_steps(self, fitted: Vocabulary, steps: StepTable, rows: RowBuffers) -> FrameBuffers:
+        if settled := self.carry_steps(fitted, steps, rows):
+            frames = self.add_numbers(steps, fitted, settled.normalised)
+            add_row_offsets(steps, settled.text[0], frames.offsets)
+            return frames
         column = rows.text[0]
         with each_chunk(steps, column) as chunk:
             numbers = self.add_numbers(steps, fitted, self.add_text(steps, column, chunk))
             frames = add_joined_frames(steps, chunk, numbers)
         add_row_offsets(steps, column, frames.offsets)
         return frames
+
+    def carry_steps(self, fitted: Vocabulary, steps: StepTable, rows: RowBuffers) -> SettledRows | None:
+        """None for rows that are whole texts."""
+        if isinstance(rows, SettledRows):
+            return rows
+        if rows.state is None:
+            return None
+        segments = add_segments(steps, rows, self.mask)
+        if rows.positions is None:
+            text = self.add_text(steps, segments.text)
+        else:
+            text = self._add_text_with_origins(steps, segments.text, segments.firsts)
+        overlapping = add_overlaps(steps, text, segments.about, rows.state, self.reach)
+        return SettledRows(rows.numbers, (segments.text,), normalised=overlapping)
+
+    def locate_steps(self, fitted: Vocabulary, steps: StepTable, rows: RowBuffers) -> tuple[FrameBuffers, Buffer]:
+        assert rows.positions is not None
+        if settled := self.carry_steps(fitted, steps, rows):
+            column, text = settled.text[0], settled.normalised
+        else:
+            column, text = rows.text[0], self._add_text_with_origins(steps, rows.text[0], rows.positions)
+        placed = self.add_placed(steps, fitted, text)
+        add_row_offsets(steps, column, placed.offsets)
+        return placed.frames, add_character_spans(steps, text, placed.starts, placed.ends)
+
+    def _add_text_with_origins(self, steps: StepTable, strings: TextBuffers, positions: Buffer) -> NormalisedBuffers:
+        """As `add_text`. `positions` has the place of each row's first character."""
+        text = add_normalised(steps, strings, add_one_chunk(steps, strings))
+        text.origins = add_origins(steps, strings, add_first_characters(steps, strings, positions), text)
+        if self.mask:
+            text.origins = add_masked_origins(steps, text.origins, add_masking(steps, text), text)
+        return text

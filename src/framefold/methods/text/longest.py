@@ -22,6 +22,8 @@ from framefold.parts.buffers import FrameBuffers, longs
 
 @dataclass(slots=True)
 class LongestBuffers:
+    edges: Buffer
+    """The byte at which each character starts."""
     firsts: Buffer
     """Where each text starts among the characters."""
     offsets: Buffer = field(default_factory=longs)
@@ -54,14 +56,16 @@ def add_longest(
     steps: StepTable, vocabulary: Vocabulary, text: NormalisedBuffers, shortest: int, longest: int
 ) -> LongestBuffers:
     edges, firsts = add_character_edges(steps, text)
-    found = LongestBuffers(firsts)
+    found = LongestBuffers(edges, firsts)
     scratch = SimpleNamespace(
         sizes=Buffer.empty(np.uint8),
         waiting=Buffer.empty(np.uint64),
         hashes=Buffer.empty(np.uint64),
         numbers=Buffer.empty(np.int32),
     )
-    steps.add(_search, vocabulary.table, text.data, edges, firsts, shortest, longest, scratch, found)
+    steps.add(
+        _search, vocabulary.table, text.data, edges, firsts, text.limits or longs(), shortest, longest, scratch, found
+    )
     return found
 
 
@@ -70,14 +74,26 @@ def add_character_numbers(
 ) -> FrameBuffers:
     """The number of every n-gram, by its first character and then by length."""
     found = add_longest(steps, vocabulary, text, shortest, longest)
+    return FrameBuffers(add_unpacking(steps, vocabulary, found), found.offsets)
+
+
+def add_unpacking(steps: StepTable, vocabulary: Vocabulary, found: LongestBuffers) -> Buffer:
     tokens = Buffer.empty(np.int32)
     steps.add(_unpack, found.tokens, found.known, found.possible, found.offsets, vocabulary.shorter, tokens)
-    return FrameBuffers(tokens, found.offsets)
+    return tokens
 
 
 @step
 def _search(
-    table: Table, data: Bytes, edges: Longs, firsts: Longs, shortest: int, longest: int, scratch: _Scratch, out: _Found
+    table: Table,
+    data: Bytes,
+    edges: Longs,
+    firsts: Longs,
+    limits: Longs,
+    shortest: int,
+    longest: int,
+    scratch: _Scratch,
+    out: _Found,
 ) -> None:
     """Try the longest n-gram at every character, then a shorter one where that failed, and so on."""
     characters = firsts[-1]
@@ -93,10 +109,11 @@ def _search(
     for text in range(len(firsts) - 1):
         offsets[text] = total
         stop = firsts[text + 1]
+        limit = limits[text] if len(limits) else len(data)
         for character in range(firsts[text], stop):
             at = np.uint64(character)
             size = min(longest, stop - character)
-            here = max(size - fewest_characters(data, edges[at], shortest) + 1, 0)
+            here = max(size - fewest_characters(data, edges[at], shortest) + 1, 0) if edges[at] < limit else 0
             tokens[at] = -1
             known[at] = here
             possible[at] = here

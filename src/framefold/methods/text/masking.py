@@ -4,7 +4,7 @@ import numpy as np
 
 from framefold._support.kernels import inline
 from framefold._support.kernels.memory import move_bytes
-from framefold._support.steps import StepTable, resized, step
+from framefold._support.steps import Buffer, StepTable, resized, step
 from framefold._support.steps.moving import copy_rows
 from framefold.methods.text.chunks import add_one_chunk
 from framefold.methods.text.identifiers import CODE, EMAIL, ID, IP, NUMBER, URL, Spans, find_identifiers, span_buffer
@@ -21,8 +21,8 @@ _LEAST_PERSONAL_LENGTH = 7
 _LEAST_PERSONAL_DIGITS = 4
 
 
-def add_masking(steps: StepTable, text: NormalisedBuffers) -> None:
-    """Put shapes in the text. Each is a word of its own."""
+def add_masking(steps: StepTable, text: NormalisedBuffers) -> Buffer:
+    """Put shapes in the text. Each is a word of its own. Gives the spans that were found."""
     spans = span_buffer()
     masked = NormalisedBuffers()
     with steps.when(find_identifiers, text, spans):
@@ -30,6 +30,7 @@ def add_masking(steps: StepTable, text: NormalisedBuffers) -> None:
         steps.add(copy_rows, masked.data, text.data)
         steps.add(copy_rows, masked.roles, text.roles)
         steps.add(copy_rows, masked.offsets, text.offsets)
+    return spans
 
 
 def _identifiers(strings: Strings) -> tuple[Normalised, Spans]:

@@ -73,6 +73,10 @@ class NormalisedBuffers:
     data: Buffer = field(default_factory=lambda: Buffer.empty(np.uint8))
     roles: Buffer = field(default_factory=lambda: Buffer.empty(np.uint8))
     offsets: Buffer = field(default_factory=longs)
+    limits: Buffer | None = None
+    """For a text that continues: the byte in each string from which tokens are left to the next."""
+    origins: Buffer | None = None
+    """If tokens are to be located: for each byte, the place of its character in the raw text."""
 
 
 class GrowingText(NamedTuple):
@@ -132,7 +136,7 @@ def _byte_roles(character: str) -> bytes:
 
 
 @inline
-def _decode(data: Bytes, at: int, end: int) -> tuple[int, int]:
+def decode(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """The code point of several bytes at `at`, or -1 if they are not UTF-8, and where the next one starts."""
     lead = np.int64(data[at])
     size = 2 + (lead >= 0xE0) + (lead >= 0xF0)
@@ -189,7 +193,7 @@ def _normalise_string(
             combining = 0
             after_first_half = False
             continue
-        point, at = _decode(data, at, end)
+        point, at = decode(data, at, end)
         if point < 0:
             return -1
         entry = table[np.uint64(point), 0]

@@ -14,6 +14,7 @@ from framefold.parts import Array, Rows
 from framefold.parts.buffers import TextBuffers
 
 _LEARNING_BYTES = 1 << 16
+_LONGEST_JOINED = 1 << 20
 
 
 class Strings(NamedTuple):
@@ -40,6 +41,16 @@ def strings_by_run(rows: Rows) -> tuple[pa.Array, Array]:
     if not isinstance(column, pa.LargeListArray):
         return column, runs
     return column.flatten(), np.append(0, column.value_lengths().fill_null(0).to_numpy().cumsum())[runs]
+
+
+def whole_texts(rows: Rows) -> pa.Array:
+    """The pieces of each run, joined. A very long text is left in parts, as learning writes out all of its n-grams."""
+    pieces, runs = strings_by_run(rows)
+    pieces = pieces.fill_null("")
+    ends = np.cumsum(pc.binary_length(pieces).to_numpy())
+    starts = np.append(0, ends)[runs[:-1]].repeat(np.diff(runs))
+    edges = np.union1d(runs, np.flatnonzero(np.diff((ends - starts) // _LONGEST_JOINED) > 0) + 1)
+    return pc.binary_join(pa.LargeListArray.from_arrays(edges, pieces), pa.scalar("", pieces.type))
 
 
 def chunks_of(column: pa.Array, strings: TextBuffers) -> Iterator[Array]:

@@ -69,6 +69,18 @@ def add_word_ngrams(steps: StepTable, text: NormalisedBuffers, shortest: int, lo
     return found
 
 
+def add_word_stages(
+    steps: StepTable, text: NormalisedBuffers, shortest: int, longest: int
+) -> tuple[TokenBuffers, TokenBuffers, TokenBuffers]:
+    """As `add_word_ngrams`, keeping each stage: the words in the text, the words spaced evenly, and their n-grams."""
+    words, spaced = TokenBuffers(), TokenBuffers()
+    ngrams = TokenBuffers(TextBuffers(spaced.tokens.data))
+    steps.add(_split_words, text, longest, words)
+    steps.add(_space_words, text, words.tokens.starts, words.tokens.ends, words.offsets, spaced)
+    steps.add(_join, spaced, shortest, longest, ngrams)
+    return words, spaced, ngrams
+
+
 def add_character_ngrams(steps: StepTable, text: NormalisedBuffers, shortest: int, longest: int) -> TokenBuffers:
     ngrams = TokenBuffers(TextBuffers(text.data), family=CHARACTERS)
     edges, firsts = add_character_edges(steps, text)

@@ -62,6 +62,8 @@ def contenders(recipe: Recipe, dataset: Dataset, plugins: Iterable[object]) -> t
 
 def _suited_to_rules(queue: list[Contender], recipe: Recipe) -> list[Contender]:
     """Accuracy does not show what some rules need of a score."""
+    if all(branch.first_frames.closes_runs for branch in recipe.branches):  # nor that rows may be cut another way
+        queue = [each for each in queue if each.branch.first_frames.closes_runs]
     for rule in recipe.decision.rules:
         if rule.needs_likelihoods and not (rule.reads_readings and recipe.reading_columns):
             queue = [each for each in queue if each.branch.gives_likelihoods] or queue
@@ -77,7 +79,7 @@ def _problems(given: list[Branch], recipe: Recipe, dataset: Dataset) -> Iterator
 
     def described(problem: Problem) -> Problem:
         if problem.reads == "text":
-            return problem
+            return problem._replace(whole_runs=whole_runs)
         return problem._replace(
             widths=tuple(widths[name] for name in problem.columns),
             segment_rows=segment_rows,

@@ -1,0 +1,204 @@
+"""Cutting a text that comes in pieces again, into segments that can each be normalised and masked alone.
+
+A segment ends at a *break*: after a space, unless a number may go on past it, or before a character that stands apart.
+Each key holds back the raw text since its last break. Where the breaks are depends only on the text.
+"""
+
+from dataclasses import dataclass, field
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from framefold._support.kernels import Bytes, Flags, Ints, Longs, Of, Out, inline
+from framefold._support.kernels.memory import move_bytes, prefetch, set_word, word_at
+from framefold._support.steps import Buffer, Grows, RowBytes, StepTable, resized, step
+from framefold.methods.text.origins import count_characters
+from framefold.methods.text.traits import (
+    BLANK,
+    ENDS_NUMBER,
+    HAS_DIGIT,
+    INVISIBLE,
+    STANDS_APART,
+    TRAITS,
+    learn_traits,
+    traits_at,
+)
+from framefold.parts import Array
+from framefold.parts.buffers import SLACK, RowBuffers, TextBuffers, longs
+
+LONGEST_UNBROKEN = 512
+"""After so many bytes with no break, the text is read as if a space came next."""
+_MOST_HELD = LONGEST_UNBROKEN + 8  # with a last character, and part of another
+_HELD = 8
+HELD_BYTES = _HELD + _MOST_HELD
+"""A key's state starts with the length of the text that it holds back, and then that text."""
+_AHEAD = 8
+
+SPACE_FOLLOWS, MORE_FOLLOWS, NOTHING_FOLLOWS = range(3)
+"""How a segment ends."""
+SEGMENT = np.dtype([("run", np.int64), ("ending", np.int64)])
+Segments = Annotated[Array, Of(SEGMENT)]
+_PROGRESS = np.dtype([(name, np.int64) for name in ("row", "segments", "bytes")])
+
+
+@dataclass(slots=True)
+class SegmentBuffers:
+    text: TextBuffers = field(default_factory=TextBuffers)
+    """Each row has a list of the segments that it completes."""
+    about: Buffer = field(default_factory=lambda: Buffer.empty(SEGMENT))
+    firsts: Buffer = field(default_factory=longs)
+    """If the rows have `positions`: for each row, the place of the first character of its segments."""
+
+
+def add_segments(steps: StepTable, rows: RowBuffers, masks: bool) -> SegmentBuffers:
+    segments, progress = SegmentBuffers(), np.zeros(1, _PROGRESS)
+    data, ticks, positions = segments.text.data, rows.ticks or Buffer.empty(np.bool_), rows.positions or longs()
+    with steps.loop(_cut, TRAITS, rows.text[0], rows.run, ticks, positions, rows.state, masks, progress, segments):
+        steps.add(lambda: learn_traits(data.rows[progress["bytes"][0] :].tobytes()))
+    return segments
+
+
+class _Pieces(NamedTuple):
+    data: Bytes
+    starts: Longs
+    ends: Longs
+    lists: Longs
+
+
+class _TextRoom(NamedTuple):
+    data: Grows[Bytes]
+    starts: Grows[Longs]
+    ends: Grows[Longs]
+    lists: Grows[Longs]
+
+
+class _Room(NamedTuple):
+    text: _TextRoom
+    about: Grows[Segments]
+    firsts: Grows[Longs]
+
+
+class _Written(NamedTuple):
+    starts: Longs
+    ends: Longs
+    about: Segments
+
+
+@inline
+def _write(out: _Written, count: int, start: int, end: int, run: int, ending: int) -> int:
+    at = np.uint64(count)
+    out.starts[at] = start
+    out.ends[at] = end
+    out.about[at].run = run
+    out.about[at].ending = ending
+    return count + 1
+
+
+@inline
+def _write_segments(
+    traits: Ints, data: Bytes, start: int, end: int, masks: bool, run: int, out: _Written, count: int
+) -> tuple[int, int]:
+    """As far as the last break. Gives that, or -1 at a character that is not in the table, and the new count."""
+    at = last_break = start
+    ending = SPACE_FOLLOWS
+    in_number = False
+    after_space = True
+    while at < end:
+        lead = data[np.uint64(at)]
+        if lead >= 0xC2 and at + 2 + (lead >= 0xE0) + (lead >= 0xF0) > end:
+            break  # the next piece has the rest of the character
+        found, following = traits_at(traits, data, at, end)
+        if not found:
+            return -1, count
+        if found & STANDS_APART and at > last_break:
+            last_break = at
+            ending = SPACE_FOLLOWS if after_space else MORE_FOLLOWS
+        elif at - last_break >= LONGEST_UNBROKEN:
+            count = _write(out, count, start, at, run, SPACE_FOLLOWS)
+            start = last_break = at
+            in_number = False
+            after_space = True
+        at = following
+        is_blank = found & BLANK != 0
+        in_number = (masks & (found & HAS_DIGIT != 0)) | (in_number & (found & ENDS_NUMBER == 0))
+        after_space = is_blank | (after_space & (found & INVISIBLE != 0))
+        is_break = is_blank & (not in_number)
+        last_break = at if is_break else last_break
+        ending = SPACE_FOLLOWS if is_break else ending
+    if last_break > start:
+        count = _write(out, count, start, last_break, run, ending)
+    return last_break, count
+
+
+@inline
+def copy_short(target: Array, to: int, source: Array, start: int, length: int) -> None:
+    """Both must have `SLACK` bytes to spare, as that many need no call."""
+    if length <= SLACK:
+        move_bytes(target, to, source, start, SLACK)
+    else:
+        move_bytes(target, to, source, start, length)
+
+
+@step
+def _cut(
+    traits: Ints,
+    pieces: _Pieces,
+    run: Longs,
+    ticks: Flags,
+    positions: Longs,
+    state: Out[RowBytes],
+    masks: bool,
+    progresses: Out[Annotated[Array, Of(_PROGRESS)]],
+    room: _Room,
+) -> bool:
+    """True if it has stopped at a row with a new character. It goes on from its progress, as when `room` has grown."""
+    progress = progresses[0]
+    lists = resized(room.text.lists, len(run) + 1)
+    firsts = resized(room.firsts, len(positions))
+    are_lists = len(pieces.lists) > 0
+    for row in range(progress.row, len(run)):
+        key = run[row]
+        home = key * state.shape[1]
+        prefetch(state, run[min(row + _AHEAD, len(run) - 1)] * state.shape[1])
+        held = min(max(np.int64(word_at(state, home)), 0), _MOST_HELD)
+        first = pieces.lists[row] if are_lists else row
+        stop = pieces.lists[row + 1] if are_lists else row + 1
+        start = progress.bytes
+        end = start + held
+        for piece in range(first, stop):
+            end += max(pieces.ends[piece] - pieces.starts[piece], 0)
+        data = resized(room.text.data, end + SLACK)
+        most = progress.segments + 1 + (end - start) // LONGEST_UNBROKEN
+        out = _Written(resized(room.text.starts, most), resized(room.text.ends, most), resized(room.about, most))
+
+        copy_short(data, start, state, home + _HELD, held)
+        to = start + held
+        if len(positions):
+            firsts[row] = positions[row] - count_characters(data, start, to)
+        for piece in range(first, stop):
+            if pieces.ends[piece] > pieces.starts[piece]:
+                copy_short(data, to, pieces.data, pieces.starts[piece], pieces.ends[piece] - pieces.starts[piece])
+                to += pieces.ends[piece] - pieces.starts[piece]
+        if len(ticks) and ticks[row]:
+            taken = end
+            count = _write(out, progress.segments, start, end, key, NOTHING_FOLLOWS)
+            state[key, :HELD_BYTES] = 0
+        else:
+            taken, count = _write_segments(traits, data, start, end, masks, key, out, progress.segments)
+            if taken < 0:
+                return True
+            set_word(state, home, end - taken)
+            move_bytes(state, home + _HELD, data, taken, end - taken)
+        lists[row] = progress.segments
+        progress.row = row + 1
+        progress.segments = count
+        progress.bytes = taken
+    lists[len(run)] = progress.segments
+    resized(room.text.data, progress.bytes + SLACK)
+    resized(room.text.starts, progress.segments)
+    resized(room.text.ends, progress.segments)
+    resized(room.about, progress.segments)
+    progress.row = 0
+    progress.segments = 0
+    progress.bytes = 0
+    return False
