@@ -129,6 +129,8 @@ class Model:
         log: Table = None,
         transforms: Transforms = None,
         decision: Table = None,
+        input: Table = None,
+        frames: Table = None,
     ) -> Stream:
         """A new stream, or one restored from a snapshot.
 
@@ -137,13 +139,14 @@ class Model:
         to it as a `Rejection`, and the rest are taken; without, it raises `RowError` and nothing is taken.
         With more `workers`, large batches are scored on that many threads, to the same decisions.
         `transforms` run before the model's own, to adapt another device. `decision` sets `rules`, `costs`, `classes`
-        or one rule's settings, as in `{"confidence": {"least": 0.8}}`. A snapshot remembers both, and the window.
+        or one rule's settings, as in `{"confidence": {"least": 0.8}}`. `input` sets a `key` or a `time`, and
+        `frames={"continues": True}` reads a key's rows as pieces of one text. A snapshot remembers all these.
 
         >>> from framefold.testing.samples import sensor_log, sensor_model
         >>> sensor_model().stream(window={"size": 50, "hop": 50}).push(sensor_log("e"))["label"].to_pylist()
         ['idle', 'busy', 'idle', 'busy']
         """
-        overrides = Overrides(window, limits, log, transforms, decision)
+        overrides = Overrides(window, limits, log, transforms, decision, input, frames)
         if snapshot is None:
             setup = overrides.applied_to(self.pipeline, self.plugins)
         else:
@@ -166,6 +169,8 @@ class Model:
         log: Table = None,
         transforms: Transforms = None,
         decision: Table = None,
+        input: Table = None,
+        frames: Table = None,
     ) -> pa.RecordBatchReader:
         """The decisions over a log, flushed at its end.
 
@@ -173,7 +178,7 @@ class Model:
         >>> sensor_model().replay(sensor_log("e")).read_all().num_rows
         20
         """
-        overrides = Overrides(window, limits, log, transforms, decision)
+        overrides = Overrides(window, limits, log, transforms, decision, input, frames)
         start = partial(self.stream, columns=columns, workers=workers, **vars(overrides))
         may_be_endless = isinstance(data, Iterator) or (isinstance(data, str) and data == "-")
         sort = None if may_be_endless or columns else in_time_order  # sorting goes by the recipe's own names
@@ -241,19 +246,21 @@ class Model:
         sort: bool = False,
         transforms: Transforms = None,
         decision: Table = None,
+        input: Table = None,
+        frames: Table = None,
     ) -> Evaluation:
         """Evaluate the decisions over a labelled log. `labels` is a table of intervals, if the log has no column.
 
-        `on_rejected` and `sort` are as for `fit`, and `transforms` and `decision` as for `stream`.
+        `on_rejected` and `sort` are as for `fit`, and the other tables as for `stream`.
 
         >>> from framefold.testing.samples import sensor_log, sensor_model
         >>> sensor_model().evaluate(sensor_log("efgh")).accuracy
         1.0
         """
-        check_truth(self.recipe, labels)
-        _, pipeline, recipe = Overrides(window, limits, log, transforms, decision).applied_to(
+        _, pipeline, recipe = Overrides(window, limits, log, transforms, decision, input, frames).applied_to(
             self.pipeline, self.plugins
         )
+        check_truth(recipe, labels)
         dataset = self._dataset(recipe, data, labels, progress, on_rejected, False, sort, pipeline.row_schema)
         if progress:
             progress("Evaluating", 0, None)

@@ -53,8 +53,8 @@ def evaluate(
             check_output(report, model, labels, *logs)
             import framefold.evaluation.report.page  # noqa: F401  (so that a missing extra is found before the work)
         if folds:
-            if "decision" in tables:
-                raise BadParameter("--folds fits anew, so set [decision] in the recipe.", param_hint="--set")
+            if fitted := [name for name in ("decision", "frames") if name in tables]:
+                raise BadParameter(f"--folds fits anew, so set [{fitted[0]}] in the recipe.", param_hint="--set")
             recipe = ff.Recipe.read(model) if is_recipe else ff.load(model).recipe
             result = ff.cross_validate(
                 recipe.preceded_by(added).adjusted(**tables),

@@ -46,7 +46,7 @@ Transforms = Annotated[
         help="Run these first: a TOML file of transforms, or one such as '{kind = \"resample\", rate = 50}'.",
     ),
 ]
-CHANGEABLE = ("window", "limits", "log", "decision")
+CHANGEABLE = ("window", "limits", "log", "decision", "input", "frames")
 """The tables that can be changed without fitting again."""
 
 

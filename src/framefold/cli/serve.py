@@ -50,7 +50,7 @@ def serve(
     transforms: Transforms = None,
 ) -> None:
     """Decide on the rows of an MQTT or Kafka topic, until Ctrl-C or SIGTERM."""
-    tables = changed_tables(changes, ("window", "limits", "decision"))
+    tables = changed_tables(changes, ("window", "limits", "decision", "input", "frames"))
     if not all("=" in column for column in columns or ()):
         raise BadParameter("expected NAME=FIELD, as in acc_x=acc.x.", param_hint="--column")
     with stop_request() as stop:

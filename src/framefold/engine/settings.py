@@ -18,6 +18,9 @@ class _Timing(Settings):
     """A longer silence starts a new run."""
     reset: Span | None = None
     """A step back of more than this starts a new run, rather than being rejected."""
+    any_label: str | int | bool | None = None
+    """In `fit` and `evaluate`, a window in which any row has this label is of that class. The truth of any other is its
+    commonest label."""
 
     @model_validator(mode="after")
     def _check_reset(self) -> Self:
@@ -32,7 +35,7 @@ class _Timing(Settings):
 
     def durations(self) -> list[str]:
         """The settings that need a time column."""
-        return [name for name, value in self if isinstance(value, str) and name not in ("kind", "unit")]
+        return [name for name, value in self if isinstance(value, str) and name not in ("kind", "unit", "any_label")]
 
 
 class Sliding(_Timing):

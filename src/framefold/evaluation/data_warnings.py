@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from framefold._text import first_few
 from framefold.engine.settings import Row
+from framefold.evaluation.text_warnings import text_warnings
 from framefold.recipe import Recipe
 from framefold.training.dataset import Dataset
 from framefold.training.manifest import Training
@@ -43,7 +44,7 @@ def data_warnings(recipe: Recipe, dataset: Dataset, training: Training | None = 
                 f"In this log, {_named(scarce)} came from fewer than {_LEAST_GROUPS} {noun}s, so other {noun}s may "
                 "give very different figures."
             )
-    return messages
+    return messages + text_warnings(recipe, dataset)
 
 
 def _overlap_warnings(dataset: Dataset, training: Training) -> list[str]:

@@ -103,8 +103,13 @@ def _outcome_blocks(
     dataset_to_model[model_to_dataset[:-1]] = np.arange(len(pipeline.classes))
     novel = {reason for rule in pipeline.rules for reason in rule.part.novel_reasons}
     says_unknown = np.array([reason in novel for reason in pipeline.reasons])
+    truth_filters = [each for rule in pipeline.rules if (each := rule.part.truth_filter(rule.fitted))]
     for decisions in filter(len, decision_blocks(dataset, pipeline, window, input_faults)):
         spans = Spans.of(dataset, decisions.windows)
+        for truth_filter in truth_filters:
+            own = dataset_to_model[spans.truth]
+            filtered = truth_filter(own, spans.run)
+            spans = spans._replace(truth=np.where(filtered == own, spans.truth, model_to_dataset[filtered]))
         scores = decisions.mean_scores()
         each = np.arange(len(decisions))
         model_truth = dataset_to_model[spans.truth]

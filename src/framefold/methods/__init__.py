@@ -6,6 +6,7 @@ from framefold.methods.accumulators.majority_vote import MajorityVote
 from framefold.methods.accumulators.mean import Mean
 from framefold.methods.accumulators.moments import Moments
 from framefold.methods.accumulators.pooling import Pooling
+from framefold.methods.accumulators.strongest import Strongest
 from framefold.methods.frames.categorical import Categorical
 from framefold.methods.frames.characters import Characters
 from framefold.methods.frames.convolutions import Convolutions
@@ -21,6 +22,7 @@ from framefold.methods.rules.alarm import Alarm
 from framefold.methods.rules.changes import Changes
 from framefold.methods.rules.confidence import Confidence
 from framefold.methods.rules.costs import Costs
+from framefold.methods.rules.count import Count
 from framefold.methods.rules.early import Early
 from framefold.methods.rules.smooth import Smooth
 from framefold.methods.rules.unknown import Unknown
@@ -56,8 +58,8 @@ def framefold_parts() -> list[type[Part]]:
         *(Envelope, Extract, Filter, Magnitude, Mask, Normalise, Pivot, Resample, Scale),
         *(Categorical, Characters, Convolutions, Filters, Numeric, Segments, Spectra, Statistics, Tokens, Words),
         *(Gaussian, Gmm, Landmarks, Linear, NaiveBayes, Precomputed, Ubm, VQ, Topics, Trees),
-        *(Bow, LogprobSum, MajorityVote, Mean, Pooling),
-        *(Changes, Confidence, Costs, Early, Smooth, Unknown, Verify),
+        *(Bow, LogprobSum, MajorityVote, Mean, Pooling, Strongest),
+        *(Changes, Confidence, Costs, Count, Early, Smooth, Unknown, Verify),
         *(Lda, Lsa, Plsa),
         *(Residuals, Moments, Alarm),
     ]

@@ -1,7 +1,7 @@
 """The contract of rules, which see each key's decisions in order and may change them."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ from framefold.parts.decisions import Decisions
 _Cost = Annotated[float, Field(ge=-1e300, le=1e300)]
 CostTable = Annotated[dict[str | int | bool, _Cost | dict[str | int | bool, _Cost]], Field(min_length=1)]
 """For each action, its cost under each true class, or one cost for all."""
+TruthFilter = Callable[[Array, Array], Array]
+"""From the truth and the run of each window of a block, to the truth of each decision. Runs come one after another."""
 
 PLACE = np.dtype([(name, np.int64) for name in ("key", "run", "row")])
 
@@ -150,6 +152,10 @@ class Rule(Part):
     def anomalies(self, fitted: Any, decisions: Decisions, earlier: Decisions | None = None) -> Array:
         """If it `detects`: how strange each window would be, were it the next of a key after the `earlier` ones."""
         raise NotImplementedError
+
+    def truth_filter(self, fitted: Any) -> TruthFilter | None:
+        """For `evaluate`, if its label speaks for earlier windows too: a new filter, to be given the blocks in turn."""
+        return None
 
     def accepted_claims(self, fitted: Any, decisions: Decisions) -> Array:
         """For `evaluate`, if it `verifies`: (decisions, classes), whether each window would pass for each class."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from framefold.parts import Transform
 from framefold.pipeline.fitted import Pipeline
+from framefold.pipeline.regrouping import regrouping_tables, with_frames, with_input
 from framefold.pipeline.retuning import decision_table, retuned
 from framefold.recipe import Recipe
 
@@ -31,6 +32,11 @@ class Setup(NamedTuple):
         own = decision_table(self.own)
         return {name: value for name, value in decision_table(self.pipeline).items() if value != own[name]}
 
+    @property
+    def regrouping(self) -> dict[str, Any]:
+        """Its `input` and `frames`, as JSON, where they change anything."""
+        return regrouping_tables(self.own.recipe, self.recipe)
+
     def tables(self) -> dict[str, Any]:
         """The `Overrides` that give this setup, as JSON."""
         added = len(self.recipe.transforms) - len(self.own.recipe.transforms)
@@ -39,6 +45,7 @@ class Setup(NamedTuple):
             "limits": self.recipe.limits.model_dump(mode="json"),
             "transforms": [each.settings() for each in self.recipe.transforms[:added]],
             "decision": self.decision,
+            **self.regrouping,
         }
 
 
@@ -51,15 +58,18 @@ class Overrides:
     log: Table = None
     transforms: Transforms = None
     decision: Table = None
+    input: Table = None
+    frames: Table = None
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "Overrides":
         return cls(**{field.name: arguments.get(field.name) for field in fields(cls)})
 
     def applied_to(self, own: Pipeline, plugins: Iterable[object]) -> Setup:
-        pipeline = own.preceded_by(self.transforms, plugins) if self.transforms else own
-        pipeline = retuned(pipeline, self.decision, plugins)
+        pipeline = with_input(own, self.input)
+        pipeline = pipeline.preceded_by(self.transforms, plugins) if self.transforms else pipeline
+        pipeline = retuned(with_frames(pipeline, self.frames), self.decision, plugins)
         # The tables are checked together, as a rule may need another window, or stand in the way of one.
-        decision = pipeline.recipe.decision if self.decision else None
+        decision = pipeline.recipe.decision if self.decision or self.frames else None
         recipe = pipeline.recipe.adjusted(window=self.window, limits=self.limits, log=self.log, decision=decision)
         return Setup(own, pipeline, recipe)

@@ -51,6 +51,7 @@ def recorded(setup: Setup) -> dict[str, Any]:
     header = {
         "window": setup.recipe.window.model_dump(mode="json", exclude_none=True),
         "transforms": [each.settings() for each in setup.recipe.transforms],
+        **setup.regrouping,
     }
     if decision := setup.decision:
         return header | {"decision": decision, "layout": _StateLayout.of(setup.pipeline)._asdict()}
@@ -67,11 +68,13 @@ def setup_for(snapshot: bytes, given: Overrides, own: Pipeline, fingerprint: str
         if header["model"] == fingerprint:
             added = transforms[: len(transforms) - len(own.recipe.transforms)]
             earlier = Overrides(dict(header["window"]), transforms=added, decision=dict(header.get("decision", {})))
+            regrouping = {name: dict(header[name]) for name in ("input", "frames") if name in header}
+            earlier = replace(earlier, **regrouping)
             left = {name: value for name, value in vars(earlier).items() if getattr(given, name) is None}
             layout = _saved_layout(header, own)
             holds_decisions = bool(layout.held and arrays["held"].any())
             try:  # a fault here is the file's, and one in what was given is the caller's
-                window = own.recipe.with_rules(()).replace(window=earlier.window).window
+                window = own.recipe.with_rules(()).adjusted(input=earlier.input, window=earlier.window).window
                 inherited = replace(Overrides(**left), window=earlier.window if "decision" in left else None)
                 inherited.applied_to(own, plugins)
             except RecipeError as error:
@@ -81,6 +84,8 @@ def setup_for(snapshot: bytes, given: Overrides, own: Pipeline, fingerprint: str
     setup = replace(given, **left).applied_to(own, plugins)
     if transforms != [each.settings() for each in setup.recipe.transforms]:
         _refuse("another list of transforms")
+    if setup.regrouping != regrouping:
+        _refuse("another setting of input or frames")
     if setup.recipe.window != window:
         _refuse("another window")
     wanted = _StateLayout.of(setup.pipeline)

@@ -89,10 +89,13 @@ def _difference(stored: Job, job: Job, model: Model) -> str | None:
         return "list of transforms"
     if stored.decision != job.decision:
         return "[decision] table"
+    if stored.regrouping != job.regrouping:
+        return "setting of input or frames"
+    recipe = model.recipe.adjusted(input=job.regrouping.get("input"))
     for name, before, now in (("window", stored.window, job.window), ("log", stored.log, job.log)):
         # Compared as settings, not as text, so that one added since the checkpoint has its default on both sides.
         try:
-            if model.recipe.adjusted(**{name: before}).tables() != model.recipe.adjusted(**{name: now}).tables():
+            if recipe.adjusted(**{name: before}).tables() != recipe.adjusted(**{name: now}).tables():
                 return f"[{name}] table"
         except RecipeError:
             return f"[{name}] table"

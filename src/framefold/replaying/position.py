@@ -66,6 +66,7 @@ class Job(BaseModel):
     outputs: dict[str, OutputFile]
     transforms: list[dict[str, Any]] = []
     decision: dict[str, Any] = {}
+    regrouping: dict[str, Any] = {}
 
 
 class Position(BaseModel):

@@ -188,6 +188,7 @@ class _Run:
             log=self._recipe.log.model_dump(mode="json"),
             transforms=[each.settings() for each in self._recipe.transforms],
             decision=self._setup.decision,
+            regrouping=self._setup.regrouping,
             sort=self._options.sort,
             since=self._period.since,
             until=self._period.until,

@@ -138,6 +138,7 @@ def collect(
         message = f"the files are read as one stream, so windows and folds run from one into the next. {_OWN_STREAMS}."
         warnings.warn(message, FramefoldWarning, stacklevel=3)
     pa.default_memory_pool().release_unused()  # Arrow keeps what reading took, where NumPy cannot use it
+    dataset = replace(dataset, any_label=recipe.window.any_label if labelled else None)
     dataset = replace(dataset, spare_bytes=spare_bytes(dataset.rows, recipe.limits.training_bytes))
     dataset = replace(dataset, learnt=informed().log.learnt, max_gap=recipe.window.max_gap)
     return dataset if intervals is None else labelled_by_intervals(dataset, intervals, informed(), plugins, classes)

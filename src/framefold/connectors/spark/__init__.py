@@ -25,6 +25,8 @@ def replay(
     columns: Mapping[str, str] | None = None,
     limits: Mapping[str, Any] | None = None,
     decision: Mapping[str, Any] | None = None,
+    input: Mapping[str, Any] | None = None,
+    frames: Mapping[str, Any] | None = None,
     rejected: bool = False,
     buckets: int = 256,
 ) -> DataFrame:
@@ -37,6 +39,7 @@ def replay(
         replay(model, spark.read.parquet("logs/")).write.parquet("decisions/")
     """
     options = {"window": window, "columns": columns, "limits": limits, "decision": decision or {}}
+    options |= {name: table for name, table in (("input", input), ("frames", frames)) if table}
     job, rows = plan(model, dataframe, options, [order_by] if isinstance(order_by, str) else list(order_by), rejected)
     if job.independent:
         return in_place(job, rows)
