@@ -265,7 +265,9 @@ class Model:
         if progress:
             progress("Evaluating", 0, None)
         predictions = Predictions.of(pipeline, dataset, recipe.window)
-        return Evaluation([predictions], data_warnings(recipe, dataset, self.training), self.training.memory.means)
+        return Evaluation(
+            [predictions], data_warnings(recipe, dataset, self.training, self.recipe), self.training.memory.means
+        )
 
     def suggest(
         self,

@@ -15,8 +15,10 @@ _MOST_NAMED = 5
 _SIGNIFICANCE = 0.01
 
 
-def data_warnings(recipe: Recipe, dataset: Dataset, training: Training | None = None) -> list[str]:
-    """In cross-validation there is no `training` apart from the dataset."""
+def data_warnings(
+    recipe: Recipe, dataset: Dataset, training: Training | None = None, fitted: Recipe | None = None
+) -> list[str]:
+    """In cross-validation there is no `training` apart from the dataset. `fitted` is the recipe that it had."""
     messages = []
     groups_by_class = class_groups(dataset)
     if len(dataset) < dataset.rows_read:
@@ -31,10 +33,9 @@ def data_warnings(recipe: Recipe, dataset: Dataset, training: Training | None = 
         unlearnt = [label for label in groups_by_class if label not in training.class_groups]
         if unlearnt and training.class_groups:  # a model fitted with no labels has none
             messages.append(f"The model never learnt {_named(unlearnt)}, which the log has.")
-    has_groups = recipe.input.key or recipe.input.group or not isinstance(recipe.window, Row)
-    if has_groups:
+    if _has_groups(recipe):
         noun = "group" if recipe.input.group else "key"
-        if training and (scarce := _scarce(training.class_groups)):
+        if training and _has_groups(fitted or recipe) and (scarce := _scarce(training.class_groups)):
             messages.append(
                 f"In training, {_named(scarce)} came from fewer than {_LEAST_GROUPS} {noun}s, so the model may have "
                 f"learnt those {noun}s rather than the class. Fit on more of them."
@@ -45,6 +46,10 @@ def data_warnings(recipe: Recipe, dataset: Dataset, training: Training | None = 
                 "give very different figures."
             )
     return messages + text_warnings(recipe, dataset)
+
+
+def _has_groups(recipe: Recipe) -> bool:
+    return bool(recipe.input.key or recipe.input.group) or not isinstance(recipe.window, Row)
 
 
 def _overlap_warnings(dataset: Dataset, training: Training) -> list[str]:

@@ -59,6 +59,8 @@ class Rule(Part):
     detects: ClassVar[bool] = False
     """Whether it says how strange each window is. It then writes `anomalies`, and where the scores are no likelihoods,
     a fit adds a branch that describes the windows."""
+    span_state_size: ClassVar[int] = 0
+    """How many more float64 it needs, after its `state_size`, where decisions have `start_char` and `end_char`."""
     tunable: ClassVar[tuple[str, ...]] = ()
     """Its thresholds: the settings that a stream may change with no new fit, even in the middle of a run."""
 

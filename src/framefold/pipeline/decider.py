@@ -98,6 +98,8 @@ class Decider:
             for name, empty in self._slots.save().items():
                 if name.startswith(("characters/", "held/start_char", "held/end_char")):
                     arrays[name] = np.zeros((len(arrays["cursors"]), *empty.shape[1:]), empty.dtype)
+            for i, rule in enumerate(self._pipeline.rules):
+                arrays[f"rule{i}"] = np.pad(arrays[f"rule{i}"], ((0, 0), (0, rule.part.span_state_size)))
 
     def check_restored(self, keys: int, types: Mapping[str, pa.DataType]) -> None:
         for lookback in lookbacks_of(self._feeds):

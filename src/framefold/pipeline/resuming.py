@@ -53,7 +53,7 @@ def recorded(setup: Setup) -> dict[str, Any]:
         "transforms": [each.settings() for each in setup.recipe.transforms],
         **setup.regrouping,
     }
-    if decision := setup.decision:
+    if (decision := setup.decision) or setup.regrouping:
         return header | {"decision": decision, "layout": _StateLayout.of(setup.pipeline)._asdict()}
     return header
 

@@ -20,7 +20,9 @@ class Ruling:
     def __init__(self, slots: Slots, pipeline: Pipeline, locates: bool) -> None:
         self._rules = pipeline.rules
         self._states = [
-            (KeyState if rule.spans_runs else RunState)(slots, f"rule{i}", rule.state_size)
+            (KeyState if rule.spans_runs else RunState)(
+                slots, f"rule{i}", rule.state_size + locates * rule.part.span_state_size
+            )
             for i, rule in enumerate(self._rules)
         ]
         self._choices = choice_counts(self._rules)

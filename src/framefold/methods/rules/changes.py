@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from framefold._support.kernels import Bytes, Doubles2, Flags, Ints, Longs, Out, inline
-from framefold.methods.rules import debouncing
+from framefold.methods.rules import debouncing, spans
 from framefold.parts import Arrays, Label
 from framefold.parts.compiled import Buffer, CompiledRule, DecisionBuffers, Grows, StepTable, Windows, resized, step
 from framefold.parts.durations import Extent
@@ -23,6 +23,7 @@ class Changes(CompiledRule):
 
     kind = "changes"
     judged = False
+    span_state_size = spans.STATE_SIZE
     tunable = ("least",)
 
     emit: Literal["ended", "started"] = "ended"
@@ -46,6 +47,8 @@ class Changes(CompiledRule):
         return self._own_state_size(fitted) + (debouncing.state_size(fitted) if self.least else 0)
 
     def apply_steps(self, fitted: int, steps: StepTable, decisions: DecisionBuffers, state: Buffer) -> None:
+        has_spans = decisions.following and decisions.start_char
+        flips = _add_marking(steps, decisions, state) if has_spans else None  # before debouncing changes any label
         if self.least:
             changes, weights = debouncing.add_debouncing(
                 steps, self.least, decisions, state, self._own_state_size(fitted)
@@ -54,6 +57,8 @@ class Changes(CompiledRule):
             changes, weights = _add_marking(steps, decisions, state), Buffer.empty(np.int64)
         if decisions.following:
             steps.add(_merge, changes, weights, decisions.run, state, decisions.windows, decisions.probabilities)
+        if flips:
+            spans.add_spans(steps, flips, changes, decisions, state)
         decisions.keep(steps, changes)
 
     def _own_state_size(self, classes: int) -> int:
