@@ -52,6 +52,7 @@ PROGRESS = record(
     # How far the piece has been read:
     "element",
     "row",
+    "rows_begun",  # it is past `row` where a plan stops between two frames of that row
     "closings",
     "unit",
     "first_unit",  # of the plan
@@ -329,6 +330,7 @@ def _plan_next(
         progress.seen += progress.row
         progress.element = 0
         progress.row = 0
+        progress.rows_begun = 0
         progress.closings = 0
         progress.unit = 0
         return False
@@ -399,6 +401,7 @@ def _plan(elements: _Elements, first_frames: Longs, state: _State, grid: Grid) -
                 cursor.last_time = max(cursor.last_time, time) if cursor.rows else time
                 cursor.rows += 1
                 cursor.last = progress.seen + row
+                progress.rows_begun = row + 1
             if progress.unit < row_end:
                 _add_unit(state, slot, grid, time)
             if progress.unit < row_end:

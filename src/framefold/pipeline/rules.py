@@ -192,7 +192,7 @@ def _is_column(column: Any, kind: Any, count: int) -> bool:
 
 @step
 def _find_fault(decisions: _Checked, runs: RunTable, reasons: int, progress: Progress, fault: Out[Longs]) -> bool:
-    seen = progress[0].seen + progress[0].row
+    seen = progress[0].seen + max(progress[0].row, progress[0].rows_begun)
     fault[0] = _fault(decisions, runs, reasons, seen)
     return bool(fault[0])
 

@@ -1,6 +1,7 @@
 """A label for as long as enough of a key's latest decisions had it."""
 
-from typing import NamedTuple, Self
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -37,6 +38,10 @@ class Count(CompiledRule):
         if self.least > self.last:
             raise ValueError(f"least ({self.least}) is above last ({self.last}), so it could never be met. Lower it")
         return self
+
+    def check(self, window: Mapping[str, Any]) -> None:
+        if window["kind"] in ("session", "sequence") and "hop" not in window:
+            raise ValueError('the rule "count" needs several decisions in a run. Set window.kind = "row" or "sliding"')
 
     def prepare(self, arrays: Arrays, classes: tuple[Label, ...]) -> int:
         name, names = label_name(self.label), list(map(label_name, classes))
