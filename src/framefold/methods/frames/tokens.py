@@ -34,10 +34,12 @@ class Tokens(TokenFrames):
         if not isinstance(problem.frames, cls) or not (problem.window_rows > 1 or problem.whole_runs):
             return
         tfidf = {"kind": "bow", "weighting": "tfidf"}
+        logistic = tfidf | {"classifier": {"kind": "linear", "loss": "logistic"}}
         for longest in (3, 2, 5):
             frames = problem.frames.model_copy(update={"ngrams": (1, longest)})
             cost = longest * problem.classes
-            yield Candidate("n-gram bag", 4 * cost, frames, accumulator=tfidf)
+            yield Candidate("n-gram bag", 4 * cost, frames, accumulator=logistic, leads=longest == 3)
+            yield Candidate("n-gram bag", 4 * cost + 1, frames, accumulator=tfidf)
             yield Candidate("n-gram naive Bayes", cost, frames, "naive_bayes")
 
     @property
