@@ -187,7 +187,7 @@ class Model:
         return pa.RecordBatchReader.from_batches(first.schema, filter(len, chain([first], batches)))
 
     def events(
-        self, data: Any, least: Any = None, tidy: bool = False, timezone: str | None = None, **options: Any
+        self, data: Any, least: Any = None, tidy: bool | float = False, timezone: str | None = None, **options: Any
     ) -> Events:
         """The stretches of each label in a log, its alarms, and their totals. `options` are those of `replay`.
 

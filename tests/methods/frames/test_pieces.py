@@ -182,3 +182,18 @@ def test_damaged_state_gives_decisions_all_the_same(name):
     assert set(stream.push(cut(texts(2, 30), 0))["key"].to_pylist()) | set(stream.flush()["key"].to_pylist()) == {
         *range(30)
     }
+
+
+@pytest.mark.parametrize("least", [None, 3])
+@pytest.mark.parametrize("size", [1, 5])
+def test_changes_gives_spans_that_meet_at_each_switch(size, least):
+    model = fit("words", whole(["ash elm oak", "red tan blue", "cat dog owl"]))
+    parts = ["Ash  elm oak " * 9, "red tan blue " * 2000, "cat dog owl " * 9]
+    text, window = "".join(parts), {"kind": "sliding", "size": size, "hop": 1, "unit": "frames"}
+    found = decided(model, whole([text]), window, decision={"changes": {"least": least}})
+    assert found == decided(model, cut([text], 0), window, decision={"changes": {"least": least}})
+    assert [each["label"] for each in found] == ["a", "b", "c"]
+    edges = np.cumsum([0, *map(len, parts)])
+    spans = [(each["start_char"], each["end_char"]) for each in found]
+    np.testing.assert_allclose(spans, list(pairwise(edges)), atol=1 if size == 1 else 2)
+    assert all(before[1] <= after[0] for before, after in pairwise(spans))

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from framefold._support.recipe_errors import complaint
 from framefold.errors import RecipeError
 from framefold.evaluation.events.days import zone_named
+from framefold.evaluation.events.tidying import SWITCH_COST
 from framefold.parts.durations import Extent
 from framefold.pipeline.overrides import Setup
 
@@ -15,11 +16,12 @@ from framefold.pipeline.overrides import Setup
 class Query(NamedTuple):
     setup: Setup
     least: int | str | None
-    tidy: bool
+    tidy: float
+    """What a change of label costs, or 0 for no tidying."""
     timezone: str | None
 
     @classmethod
-    def of(cls, setup: Setup, least: Any, tidy: bool, timezone: str | None) -> "Query":
+    def of(cls, setup: Setup, least: Any, tidy: bool | float, timezone: str | None) -> "Query":
         """`least` is by default that of the rule `changes`."""
         zone_named(timezone)
         if least is None:
@@ -30,7 +32,9 @@ class Query(NamedTuple):
             raise RecipeError(complaint(error, within="least")) from None
         if isinstance(least, str) and not setup.recipe.input.time:
             raise RecipeError("least: a duration needs a time column. Give a number of windows, or set input.time.")
-        return cls(setup, least, bool(tidy), timezone)
+        if not isinstance(tidy, bool | int | float) or not 0 <= tidy < 1e6:
+            raise RecipeError(f"tidy: expected true, false or the cost of a change, such as 8; found {tidy!r:.60}.")
+        return cls(setup, least, SWITCH_COST if tidy is True else float(tidy), timezone)
 
     @property
     def decision(self) -> Mapping[str, Any]:

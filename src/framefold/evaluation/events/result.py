@@ -33,7 +33,7 @@ class Events:
         self._input = query.setup.recipe.input
         recipe = query.setup.recipe
         self._query, self._tiles = query, Tiles(table, Grid.of(recipe.window))
-        self.tidied = query.tidy
+        self.tidied = bool(query.tidy)
         """Whether later windows were used to correct earlier ones, which a live stream cannot do."""
         time_zone = table.schema.field("start_time").type.tz if recipe.input.time else None
         self.timezone: str | None = query.timezone or recipe.log.timezone or time_zone
@@ -129,7 +129,7 @@ class Events:
         reason = pc.index_in(tiles.decisions["reason"], self._reasons).fill_null(0).to_numpy()
         if query.tidy and len(label):
             share_new = min(tiles.grid.hop / tiles.grid.size, 1.0) if tiles.grid.size else 1.0
-            label = likeliest_labels(self._probabilities(), label, tiles.begins_run, share_new)
+            label = likeliest_labels(self._probabilities(), label, tiles.begins_run, share_new, query.tidy)
         verdict = np.where(label < 0, -1 - reason, label)[self._tile]
         if query.least and len(verdict):
             lengths = self._lengths if isinstance(query.least, str) else np.ones(len(verdict), np.int64)

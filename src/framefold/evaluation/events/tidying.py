@@ -6,13 +6,15 @@ from framefold._support.kernels import Doubles2, Flags, Longs, Out, kernel
 from framefold.evaluation.events.grouping import differs
 from framefold.parts import Array
 
-_SWITCH_COST = 1.5
-"""The nats of evidence that a change of label must be worth."""
+SWITCH_COST = 1.5
+"""The nats of evidence that a change of label must be worth, by default."""
 _FLOOR = 1e-3
 """Added to each probability, so that no single window can be certain."""
 
 
-def likeliest_labels(probabilities: Array, label: Array, begins: Array, weight: float) -> Array:
+def likeliest_labels(
+    probabilities: Array, label: Array, begins: Array, weight: float, cost: float = SWITCH_COST
+) -> Array:
     """The labels that best explain all of a run's windows together, given that changes are few.
 
     `begins` flags each run's first window, and `weight` is the share of a window that is new. A window that has no
@@ -24,7 +26,7 @@ def likeliest_labels(probabilities: Array, label: Array, begins: Array, weight: 
     evidence[windows, best], evidence[windows, label] = evidence[windows, label], evidence[windows, best]
     evidence[label < 0] = 0.0
     path = np.empty(len(label), np.int64)
-    _viterbi(evidence, begins, _SWITCH_COST, path)
+    _viterbi(evidence, begins, cost, path)
     return np.where(label < 0, label, path)
 
 

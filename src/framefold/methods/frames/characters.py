@@ -48,7 +48,8 @@ class Characters(TextFrames):
         column = (settled or rows).text[0]
         if settled:
             found = add_longest(steps, fitted, settled.normalised, *self.ngrams)
-            longest, frame_offsets = FrameBuffers(found.tokens, found.firsts), found.offsets
+            longest, frame_offsets = FrameBuffers(found.tokens.like()), found.offsets
+            steps.add(_keep_known, found.tokens, found.firsts, longest.values, longest.offsets)
         else:
             with each_chunk(steps, column) as chunk:
                 found = add_longest(steps, fitted, self.add_text(steps, column, chunk), *self.ngrams)
@@ -59,6 +60,21 @@ class Characters(TextFrames):
         frame_counts = Buffer.empty(np.int32)
         steps.add(_count_frames, frame_offsets, frame_counts)
         return longest, frame_counts
+
+
+@step
+def _keep_known(tokens: Ints, firsts: Longs, kept_room: Grows[Ints], offset_room: Grows[Longs]) -> None:
+    """The characters of an overlap have no token, and are many."""
+    kept = resized(kept_room, len(tokens))
+    offsets = resized(offset_room, len(firsts))
+    offsets[0] = 0
+    count = np.uint64(0)
+    for index in range(1, len(firsts)):
+        for at in range(np.uint64(firsts[index - 1]), np.uint64(firsts[index])):
+            kept[count] = tokens[at]
+            count += np.uint64(tokens[at] >= 0)
+        offsets[index] = count
+    resized(kept_room, np.int64(count))
 
 
 @step

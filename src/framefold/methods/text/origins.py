@@ -5,14 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from framefold._support.kernels import Bytes, Ints, Longs, Longs2, inline
+from framefold._support.kernels.memory import move_bytes
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
+from framefold.methods.text.byte_lanes import first_in, load_bytes, mask_between
 from framefold.methods.text.identifiers import CODE, Spans
 from framefold.methods.text.normalising import SPACE, Normalised, NormalisedBuffers
 from framefold.methods.text.strings import Strings
 from framefold.methods.text.traits import BLANK, INVISIBLE, SPACED, STARTER, TRAITS, add_learning, traits_at
 from framefold.parts.buffers import TextBuffers, longs
 
-_SHAPE_END = ord(">")
+_SHAPE_END, _TILDE = b">~"
 
 
 def add_origins(steps: StepTable, strings: TextBuffers, firsts: Buffer, text: NormalisedBuffers) -> Buffer:
@@ -84,6 +86,17 @@ def _seek(raw: _Raw, at: int, place: int, flags: int) -> tuple[int, int]:
 
 
 @inline
+def _plain_bytes(raw: _Raw, at: int, text: Bytes, to: int, stop: int) -> int:
+    """How many bytes, up to `LANES`, are ASCII on both sides with spaces in the same places. The last is no space."""
+    given = load_bytes(raw.data, at)
+    made = load_bytes(text, to)
+    visible = mask_between(given, SPACE + 1, _TILDE) & mask_between(made, SPACE + 1, _TILDE)
+    spaces = mask_between(given, SPACE, SPACE) & mask_between(made, SPACE, SPACE)
+    count = min(first_in(~(visible | spaces)), raw.end - at, stop - to)
+    return max(count - (count > 0 and text[to + count - 1] == SPACE), 0)  # more raw spaces may belong to that one
+
+
+@inline
 def _align_string(raw: _Raw, at: int, place: int, text: Bytes, first: int, stop: int, origins: Longs) -> None:
     """The normalised bytes are those of `text` from `first` to `stop`."""
     origins[first] = origin = place
@@ -91,6 +104,15 @@ def _align_string(raw: _Raw, at: int, place: int, text: Bytes, first: int, stop:
     owed = 0  # how many more starters the latest raw character becomes
     to = first + 1
     while to < stop:
+        count = 0 if owed or at >= raw.end else _plain_bytes(raw, at, text, to, stop)
+        if count:
+            for each in range(count):
+                origins[np.uint64(to + each)] = place + each
+            at += count
+            to += count
+            origin = place + count - 1
+            place += count
+            continue
         made, following = traits_at(raw.traits, text, to, stop)
         if owed:
             owed -= made >= STARTER
@@ -130,10 +152,9 @@ def _follow_masking(origins: Longs, spans: Spans, masked: Normalised, results: G
         if index < len(spans) and spans[index].kind == CODE:
             continue
         stop = spans[index].start if index < len(spans) else len(origins) - 1
-        while at < stop and to < size:
-            moved[to] = origins[at]
-            at += 1
-            to += 1
+        count = max(min(stop - at, size - to), 0)
+        move_bytes(moved, to, origins, at, origins.itemsize * count)
+        to += count
         if index < len(spans):
             while to < size:
                 moved[to] = origins[stop]

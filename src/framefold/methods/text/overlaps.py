@@ -12,7 +12,7 @@ from framefold._support.kernels import Longs, Of, Out, inline
 from framefold._support.kernels.memory import move_bytes, set_word, word_at
 from framefold._support.steps import Buffer, Grows, RowBytes, StepTable, resized, step
 from framefold.methods.text.normalising import MARGIN, GrowingText, Normalised, NormalisedBuffers
-from framefold.methods.text.segments import HELD_BYTES, MORE_FOLLOWS, NOTHING_FOLLOWS, Segments, copy_short
+from framefold.methods.text.segments import HELD_BYTES, MORE_FOLLOWS, NOTHING_FOLLOWS, Segments, copy_short, store_short
 from framefold.methods.text.unicode import DIGIT, GAP, LETTER, TAIL
 from framefold.parts import Array
 from framefold.parts.buffers import SLACK, longs
@@ -33,7 +33,7 @@ class Reach(NamedTuple):
     @property
     def most_bytes(self) -> int:
         """In an overlap."""
-        return WORD_BYTES * self.words if self.words else 4 * self.characters
+        return WORD_BYTES * self.words if self.words else 4 * (self.characters + 1)
 
     @property
     def state_size(self) -> int:
@@ -154,9 +154,8 @@ def _overlap(
         limit = limits[index] = _overlap_start(out, start, end, words, reach.characters - 1, most_bytes)
         set_word(state, home + _HAS_BEGUN, 1)
         set_word(state, home + _LENGTH, end - limit)
-        for at in range(end - limit):
-            state[key, _OVERLAP + at] = out.data[np.uint64(limit + at)]
-            state[key, roles_at + at] = out.roles[np.uint64(limit + at)]
+        store_short(state, home + _OVERLAP, out.data, limit, end - limit)
+        store_short(state, home + roles_at, out.roles, limit, end - limit)
         if reach.words and reach.characters:
             _hide_cut_word(out, start, limit, end, state, key, roles_at)
         if len(origins):

@@ -28,10 +28,13 @@ from framefold.parts.buffers import SLACK, RowBuffers, TextBuffers, longs
 
 LONGEST_UNBROKEN = 512
 """After so many bytes with no break, the text is read as if a space came next."""
-_MOST_HELD = LONGEST_UNBROKEN + 8  # with a last character, and part of another
-_HELD = 8
+_MOST_READ = LONGEST_UNBROKEN + 4  # with a last character
+_MOST_HELD = _MOST_READ + 4  # and part of another
+_LENGTH, _SCAN, _HELD = 0, 8, 16
 HELD_BYTES = _HELD + _MOST_HELD
-"""A key's state starts with the length of the text that it holds back, and then that text."""
+"""A key's state starts with the length of the text that it holds back, how far that is read, and then the text."""
+_IN_NUMBER, _AFTER_TEXT, _READ = 1, 2, 4
+"""The word at `_SCAN` has two flags, and `_READ` for each byte that has been read."""
 _AHEAD = 8
 
 SPACE_FOLLOWS, MORE_FOLLOWS, NOTHING_FOLLOWS = range(3)
@@ -96,20 +99,21 @@ def _write(out: _Written, count: int, start: int, end: int, run: int, ending: in
 
 @inline
 def _write_segments(
-    traits: Ints, data: Bytes, start: int, end: int, masks: bool, run: int, out: _Written, count: int
-) -> tuple[int, int]:
-    """As far as the last break. Gives that, or -1 at a character that is not in the table, and the new count."""
-    at = last_break = start
+    traits: Ints, data: Bytes, start: int, end: int, scan: int, masks: bool, run: int, out: _Written, count: int
+) -> tuple[int, int, int]:
+    """Gives the last break, or -1 at a character that is not in the table; the new `scan`; and the new count."""
+    last_break = start
+    at = start + scan // _READ
     ending = SPACE_FOLLOWS
-    in_number = False
-    after_space = True
+    in_number = scan & _IN_NUMBER != 0
+    after_space = scan & _AFTER_TEXT == 0
     while at < end:
         lead = data[np.uint64(at)]
         if lead >= 0xC2 and at + 2 + (lead >= 0xE0) + (lead >= 0xF0) > end:
             break  # the next piece has the rest of the character
         found, following = traits_at(traits, data, at, end)
         if not found:
-            return -1, count
+            return -1, scan, count
         if found & STANDS_APART and at > last_break:
             last_break = at
             ending = SPACE_FOLLOWS if after_space else MORE_FOLLOWS
@@ -127,7 +131,7 @@ def _write_segments(
         ending = SPACE_FOLLOWS if is_break else ending
     if last_break > start:
         count = _write(out, count, start, last_break, run, ending)
-    return last_break, count
+    return last_break, _READ * (at - last_break) + _IN_NUMBER * in_number + _AFTER_TEXT * (not after_space), count
 
 
 @inline
@@ -137,6 +141,15 @@ def copy_short(target: Array, to: int, source: Array, start: int, length: int) -
         move_bytes(target, to, source, start, SLACK)
     else:
         move_bytes(target, to, source, start, length)
+
+
+@inline
+def store_short(state: RowBytes, to: int, source: Bytes, start: int, length: int) -> None:
+    """It may write zeros after the bytes, up to 8 in all, but never what follows them, which may be another key's."""
+    if length < 8:
+        set_word(state, to, word_at(source, start) & ((np.uint64(1) << np.uint64(8 * length)) - np.uint64(1)))
+    else:
+        move_bytes(state, to, source, start, length)
 
 
 @step
@@ -155,12 +168,15 @@ def _cut(
     progress = progresses[0]
     lists = resized(room.text.lists, len(run) + 1)
     firsts = resized(room.firsts, len(positions))
+    most = 3 * len(run) + len(pieces.data) // LONGEST_UNBROKEN  # a row may also end what its key held back
+    out = _Written(resized(room.text.starts, most), resized(room.text.ends, most), resized(room.about, most))
     are_lists = len(pieces.lists) > 0
     for row in range(progress.row, len(run)):
         key = run[row]
         home = key * state.shape[1]
         prefetch(state, run[min(row + _AHEAD, len(run) - 1)] * state.shape[1])
-        held = min(max(np.int64(word_at(state, home)), 0), _MOST_HELD)
+        held = min(max(np.int64(word_at(state, home + _LENGTH)), 0), _MOST_HELD)
+        scan = min(max(np.int64(word_at(state, home + _SCAN)), 0), _READ * (min(held, _MOST_READ) + 1) - 1)
         first = pieces.lists[row] if are_lists else row
         stop = pieces.lists[row + 1] if are_lists else row + 1
         start = progress.bytes
@@ -168,8 +184,6 @@ def _cut(
         for piece in range(first, stop):
             end += max(pieces.ends[piece] - pieces.starts[piece], 0)
         data = resized(room.text.data, end + SLACK)
-        most = progress.segments + 1 + (end - start) // LONGEST_UNBROKEN
-        out = _Written(resized(room.text.starts, most), resized(room.text.ends, most), resized(room.about, most))
 
         copy_short(data, start, state, home + _HELD, held)
         to = start + held
@@ -184,11 +198,12 @@ def _cut(
             count = _write(out, progress.segments, start, end, key, NOTHING_FOLLOWS)
             state[key, :HELD_BYTES] = 0
         else:
-            taken, count = _write_segments(traits, data, start, end, masks, key, out, progress.segments)
+            taken, scan, count = _write_segments(traits, data, start, end, scan, masks, key, out, progress.segments)
             if taken < 0:
                 return True
-            set_word(state, home, end - taken)
-            move_bytes(state, home + _HELD, data, taken, end - taken)
+            set_word(state, home + _LENGTH, end - taken)
+            set_word(state, home + _SCAN, scan)
+            store_short(state, home + _HELD, data, taken, end - taken)
         lists[row] = progress.segments
         progress.row = row + 1
         progress.segments = count

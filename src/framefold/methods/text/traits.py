@@ -9,6 +9,7 @@ import unicodedata
 import numpy as np
 
 from framefold._support.kernels import Bytes, Ints, inline
+from framefold._support.kernels.memory import word_at
 from framefold._support.steps import Buffer, StepTable, step
 from framefold.methods.text.normalising import decode
 from framefold.methods.text.unicode import DIGIT, LETTER, SYMBOL, UNSPACED, is_second_half, normalised, role_of
@@ -31,6 +32,7 @@ TRAITS = np.zeros(0x110000, np.int32)
 """For each code point, or 0 until it is met. Pages that are never touched take no memory."""
 TRAITS[0xD800:0xE000] = KNOWN  # Python would not decode them
 _IN_NO_ADDRESS = '"<>'
+_HIGH_BITS = np.uint64(0x8080808080808080)
 
 
 def learn_traits(data: bytes) -> None:
@@ -56,6 +58,9 @@ def _traits_of(result: str) -> int:
     )
 
 
+learn_traits(bytes(range(0x80)))
+
+
 def add_learning(steps: StepTable, data: Buffer) -> None:
     """Make sure that the table has every character of some UTF-8."""
     with steps.when(_has_new_character, TRAITS, data):
@@ -78,6 +83,9 @@ def traits_at(traits: Ints, data: Bytes, at: int, end: int) -> tuple[int, int]:
 def _has_new_character(traits: Ints, data: Bytes) -> bool:
     at = 0
     while at < len(data):
+        if at + 8 <= len(data) and not word_at(data, at) & _HIGH_BITS:
+            at += 8
+            continue
         found, at = traits_at(traits, data, at, len(data))
         if not found:
             return True
