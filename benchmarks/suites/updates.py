@@ -21,7 +21,7 @@ from timing import Result
 import framefold as ff
 
 CORES = 2
-WEIGHT, SECONDS, UPDATES = 50, 10, 40
+SECONDS, UPDATES = 10, 40
 NOT_READINGS = ("stream", "time", "label", "subject")
 
 
@@ -105,7 +105,7 @@ def new_people(name):
     model = found_model(name, train)
     totals = {"rest": np.zeros((2, 3)), "other_recordings": np.zeros((2, 3))}
     for person in people(test, SIGNALS[name]):
-        updated = model.update(person.update, weight=WEIGHT)
+        updated = model.update(person.update)
         for part, total in totals.items():
             if len(log := getattr(person, part)):
                 total += errors(model, log), errors(updated, log)

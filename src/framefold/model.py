@@ -48,6 +48,7 @@ from framefold.training.dataset import Dataset
 from framefold.training.fitting import update_pipeline
 from framefold.training.manifest import Requirement, Training, handed_parts, requirements
 from framefold.training.outliers import without_wild_readings
+from framefold.training.personal import with_usual_weight
 from framefold.training.search.leaderboard import Leaderboard
 from framefold.training.updating import Emphasis
 
@@ -316,13 +317,14 @@ class Model:
         forget: float = 0.0,
         on_rejected: OnRejected | None = None,
         *,
-        weight: float = 1.0,
+        weight: float | None = None,
         half_life: float | None = None,
         sort: bool = False,
     ) -> "Model":
         """A new model that has also learnt from `data`, which may have new classes. The old data is not needed.
 
-        Each new row counts `weight` times: about 50 fits a model to one person from a few seconds of each class.
+        Each new row counts `weight` times. By default that is once, but a few seconds of each class from one new
+        person or device count for more, which fits the model to them.
         `forget`, from 0 to below 1, is the share of its weight that all earlier data loses in this call. With a
         `half_life`, a row loses half its weight for each so many rows that follow it, however they are cut into calls.
 
@@ -330,10 +332,14 @@ class Model:
         >>> sensor_model().update(sensor_log("e")[:100]).training.rows
         900
         """
-        emphasis = Emphasis(weight, forget, half_life)
+        emphasis = Emphasis(1.0 if weight is None else weight, forget, half_life)
         emphasis.check()
         dataset = without_wild_readings(self._dataset(self.recipe, data, labels, None, on_rejected, sort=sort))
-        pipeline = update_pipeline(self.pipeline, dataset, emphasis, self.training.rows)
+        weighted = dataset
+        if weight is None and not forget and half_life is None:
+            weighted, usual_weight = with_usual_weight(self.pipeline, self.training, dataset)
+            emphasis = Emphasis(usual_weight)
+        pipeline = update_pipeline(self.pipeline, weighted, emphasis, self.training.rows)
         return Model(pipeline, self.training.after(dataset), self.plugins)
 
     def topics(self, branch: int | None = None) -> TopicSpace:

@@ -211,6 +211,54 @@ def test_a_few_windows_from_a_new_person_halve_their_errors():
     np.testing.assert_array_equal(updated.score_frames(some, branch=1), model.score_frames(some, branch=1))
 
 
+def named(log, *names):
+    """With its rows dealt among these people."""
+    return log.append_column("person", pa.array(np.resize(names, len(log))))
+
+
+def by_people(scorer, labels):
+    recipe = ROWS | {"input": {"label": "label", "group": "person"}, "frames": NUMERIC, "scorer": scorer}
+    return ff.fit(recipe, named(shifted(np.resize(labels, 1200)), *"abcd"))
+
+
+def shifted(labels, by=0.0):
+    labels = np.asarray(labels)
+    return pa.table({"x": np.random.default_rng(0).normal(labels + by), "label": labels})
+
+
+def assert_counts(model, log, weight):
+    np.testing.assert_allclose(
+        model.update(log).score_frames(log), model.update(log, weight=weight).score_frames(log), atol=1e-6
+    )
+
+
+def test_a_short_sample_from_one_new_person_is_a_fifth_of_the_data():
+    model, sample = by_people(linear("ridge"), [0, 1, 2]), shifted([0, 1, 2] * 10, 2)
+    assert_counts(model, named(sample, "new"), 10)
+    assert_counts(model, named(sample[:3], "new"), 50)
+    assert model.update(named(sample, "new")).training.rows == 1230
+
+
+def test_any_other_update_counts_once():
+    model, sample = by_people(linear("ridge"), [0, 1, 2]), shifted([0, 1, 2] * 10, 2)
+    for log in (
+        named(sample, "a"),
+        named(sample, "new", "other"),
+        named(shifted([0, 1, 2] * 100, 2), "new"),
+        named(shifted([0] * 30, 2), "new"),
+        named(shifted([0, 1, 2, 3] * 10, 2), "new"),
+    ):
+        assert_counts(model, log, 1)
+    assert_counts(by_people("gaussian", [0, 1, 2]), named(sample, "new"), 1)
+
+
+def test_a_persons_sample_does_not_make_a_rare_event_common():
+    model = by_people(linear("ridge"), [0] * 14 + [1])
+    sample = named(shifted([0, 1] * 100), "new")
+    assert np.exp(model.update(sample, weight=1).pipeline.log_prior[1]) == pytest.approx(180 / 1400)
+    assert np.exp(model.update(sample).pipeline.log_prior[1]) == pytest.approx(1 / 15)
+
+
 @pytest.mark.parametrize("name", ["logistic", "wide auto", "tfidf"])
 def test_forgetting_follows_labels_that_change(name):
     recipe, data = CASES[name]

@@ -18,7 +18,13 @@ def update(
         Path, Option("--output", "-o", metavar="MODEL", help="Where to write the new model. It may replace the old.")
     ],
     labels: Labels = None,
-    weight: Annotated[float, Option(metavar="TIMES", help="How many times each new row counts.")] = 1.0,
+    weight: Annotated[
+        float | None,
+        Option(
+            metavar="TIMES",
+            help="How many times each new row counts. By default once, or more for a short sample from one new person.",
+        ),
+    ] = None,
     forget: Annotated[
         float, Option(metavar="SHARE", help="The share of its weight that all earlier data loses.")
     ] = 0.0,

@@ -10,7 +10,7 @@ import numpy as np
 
 from framefold.engine.settings import Window
 from framefold.errors import CannotUpdateError, DataError, RecipeError
-from framefold.parts import Accumulator, Array, Growth, Scorer
+from framefold.parts import Accumulator, Array, Growth, Part, Scorer
 from framefold.parts.faults import parts_in
 from framefold.pipeline.branches import KNOWN_CLASSES, NO_PRIOR, FittedBranch
 from framefold.pipeline.fitted import Pipeline
@@ -104,11 +104,11 @@ def _turns(earlier: Pipeline, growth: Growth, emphasis: Emphasis) -> list[list[i
     every = list(range(len(branches)))
     if emphasis.weight <= 1 or growth.adds_classes or emphasis.forget or emphasis.half_life:
         return [every]
-    densities = [i for i in every if _is_density_of_readings(branches[i])]
+    densities = [i for i in every if is_density_of_readings(branches[i])]
     return [[i for i in every if i not in densities], densities]
 
 
-def _is_density_of_readings(branch: Branch) -> bool:
+def is_density_of_readings(branch: Branch) -> bool:
     return (branch.gives_likelihoods or branch.gives_ratios) and branch.last_frames.makes == "numbers"
 
 
@@ -144,10 +144,18 @@ def _check_updatable(branch: FittedBranch, growth: Growth, emphasis: Emphasis) -
             f'the accumulator "{accumulator.kind}" counts the best class of each frame, which a new class would '
             "change in the earlier data too. Fit it again on all the data."
         )
-    for part in parts_in(branch.settings):
+    if emphasis.weight != 1 and (part := refuses_weight(branch.settings)):
+        raise RecipeError(f'weight: the {part.role} "{part.kind}" takes none. Leave it at 1, or use forget.')
+
+
+def refuses_weight(branch: Branch) -> Part | None:
+    """The first of its parts that learns from an update and would ignore a weight."""
+    for part in parts_in(branch):
         learns = isinstance(part, Scorer | Accumulator) and type(part).update not in (Scorer.update, Accumulator.update)
-        if learns and emphasis.weight != 1 and not part.takes_weight:
-            raise RecipeError(f'weight: the {part.role} "{part.kind}" takes none. Leave it at 1, or use forget.')
+        if learns and not part.takes_weight:
+            refusing: Part = part
+            return refusing
+    return None
 
 
 def _kept(branch: FittedBranch, growth: Growth, others_have_prior: bool) -> FittedBranch:
