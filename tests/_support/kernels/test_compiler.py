@@ -200,3 +200,21 @@ assert numba.core.runtime.rtsys.library.codegen is own.targetctx.codegen()
 @pytest.mark.slow
 def test_the_programs_own_numba_code_is_still_compiled_for_this_very_processor(tmp_path):
     run(tmp_path, HOST)
+
+
+def test_a_first_call_survives_another_thread_loading_the_kernel_meanwhile():
+    class Pair(NamedTuple):
+        first: int
+        second: int
+
+    @kernel
+    def pick(pair: Pair, values: Doubles) -> float:
+        return values[pair.second]
+
+    def typeof_while_loading(value):
+        """Finding a new type is done in Python, so that is when another thread can run."""
+        pick.load_now()
+        return type(pick).typeof_pyval(pick, value)
+
+    pick.typeof_pyval = typeof_while_loading
+    assert pick(Pair(0, 2), np.arange(3.0)) == 2

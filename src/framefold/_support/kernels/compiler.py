@@ -113,29 +113,32 @@ def _no_garbage_collection() -> Iterator[None]:
 class Kernel(CPUDispatcher):  # type: ignore[misc]
     """Checks the types of Python's arguments, and passes them to machine code that it loads when first needed."""
 
-    _can_compile: bool
-
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         super().__init__(function, targetoptions={"nopython": True})
         self.code = Compilable(function, options)
+        self._is_loaded = False
+        # A call that starts while this is true takes only exact types, and fails if another thread then loads the code.
+        self._can_compile = False
 
     def load(self) -> None:
-        if self._can_compile:
+        if not self._is_loaded:
             self.code.load()
             if self.code.is_cached():
                 self.load_now()
 
     def load_now(self) -> None:
-        if self._can_compile:
+        if not self._is_loaded:
             with global_compiler_lock:
-                if self._can_compile:
+                if not self._is_loaded:
                     self.entry_point = machine_code.python_function(self.code.address, self.__name__)
                     self._insert([each._code for each in self.code.signature], self.entry_point, False)
-                    self._can_compile = False
+                    self._is_loaded = True
 
-    def _compile_for_args(self, *args: Any, **kwargs: Any) -> "Kernel":
+    def _search_new_conversions(self, *args: Any, **kwargs: Any) -> bool:
+        """Numba calls this when it has no code for the arguments, and looks once more if the answer is true."""
         self.load_now()
-        return self
+        super()._search_new_conversions(*args, **kwargs)
+        return True
 
     @property
     def nopython_signatures(self) -> list[Any]:
