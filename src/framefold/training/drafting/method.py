@@ -52,5 +52,15 @@ def for_text(columns: list[Column], *, is_documents: bool, has_classes: bool) ->
     return counted if has_classes else counted | {"decision": _unknown()}
 
 
+def for_events(column: str, *, has_classes: bool) -> dict[str, Table]:
+    """For the templates of a raw log."""
+    frames = {"kind": Choice("tokens"), "column": Choice(column), "ngrams": Choice([1, 2], "events, and their order")}
+    parts = {"frames": frames, "scorer": {"kind": Choice("naive_bayes", "how often each comes")}}
+    if has_classes:
+        return parts
+    rule = {"kind": "alarm", "false_alarms": 0.01, "clear_after": 0, "carry": False}
+    return parts | {"decision": {"rules": Choice([rule], "judges each window alone, and flags 1% of normal ones")}}
+
+
 def _unknown() -> Table:
     return {"rules": Choice([{"kind": "unknown"}], "with no classes to tell apart, it flags what is unlike the log")}

@@ -16,7 +16,9 @@ from framefold.training.drafting import method
 from framefold.training.drafting.columns import Column
 from framefold.training.drafting.document import Choice, Table, as_toml, values_of
 from framefold.training.drafting.features import features_of
+from framefold.training.drafting.line_sample import line_sample
 from framefold.training.drafting.pacing import Pace, pace_of
+from framefold.training.drafting.raw_logs import draft_raw_log
 from framefold.training.drafting.roles import Roles, Wishes, guess
 from framefold.training.drafting.sample import Sample, as_dates, sample
 from framefold.training.drafting.survey import survey
@@ -33,7 +35,10 @@ def draft(
 ) -> str:
     """A recipe, as TOML, for files that can be read more than once. `log` has settings for its `[log]` table."""
     log_table = {name: Choice(value) for name, value in (log or {}).items()}
-    found = survey([os.fspath(logs)] if isinstance(logs, str | os.PathLike) else logs, _settings(log_table))
+    names = [os.fspath(logs)] if isinstance(logs, str | os.PathLike) else logs
+    if lines := line_sample(names, _settings(log_table)):
+        return draft_raw_log(lines, wishes, _settings(log_table), log_table)
+    found = survey(names, _settings(log_table))
     log_table |= found.settings
     settings = _settings(log_table)
     rows = sample(found.files, settings)

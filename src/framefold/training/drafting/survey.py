@@ -64,7 +64,7 @@ def survey(logs: Sequence[str], given: Log) -> Survey:
     kept = [start.file for start in starts if _is_like(start, typical, layout)]
     settings = _settings_of(layout)
     if len(kept) < len(files):
-        patterns = [*given.ignore, *_patterns(sorted(set(files) - set(kept), key=lambda file: file.name), kept)]
+        patterns = [*given.ignore, *ignoring_patterns(sorted(set(files) - set(kept), key=lambda file: file.name), kept)]
         reason = f"files of another sensor than {PurePath(typical.file.name).name}, or without its columns"
         settings["ignore"] = Choice(patterns, reason)
     return Survey(kept, layout, settings)
@@ -132,7 +132,7 @@ def _motion_sensors(file: Location) -> set[str]:
     return {word[:3] for word in names.words_of(file.stem) if word in names.MOTION_SENSORS}
 
 
-def _patterns(others: list[Location], kept: list[Location]) -> list[str]:
+def ignoring_patterns(others: list[Location], kept: list[Location]) -> list[str]:
     """Globs that take in the other files and none of those kept, and are likely to hold for later recordings."""
     patterns: list[str] = []
     for file in others:

@@ -1,0 +1,130 @@
+"""A first recipe for a raw log, which parses its lines into keys, times and events."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from framefold._support.patterns import Pattern
+from framefold.errors import DataError, suggest
+from framefold.parts import Rows, Transformed
+from framefold.parts.log_settings import Log
+from framefold.recipe import Recipe
+from framefold.training.drafting import method
+from framefold.training.drafting.document import Choice, Table, as_toml
+from framefold.training.drafting.line_fields import Field, fields_in, phrases_before_variables, session_field
+from framefold.training.drafting.line_formats import LINE, MESSAGE, TIME, LineFormat
+from framefold.training.drafting.line_sample import LineSample
+from framefold.training.drafting.roles import Wishes
+from framefold.training.drafting.sessions import nanoseconds_of, time_unit_of, window_for, year_from
+from framefold.training.drafting.survey import ignoring_patterns
+
+_NO_VALUE = "-"
+_MESSAGES_FOR_FIELDS, _MOST_TEMPLATES = 10_000, 20_000
+
+
+def draft_raw_log(sample: LineSample, wishes: Wishes, settings: Log, given: Table) -> str:
+    """`given` has the settings for `[log]` that the user chose."""
+    form = sample.format
+    columns = {LINE: pa.array(sample.entries, pa.large_string())}
+    columns |= _extracted(form.pattern, columns[LINE])
+    messages = columns[form.message_column].fill_null("")
+    first_messages = messages[:_MESSAGES_FOR_FIELDS].to_pylist()
+    fields = {field: values for field, values in fields_in(first_messages).items() if field.column not in columns}
+    if wishes.key:
+        key_field = _named(wishes.key, fields, columns, "--key")
+    else:
+        key_field = session_field(fields, len(first_messages), must_be_id=bool(form.keys))
+    label_field = _named(wishes.label, fields, columns, "--label") if wishes.label else None
+    keys = [key_field.column] if key_field else [wishes.key] if wishes.key else list(form.keys)
+
+    transforms = [_extract(LINE, form.pattern)]
+    if key_field:
+        columns |= _extracted(f"^{key_field.pattern}", messages)
+        default = Choice(_NO_VALUE, "the lines that have none are a stream of their own")
+        transforms.append(_extract(form.message_column, f"^{key_field.pattern}") | {"default": default})
+    if label_field:
+        transforms.append(_extract(form.message_column, f"^{label_field.pattern}"))
+    phrases = [field.phrase for field in (key_field, label_field) if field and not field.needs_digit]
+    for _ in range(2):  # one variable may hide the next
+        phrases += phrases_before_variables(dict(_templates(messages, phrases).most_common(_MOST_TEMPLATES)))
+    transforms.append(_mask(form, phrases, len(_templates(messages, phrases))))
+
+    log = _log(sample, key_field) | given
+    if not settings.year_from and (since := year_from(columns[TIME], sample.written)):
+        log["year_from"] = Choice(since.isoformat(), "times have no year, and lie in the twelve months from this date")
+        settings = settings.model_copy(update={"year_from": since})
+    unit = time_unit_of(columns[TIME][0].as_py())
+    window = window_for([columns[key] for key in keys], nanoseconds_of(columns[TIME], settings, unit))
+    label = label_field.column if label_field else wishes.label
+    parts = method.for_events(form.message_column, has_classes=bool(label or wishes.has_intervals))
+    decision = parts.pop("decision", {})
+    tables: dict[str, Any] = {"input": _input(keys, unit, label), "transforms": transforms, **parts}
+    return as_toml(_opening(sample), tables | {"window": window, "decision": decision, "log": log})
+
+
+def _extracted(pattern: str, lines: pa.Array) -> dict[str, pa.Array]:
+    matcher = Pattern(pattern)
+    return dict(zip(matcher.names, matcher.matches(lines).groups, strict=True))
+
+
+def _named(name: str, fields: Mapping[Field, object], columns: Mapping[str, object], option: str) -> Field | None:
+    """None for a part of each line's prefix."""
+    field = next((field for field in fields if name in (field.name, field.column)), None)
+    parts = [column for column in columns if column not in (LINE, TIME, MESSAGE)]
+    if field is None and name not in parts:
+        known = list(dict.fromkeys([*parts, *(field.name for field in fields)]))[:20]
+        choice = f"Choose from: {', '.join(known)}." if known else "Leave it out, and add a group to the pattern."
+        raise DataError(f'{option}: the lines have no field "{name}".{suggest(name, known)} {choice}')
+    return field
+
+
+def _templates(messages: pa.Array, phrases: Sequence[str]) -> Counter[str]:
+    masking = {"kind": "mask", "column": MESSAGE, "after": phrases}
+    (mask,) = Recipe(transforms=[masking], frames={"kind": "tokens", "column": MESSAGE}).transforms
+    masked = mask.apply(mask.prepare({}, {}), Rows(np.empty((len(messages), 0)), (messages,)))
+    assert isinstance(masked, Transformed)
+    return Counter(masked.text[0].to_pylist())
+
+
+def _opening(sample: LineSample) -> list[str]:
+    comments = [f"A first recipe, guessed from {len(sample.entries):,} entries of {sample.format.name}."]
+    if sample.other_lines:
+        others = f"{sample.other_lines:,} more lines, such as those of stack traces"
+        comments.append(f"{others}, take the time and the key of the entry above them.")
+    return comments
+
+
+def _input(keys: Sequence[str], time_unit: str | None, label: str | None) -> Table:
+    table: Table = {}
+    if keys:
+        table["key"] = Choice(keys if len(keys) > 1 else keys[0], "tells sessions apart; --key names another field")
+    table["time"] = Choice(TIME)
+    if time_unit:
+        table["time_unit"] = Choice(time_unit, "a guess: s, ms, us or ns")
+    if label:
+        table["label"] = Choice(label)
+    return table
+
+
+def _extract(column: str, pattern: str) -> Table:
+    return {"kind": Choice("extract"), "column": Choice(column), "pattern": Choice(pattern)}
+
+
+def _mask(form: LineFormat, phrases: Sequence[str], templates: int) -> Table:
+    kind = Choice("mask", f"takes out what varies, which leaves {templates:,} kinds of event")
+    table = {"kind": kind, "column": Choice(form.message_column)}
+    if phrases:
+        table["after"] = Choice(list(dict.fromkeys(phrases)), "what follows these varies too")
+    return table
+
+
+def _log(sample: LineSample, key_field: Field | None) -> Table:
+    prefix = sample.format.prefix + (key_field.pattern if key_field else "")
+    table = {"line_prefix": Choice(re.sub(r"\(\?P<\w+>", "(?:", prefix), "how each entry starts")}
+    if sample.other_files:
+        table["ignore"] = Choice(ignoring_patterns(sample.other_files, sample.files), "files of another format")
+    return table

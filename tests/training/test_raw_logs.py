@@ -1,0 +1,165 @@
+"""From the raw log of a program to its odd sessions, by the recipe that init drafts."""
+
+import gzip
+import os
+import re
+import shlex
+import tomllib
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from shop_logs import FORMATS, STACK_TRACE, shop_log
+
+import framefold as ff
+from framefold.cli import main
+from framefold.training.drafting import Wishes, draft
+
+DAY = datetime(2025, 12, 31)
+NEXT_DAY = DAY + timedelta(days=1)
+
+
+def save(path, lines, written=DAY + timedelta(days=3)):
+    data = "".join(f"{line}\n" for line in lines).encode(errors="surrogateescape")
+    path.write_bytes(gzip.compress(data) if path.suffix == ".gz" else data)
+    os.utime(path, (written.timestamp(),) * 2)
+    return path
+
+
+def drafted(log, **wishes):
+    return tomllib.loads(draft(log, Wishes(**wishes)))
+
+
+def in_order(decisions):
+    rows = [
+        row | {"start_time": row["start_time"].replace(tzinfo=None, microsecond=0)} for row in decisions.to_pylist()
+    ]
+    return sorted(rows, key=lambda row: row["start_time"])
+
+
+@pytest.fixture(scope="module")
+def syslog_model(tmp_path_factory):
+    log = save(tmp_path_factory.mktemp("logs") / "syslog", shop_log("syslog", DAY, 300)[0])
+    return ff.fit(drafted(log), log)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_next_day_is_flagged_at_the_rate_asked_for_and_odd_sessions_are_found(format, tmp_path):
+    """The next day is also in another month and year."""
+    log = save(tmp_path / "shop.log.1", shop_log(format, DAY, 1500)[0])
+    model = ff.fit(drafted(log), log)
+    lines, sessions = shop_log(format, NEXT_DAY, 2040, seed=1, faults=40)
+    decisions = in_order(model.replay(save(tmp_path / "shop.log", lines)).read_all())
+
+    found = [(row["start_time"], row["end_row"] - row["start_row"]) for row in decisions]
+    assert found == [(session.start, session.lines) for session in sessions]
+    normal = [row["alarm"] for row, session in zip(decisions, sessions, strict=True) if not session.fault]
+    assert 0.003 <= sum(normal) / len(normal) <= 0.02
+    assert all(row["alarm"] for row, session in zip(decisions, sessions, strict=True) if session.fault)
+
+
+def test_a_folder_is_read_as_rotation_and_accidents_leave_it(tmp_path):
+    lines, sessions = shop_log("syslog", DAY, 200)
+    later, later_sessions = shop_log("syslog", NEXT_DAY, 200, seed=1)
+    later[20:20] = ["\0\0\0\0", "-- MARK --", "caf\udce9"]
+    save(tmp_path / "syslog.2.gz", [*STACK_TRACE, *lines[:500]])
+    save(tmp_path / "syslog.1", lines[500:])
+    save(tmp_path / "syslog", later)
+    save(tmp_path / "empty.log", [])
+    save(tmp_path / "access.log", shop_log("combined", DAY, 5)[0])
+    recipe, rejected = drafted(tmp_path), []
+    with pytest.warns(ff.FramefoldWarning, match="3 in all, from 'java.net"):
+        model = ff.fit(recipe, tmp_path)
+    decisions = in_order(model.replay(tmp_path, on_rejected=rejected.append).read_all())
+    assert [row["start_time"] for row in decisions] == [session.start for session in sessions + later_sessions]
+    assert model.training.rows == sum(session.lines for session in sessions + later_sessions) + 3
+    assert [rejection.cause for rejection in rejected] == ["cut_row"]
+
+
+@pytest.mark.parametrize("size", [1, 50, 333])
+def test_an_entry_may_be_cut_anywhere_between_two_reads(size, syslog_model, tmp_path, monkeypatch):
+    lines = shop_log("syslog", NEXT_DAY, 4, seed=2)[0]
+    log = save(tmp_path / "syslog", [*lines[:5], *STACK_TRACE, *lines[5:], *STACK_TRACE])
+    whole = syslog_model.replay(log).read_all()
+    monkeypatch.setattr("framefold.io.logs.text.BLOCK_BYTES", size)
+    assert syslog_model.replay(log).read_all().equals(whole)
+
+
+def test_pushed_lines_give_the_decisions_of_the_file(syslog_model, tmp_path):
+    lines = [line for line in shop_log("syslog", NEXT_DAY, 20, seed=2)[0] if line not in STACK_TRACE]
+    stream = ff.load(syslog_model.to_bytes()).stream()
+    assert not [decision for line in lines for decision in stream.push_row({"line": line})]
+    assert pa.table(stream.flush()).equals(syslog_model.replay(save(tmp_path / "syslog", lines)).read_all())
+
+
+def test_a_log_whose_format_has_changed_is_not_taken_for_one_long_entry(syslog_model, tmp_path):
+    lines = shop_log("syslog", DAY, 1)[0] + ['{"message": "hello"}'] * 10_001
+    with pytest.raises(ff.DataError, match=r"lines in a row, from '\{.*format has changed"):
+        syslog_model.replay(save(tmp_path / "syslog", lines)).read_all()
+
+
+def test_a_year_that_has_run_out_is_told_of_and_can_be_moved(syslog_model, tmp_path):
+    day = datetime(2028, 2, 29)
+    lines, (session,) = shop_log("syslog", day, 1)
+    log = save(tmp_path / "syslog", lines, written=day)
+    with pytest.warns(ff.FramefoldWarning, match="year_from"), pytest.raises(ff.DataError, match="year_from"):
+        syslog_model.replay(log).read_all()
+    assert (
+        syslog_model.replay(log, log={"year_from": "2027-12-01"}).read_all()["start_time"][0].as_py() == session.start
+    )
+
+
+def test_a_time_format_may_lack_its_year():
+    recipe = {"input": {"time": "t"}, "frames": {"kind": "tokens", "column": "x"}, "window": "row"}
+    recipe["log"] = {"time_format": "%m%d %H:%M:%S", "year_from": "2023-06-01"}
+    log = {"t": ["1231 23:59:59", "0229 00:00:01"], "x": ["a", "b"]}
+    times = ff.fit(recipe, log).replay(log).read_all()["end_time"].to_pylist()
+    assert times == [datetime(2023, 12, 31, 23, 59, 59), datetime(2024, 2, 29, 0, 0, 1)]
+
+
+def test_lines_that_never_pause_are_decided_too(tmp_path):
+    beats = [f'time={DAY + timedelta(minutes=minute):%FT%T}Z msg="alive"' for minute in range(1440)]
+    lines, sessions = shop_log("logfmt", DAY, 300)
+    log = save(tmp_path / "app.log", lines + beats)
+    model = ff.fit(drafted(log), log)
+    assert len(model.stream().push({"line": beats})) > 10
+    decisions = in_order(model.replay(log).read_all())
+    assert len({row["key"] for row in decisions}) == len(sessions) + 1
+    assert sum(row["alarm"] for row in decisions) < 0.03 * len(decisions)
+
+
+def test_fields_may_be_named_as_the_key_and_the_label(tmp_path):
+    lines = [f"ts={1767139200 + n} outcome={('good', 'bad')[n % 2]} pump=p{n % 4} msg=check" for n in range(400)]
+    log = save(tmp_path / "app.log", lines)
+    recipe = drafted(log, key="pump", label="outcome")
+    assert recipe["input"] == {"key": "pump", "time": "time", "time_unit": "s", "label": "outcome"}
+    assert "outcome=" in recipe["transforms"][-1]["after"]
+    assert ff.fit(recipe, log).classes == ["bad", "good"]
+    with pytest.raises(ff.DataError, match='no field "pumps". Did you mean "pump"'):
+        drafted(log, key="pumps")
+
+
+@pytest.mark.parametrize("row", ["{:%FT%T} pump1 idle 0.{} 1.5", "{:%F %T} pump1 0.{} 1.5"])
+def test_a_table_of_readings_is_no_raw_log(row, tmp_path):
+    log = save(tmp_path / "pump.log", [row.format(DAY + timedelta(seconds=n), n * 7 % 97) for n in range(300)])
+    assert "line_prefix" not in drafted(log).get("log", {})
+
+
+def test_the_guide_finds_its_odd_session(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
+    code, commands, toml = (re.search(rf"```{name}\n(.*?)```", page, re.DOTALL)[1] for name in ("python", "sh", "toml"))
+    monkeypatch.chdir(tmp_path)
+    exec(code, {})
+    for command in commands.splitlines():
+        arguments, _, output = command.removeprefix("framefold ").partition(" > ")
+        assert not main(shlex.split(arguments))
+        Path(output or "printed").write_text(capsys.readouterr().out)
+    header, *rows = (line.split(",") for line in Path("sessions.csv").read_text().splitlines())
+    flagged = [row for row in rows if row[header.index("alarm")] == "true"]
+    assert any("sshd[1234]" in "".join(row) for row in flagged)
+    assert len(flagged) < 20
+
+    model = ff.load("auth.ffm")
+    shown = ff.Recipe.read(tomllib.loads(toml)).adjusted(log={"year_from": model.recipe.log.year_from})
+    assert ff.fit(shown, "auth.log.1").replay("auth.log").read_all().equals(model.replay("auth.log").read_all())
