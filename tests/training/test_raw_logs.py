@@ -136,7 +136,7 @@ def test_fields_may_be_named_as_the_key_and_the_label(tmp_path):
     assert recipe["input"] == {"key": "pump", "time": "time", "time_unit": "s", "label": "outcome"}
     assert "outcome=" in recipe["transforms"][-1]["after"]
     assert ff.fit(recipe, log).classes == ["bad", "good"]
-    with pytest.raises(ff.DataError, match='no field "pumps". Did you mean "pump"'):
+    with pytest.raises(ff.DataError, match=r'no field "pumps"\. Did you mean "pump"'):
         drafted(log, key="pumps")
 
 
