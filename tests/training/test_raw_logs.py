@@ -1,5 +1,6 @@
 """From the raw log of a program to its odd sessions, by the recipe that init drafts."""
 
+import csv
 import gzip
 import os
 import re
@@ -153,11 +154,12 @@ def test_the_guide_finds_its_odd_session(tmp_path, monkeypatch, capsys):
     exec(code, {})
     for command in commands.splitlines():
         arguments, _, output = command.removeprefix("framefold ").partition(" > ")
-        assert not main(shlex.split(arguments))
+        with pytest.raises(SystemExit, match="0"):
+            main(shlex.split(arguments))
         Path(output or "printed").write_text(capsys.readouterr().out)
-    header, *rows = (line.split(",") for line in Path("sessions.csv").read_text().splitlines())
-    flagged = [row for row in rows if row[header.index("alarm")] == "true"]
-    assert any("sshd[1234]" in "".join(row) for row in flagged)
+    rows = csv.DictReader(Path("sessions.csv").read_text().splitlines())
+    flagged = [row["key.process"] for row in rows if row["alarm"] == "true"]
+    assert "sshd[1234]" in flagged
     assert len(flagged) < 20
 
     model = ff.load("auth.ffm")
