@@ -119,6 +119,15 @@ def test_a_time_format_may_lack_its_year():
     assert times == [datetime(2023, 12, 31, 23, 59, 59), datetime(2024, 2, 29, 0, 0, 1)]
 
 
+def test_late_lines_are_put_in_their_places_and_a_clock_may_go_back(tmp_path):
+    lines, sessions = shop_log("common", DAY, 300)
+    pair = [f'10.9.9.9 - - [31/Dec/2025:23:59:5{second} +0000] "GET / HTTP/1.1" 200 5' for second in (7, 4)]
+    log = save(tmp_path / "access.log", lines + pair)
+    model = ff.fit(drafted(log), log)
+    assert len(model.replay(log).read_all()) == len(sessions) + 1
+    assert len(model.replay({"line": [pair[0], pair[0].replace(":23:", ":22:")]}).read_all()) == 2
+
+
 def test_lines_that_never_pause_are_decided_too(tmp_path):
     beats = [f'time={DAY + timedelta(minutes=minute):%FT%T}Z msg="alive"' for minute in range(1440)]
     lines, sessions = shop_log("logfmt", DAY, 300)

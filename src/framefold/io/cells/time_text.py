@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from framefold._support.kernels import Bytes, Longs, Out, inline, kernel
+from framefold._support.kernels.memory import move_bytes
 from framefold.engine.cells import binary_array, buffers_of
 from framefold.engine.clocks import LATEST
 from framefold.io.cells.casting import cast_or_none, only, tidied
@@ -35,12 +36,12 @@ def read_times(text: pa.Array, unit: str, conventions: Conventions) -> pa.Array:
         if (times := cast_or_none(text, kind)) is not None:
             return localised(times, zone) if zone and not kind.tz else times
 
-    hours, within_hour = tidied(text), np.zeros(len(text), np.int64)
+    hours, within_hour = text, np.zeros(len(text), np.int64)
     if time_format is None or _MINUTES_FOLLOW_FIRST_COLON.match(time_format.spelling):
         hours, within_hour = _split_at_hour(hours)
     encoded = hours.dictionary_encode()
-    distinct = encoded.dictionary.to_pylist()
-    moments = [_parsed(each, conventions) for each in distinct]
+    distinct = tidied(encoded.dictionary).to_pylist()
+    moments = [each and _parsed(each, conventions) for each in distinct]
     starts = pa.array(map(nanoseconds_of, moments, distinct), pa.int64(), size=len(distinct)).take(encoded.indices)
     ticks = (starts.fill_null(0).to_numpy() + within_hour) // NANOSECONDS[unit]
     times = only(pa.array(ticks, pa.timestamp(unit)), starts.is_valid())
@@ -79,7 +80,8 @@ def _split_at_hour(text: pa.Array) -> tuple[pa.Array, Array]:
     hours = Ragged(np.empty(cells.offsets[-1] - cells.offsets[0], np.uint8), np.zeros(len(text) + 1, np.int64))
     within_hour = np.zeros(len(text), np.int64)
     zero_minutes(cells.values, cells.offsets, hours.values, hours.offsets, within_hour)
-    return only(binary_array(hours).view(pa.large_string()), text.is_valid()), within_hour
+    texts = binary_array(hours).view(pa.large_string())
+    return only(texts, text.is_valid()) if text.null_count else texts, within_hour
 
 
 @inline
@@ -130,8 +132,12 @@ def zero_minutes(data: Bytes, offsets: Longs, out: Out[Bytes], out_offsets: Out[
                         worth //= 10
                         taken[row] += (np.int64(cell[end]) - _ZERO) * worth
                         end += 1
-        for place in range(len(cell)):
-            if not kept_end <= place < end:
-                out[written] = _ZERO if start <= place < end and _is_digit(cell, place) else cell[place]
-                written += 1
+        kept_end = max(kept_end, 0)
+        end = max(end, 0)
+        move_bytes(out, written, cell, 0, kept_end)
+        for place in range(max(start, 0), kept_end):
+            out[written + place] = _ZERO if _is_digit(cell, place) else cell[place]
+        written += kept_end
+        move_bytes(out, written, cell, end, len(cell) - end)
+        written += len(cell) - end
         out_offsets[row + 1] = written

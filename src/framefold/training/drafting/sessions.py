@@ -23,7 +23,7 @@ from framefold.training.drafting.line_formats import TIME
 
 _SECOND = NANOSECONDS["s"]
 _SHORT_GAP, _LONG_GAP = 5 * NANOSECONDS["m"], 30 * NANOSECONDS["m"]
-_LEAST_LATENESS, _MOST_LATENESS = 2 * _SECOND, 60 * _SECOND
+_MOST_LATENESS = 60 * _SECOND
 _LONGEST_SESSION = 500
 _USUAL_SIZE = 20
 _A_LEAP_YEAR = 2000
@@ -99,7 +99,9 @@ def window_for(keys: Sequence[pa.Array], times: Array) -> Table:
 def _timing(steps_back: Array) -> Table:
     """Lines are written by many threads and hosts, and local clocks go back each autumn."""
     worst = steps_back[steps_back <= _MOST_LATENESS].max(initial=0)
-    lateness = duration(max(2 * math.ceil(worst / _SECOND) * _SECOND, _LEAST_LATENESS))
+    if not worst:
+        return {"reset": Choice("1ns", "no line was late; a clock that goes back starts a new session")}
+    lateness = duration(2 * math.ceil(worst / _SECOND) * _SECOND)
     return {
         "lateness": Choice(lateness, "a line that is written a little late is put in its place"),
         "reset": Choice(lateness, "a longer step back starts a new session"),

@@ -32,49 +32,54 @@ class _Entries:
         self._first_line: pa.Array | None = None
         """That of the latest entry, alone in an array."""
         self._later_lines = 0
-        self._first_cut_line = ""
+        self._first_later_line = ""
 
     def completed(self, lines: pa.Array) -> Iterator[pa.Array | RowError]:
         starts = self._start.found_in(lines)
-        if not starts.all():
-            is_kept = starts.copy()
-            is_kept[~starts] = pc.binary_length(pc.utf8_trim_whitespace(lines.filter(~starts))).to_numpy() > 0
-            lines, starts = lines.filter(is_kept), starts[is_kept]
         firsts = np.flatnonzero(starts)
-        leading = int(firsts[0]) if len(firsts) else len(lines)
-        self._count(leading, lines)
+        others = np.flatnonzero(~starts)
+        others = others[pc.binary_length(pc.utf8_trim_whitespace(lines.take(others))).to_numpy() > 0]
+        entries = np.searchsorted(firsts, others)  # from 1, where 0 is the entry that was open
+        self._count(lines, others[entries == 0])
         if self._first_line is None:
             if not len(firsts):
                 return
             yield from self.cut_entry()
-            lines, starts, firsts = lines[leading:], starts[leading:], firsts - leading
-        yield lines if starts.all() else self._prefixed(lines, starts)
+            others, entries = others[entries > 0], entries[entries > 0]
+        if len(firsts) == len(lines):
+            yield lines
+        else:
+            places = np.where(starts, np.arange(len(lines)), -1)
+            places[others] = len(lines) + np.arange(len(others))
+            prefixed = self._prefixed(lines.take(others), entries, lines, firsts)
+            yield pa.concat_arrays([lines, prefixed]).take(places[places >= 0])
         if len(firsts):
             self._first_line = lines.take(firsts[-1:])
             self._later_lines = 0
-            self._count(len(lines) - int(firsts[-1]) - 1, lines[firsts[-1] + 1 :])
+            self._count(lines, others[entries == len(firsts)])
 
     def cut_entry(self) -> Iterator[RowError]:
         """The lines before the first entry, as one row. `tail` and rotation may both cut an entry."""
         if self._first_line is None and self._later_lines:
-            found = f"{self._later_lines:,} in all, from {self._first_cut_line[:80]!r}"
+            found = f"{self._later_lines:,} in all, from {self._first_later_line[:80]!r}"
             yield RowError(0, CUT_ROW, f"no line with log.line_prefix comes before the first lines ({found}).")
 
-    def _count(self, later_lines: int, lines: pa.Array) -> None:
-        if later_lines and not self._later_lines:
-            self._first_cut_line = lines[0].as_py()
-        self._later_lines += later_lines
+    def _count(self, lines: pa.Array, later: Array) -> None:
+        if len(later) and not self._later_lines:
+            self._first_later_line = lines[later[0]].as_py()
+        self._later_lines += len(later)
         if self._later_lines > _MOST_LINES:
             raise DataError(
-                f"over {_MOST_LINES:,} lines in a row, from {self._first_cut_line[:80]!r}, do not begin as "
+                f"over {_MOST_LINES:,} lines in a row, from {self._first_later_line[:80]!r}, do not begin as "
                 "log.line_prefix says. If the log's format has changed, draft the recipe again with init."
             )
 
-    def _prefixed(self, lines: pa.Array, starts: Array) -> pa.Array:
-        earlier = lines[:1] if self._first_line is None else self._first_line
-        first_of_each = np.maximum.accumulate(np.where(starts, np.arange(1, len(lines) + 1), 0))
-        firsts, owners = np.unique(first_of_each[~starts], return_inverse=True)
-        found = self._prefix.matches(pa.concat_arrays([earlier, lines]).take(firsts)).groups[0].fill_null("")
-        prefixes = pc.utf8_rtrim_whitespace(pc.utf8_slice_codeunits(found, 0, _LONGEST_PREFIX)).cast(lines.type)
-        later = pc.binary_join_element_wise(prefixes.take(owners), lines.filter(~starts), pa.scalar(" ", lines.type))
-        return pc.replace_with_mask(lines, pa.array(~starts), later)
+    def _prefixed(self, later: pa.Array, entries: Array, lines: pa.Array, firsts: Array) -> pa.Array:
+        """Each entry's prefix is found once, however many lines it has."""
+        distinct, owners = np.unique(entries, return_inverse=True)
+        first_lines = lines.take(firsts[distinct[distinct > 0] - 1])
+        if len(first_lines) < len(distinct):
+            first_lines = pa.concat_arrays([self._first_line, first_lines])
+        found = self._prefix.matches(first_lines).groups[0].fill_null("")
+        prefixes = pc.utf8_rtrim_whitespace(pc.utf8_slice_codeunits(found, 0, _LONGEST_PREFIX)).cast(later.type)
+        return pc.binary_join_element_wise(prefixes.take(owners), later, pa.scalar(" ", later.type))
