@@ -54,8 +54,8 @@ def for_text(columns: list[Column], *, is_documents: bool, has_classes: bool) ->
 
 def for_events(column: str, *, has_classes: bool) -> dict[str, Table]:
     """For the templates of a raw log."""
-    # In a mean over the window, single events would only dilute the pairs that a wrong order breaks.
-    ngrams = Choice([1 if has_classes else 2, 2], "pairs of events show their order")
+    # In a mean over the window, single events would only dilute the runs that a wrong order breaks.
+    ngrams = Choice([1, 2] if has_classes else [2, 3], "runs of events show their order")
     frames = {"kind": Choice("tokens"), "column": Choice(column), "ngrams": ngrams}
     parts = {"frames": frames, "scorer": {"kind": Choice("naive_bayes", "how often each comes")}}
     if has_classes:
