@@ -65,6 +65,20 @@ def test_a_template_depends_on_its_line_alone():
     assert templates(lines, ["a=", "/"]) == [templates([line], ["a=", "/"])[0] for line in lines]
 
 
+def test_tokens_can_mask_the_dates_and_addresses_of_whole_lines():
+    def lines(day):
+        return [f"2026-03-{day} 09:00:{n:02} {('Login', 'Logout')[n % 2]} from 10.0.{day}.{n}" for n in range(40)]
+
+    labels = ["in", "out"] * 20
+    recipe = {
+        "input": {"label": "label"},
+        "frames": {"kind": "tokens", "column": "line", "mask": True},
+        "window": "row",
+    }
+    model = ff.fit(recipe, {"line": lines(14), "label": labels})
+    assert model.replay({"line": lines(15)}).read_all()["label"].to_pylist() == labels
+
+
 def test_lists_are_refused():
     recipe = {"transforms": [{"kind": "mask", "column": "line"}], "frames": {"kind": "tokens", "column": "line"}}
     with pytest.raises(ff.DataError, match="one line in each row"):
