@@ -41,6 +41,9 @@ def test_what_varies_becomes_one_mark(value):
         ),
         ("ERROR s42 code 123456", "ERROR <*> code <*>"),
         ("at Cart.add(Cart.java:88).", "at Cart.add(Cart.java:<*>)."),
+        ("[   5.2] up  7", "[<*>] up <*>"),
+        ("RSA SHA256:nThbg6kXUp/JWGl7E1IGOCspRomTxdCARLviKw/eY", "RSA <*>"),
+        ("key aBc/dEfGh1jKlMnOpQ/rStU= of /srv/Shop/v2/Orders/Recent", "key <*> of /srv/Shop/<*>/Orders/Recent"),
         ("summary 5 done 5.", "summary <*> done <*>."),
         ("用户123登录", "用户<*>登录"),
         ("", ""),
@@ -60,7 +63,7 @@ def test_a_phrase_marks_what_has_no_digit():
 
 def test_a_template_depends_on_its_line_alone():
     draw = random.Random(0)
-    parts = [*'1a:/@?" =.é猫<', "Mar", "code", "<*>", "AM", "://"]
+    parts = [*'1a:/@?" =.é猫<', "Mar", "code", "<*>", "AM", "://", "aBcDeFgHiJ"]
     lines = ["".join(draw.choices(parts, k=draw.randrange(9))) for _ in range(300)] + ["1;" * 100_000]
     assert templates(lines, ["a=", "/"]) == [templates([line], ["a=", "/"])[0] for line in lines]
 

@@ -57,7 +57,7 @@ def _start_of(data: Any) -> tuple[Any, Any]:
             data = chain([no_rows(batches.schema)], batches)
     if is_table(data) or not isinstance(data, Iterable) or isinstance(data, bytes) or hasattr(data, "read"):
         return None, data
-    items, taken = iter(data), []
+    items, taken = iter(data), list[Any]()
     for item in items:
         if _is_row(item):
             rows = [item, *islice(items, _ROWS - 1)]

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from framefold._support.steps.moving import has_rows
 from framefold.errors import DataError
-from framefold.methods.text.templates import add_templates
+from framefold.methods.transforms.templates import add_templates
 from framefold.parts import Columns
 from framefold.parts.compiled import CompiledTransform, RowBuffers, StepTable, TransformedBuffers
 
@@ -31,7 +31,7 @@ class Mask(CompiledTransform):
         (lines,) = rows.text
         with steps.when(has_rows, lines.lists):
             steps.add(self._refuse_lists)
-        return TransformedBuffers(rows.numbers, (add_templates(steps, lines, "<*>", self.after),))
+        return TransformedBuffers(rows.numbers, (add_templates(steps, lines, self.after),))
 
     def _refuse_lists(self) -> None:
         raise DataError(f'column "{self.column}": mask expected one line in each row, found lists.')

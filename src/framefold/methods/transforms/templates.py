@@ -22,10 +22,13 @@ def _endings(words: str, length: int) -> Array:
     return np.array([int.from_bytes(word[-length:].encode(), "big") for word in words.split()])
 
 
+_MARK = b"<*>"
 _DIGIT = _byte_set(digits)
 _LETTER = _byte_set(ascii_letters)
 _IN_WORD = _byte_set(ascii_letters + digits + "_-+.:%")
 _IN_ADDRESS = _byte_set(hexdigits + ":")
+_IN_BASE64 = _byte_set(ascii_letters + digits + "+/=:")
+_OPENS = _byte_set("[(")
 _IN_URL = ~_byte_set(whitespace + "\"'")
 _IN_VALUE = ~_byte_set(whitespace + "\"',;()[]<>=")
 _ENDS_CLAUSE = _byte_set(".:")
@@ -35,6 +38,7 @@ _CODE_NAMES = _endings("status code errno error exit signal http", 4)
 _DATE_NAMES = _endings("jan feb mar apr may jun jul aug sep oct nov dec mon tue wed thu fri sat sun", 3)
 _HALVES_OF_DAY = _endings("am pm", 2)
 _LONGEST_CODE = 3
+_LEAST_BASE64, _BASE64_REACH = 20, 64
 _LOWER_CASE = 0x20
 _SPACE, _QUOTE, _APOSTROPHE, _COLON, _SLASH, _AT, _QUERY, _E = b" \"':/@?e"
 
@@ -61,14 +65,14 @@ class _Line(NamedTuple):
     end: int
 
 
-def add_templates(steps: StepTable, lines: TextBuffers, mark: str, after: Sequence[str] = ()) -> TextBuffers:
+def add_templates(steps: StepTable, lines: TextBuffers, after: Sequence[str]) -> TextBuffers:
     """What follows one of the phrases of `after` varies too."""
     phrases = sorted((phrase.encode() for phrase in after), key=len, reverse=True)
     stops = np.zeros((256, 256), np.bool_)
-    for start in (*(bytes([byte]) for byte in f"{digits}@?".encode()), b":/", mark.encode(), *phrases):
+    for start in (*(bytes([byte]) for byte in f"{digits}@?".encode()), b":/", _MARK, *phrases):
         stops[start[1] if len(start) > 1 else slice(None), start[0]] = True
     offsets = np.cumsum([0, *map(len, phrases)])
-    rules = _Rules(stops.ravel(), _array(mark.encode()), _array(b"".join(phrases)), offsets)
+    rules = _Rules(stops.ravel(), _array(_MARK), _array(b"".join(phrases)), offsets)
     templates = TextBuffers()
     steps.add(_write_templates, lines, rules, templates)
     return templates
@@ -135,6 +139,21 @@ def _is_code(line: _Line, start: int, end: int) -> bool:
 
 
 @inline
+def _base64(line: _Line, start: int, end: int) -> tuple[int, int]:
+    """A word, with what slashes join to it if that changes case more often than a path would."""
+    near = _Line(line.data, max(line.start, start - _BASE64_REACH), min(line.end, end + _BASE64_REACH))
+    first = _run_start(near, start, _IN_BASE64)
+    last = _run_end(near, end, _IN_BASE64)
+    changes = 0
+    for at in range(first + 1, last):
+        are_letters = _LETTER[line.data[at]] and _LETTER[line.data[at - 1]]
+        changes += are_letters and (line.data[at] ^ line.data[at - 1]) & _LOWER_CASE != 0
+    if last - first < _LEAST_BASE64 or 6 * changes < last - first:
+        return start, end
+    return first, _run_end(line, last, _IN_BASE64)
+
+
+@inline
 def _word_with_digit(line: _Line, digit: int) -> tuple[int, int]:
     """Less any name before a colon, as in "port:80". The groups of an IPv6 or MAC address are no names."""
     start = _run_start(line, digit, _IN_WORD)
@@ -147,6 +166,8 @@ def _word_with_digit(line: _Line, digit: int) -> tuple[int, int]:
     end = _trimmed(line, digit, _run_end(line, digit, _IN_WORD))
     if _is_code(line, start, end):
         return end, end
+    if (start > line.start and line.data[start - 1] == _SLASH) or (end < line.end and line.data[end] == _SLASH):
+        return _base64(line, start, end)
     if end < line.end and line.data[end] == _SPACE and _run_end(line, end + 1, _LETTER) == end + 3:
         end += 3 * _ends_in(line, end + 3, _HALVES_OF_DAY, 2)
     return start, end
@@ -190,6 +211,16 @@ def _variable(line: _Line, at: int, rules: _Rules) -> tuple[int, int]:
 
 
 @inline
+def _without_padding(line: _Line, end: int) -> int:
+    """A number may be aligned to the right, as in "[  5.2]"."""
+    while end - 2 >= line.start and line.data[end - 1] == _SPACE:
+        if line.data[end - 2] != _SPACE and not _OPENS[line.data[end - 2]]:
+            break
+        end -= 1
+    return end
+
+
+@inline
 def _kept_end(between: _Line, follows_mark: bool) -> int:
     """Where the text before a variable ends, without the names of a date. Its start, if it only parts two variables."""
     end = between.end
@@ -198,7 +229,7 @@ def _kept_end(between: _Line, follows_mark: bool) -> int:
         if follows_mark and word_end == between.start:
             return word_end
         if not _ends_in(between, word_end, _DATE_NAMES, 3) or _run_start(between, word_end, _LETTER) != word_end - 3:
-            return end
+            return _without_padding(between, end)
         end = word_end - 3
 
 
