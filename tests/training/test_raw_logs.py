@@ -144,6 +144,15 @@ def test_lines_that_never_pause_are_decided_too(tmp_path):
     assert sum(row["alarm"] for row in decisions) < 0.03 * len(decisions)
 
 
+@pytest.mark.parametrize("minutes", [1, 10])
+def test_a_daemon_with_events_of_its_own_does_not_hide_new_ones(minutes, tmp_path):
+    beats = [f"{DAY + timedelta(minutes=n):%b %d %T} web1 kernel: link is up" for n in range(0, 1440, minutes)]
+    log = save(tmp_path / "syslog", shop_log("syslog", DAY, 600)[0] + beats)
+    model = ff.fit(drafted(log), log)
+    decisions = model.replay({"line": [*beats, "Dec 31 23:59:59 web1 sudo: eve is not in sudoers"]}).read_all()
+    assert [row["key"]["process"] for row in decisions.to_pylist() if row["alarm"]] == ["sudo"]
+
+
 def test_fields_may_be_named_as_the_key_and_the_label(tmp_path):
     lines = [f"ts={1767139200 + n} outcome={('good', 'bad')[n % 2]} pump=p{n % 4} msg=check" for n in range(400)]
     log = save(tmp_path / "app.log", lines)

@@ -37,6 +37,10 @@ class Folds:
         by_groups = _groups_suffice(dataset, units)
         if not by_groups:
             units = _stretches(dataset, window, count)
+        elif _are_bare_events(dataset, window):
+            sessions = _sessions(dataset, window, count)
+            if sessions.max() > units.max():
+                units, by_groups = sessions, False
         count = min(count, int(units.max()) + 1)
         of_rows = _dealt(units, dataset.labels, count)[units]
         return cls(dataset, of_rows, count if count > 1 else 0, "groups" if by_groups else "stretches")
@@ -95,6 +99,22 @@ def _groups_suffice(dataset: Dataset, groups: Array) -> bool:
     return len(np.unique(owners)) >= _LEAST_GROUPS and bool(2 * (spread > 1).sum() > (spread > 0).sum())
 
 
+def _are_bare_events(dataset: Dataset, window: Window) -> bool:
+    """Whether the rows are text of one class with no `input.group`, as in a program's log."""
+    has_only_text = not dataset.row_schema.frame_widths and not isinstance(window, Row)
+    return has_only_text and dataset.group_names is None and len(dataset.classes) < 2
+
+
+def _sessions(dataset: Dataset, window: Window, count: int) -> Array:
+    """Each run, or a piece of it for each fold if it has many windows.
+
+    A key that lasts, such as a daemon, has events of its own and will come again. Held out whole, it would make events
+    that were never seen look usual.
+    """
+    size = window_rows(dataset, window) or len(dataset)
+    return _cut_runs(dataset, np.clip(np.diff(dataset.offsets) // (_WINDOWS_PER_STRETCH * size), 1, count))
+
+
 def _stretches(dataset: Dataset, window: Window, count: int) -> Array:
     """Long, as neighbouring rows are alike, yet short enough for every fold to get some of each class."""
     sizes = np.bincount(dataset.labels + 1)[1:]
@@ -103,7 +123,12 @@ def _stretches(dataset: Dataset, window: Window, count: int) -> Array:
     length = max(least, min(len(dataset) // (_STRETCHES_PER_FOLD * count), rarest // count))
     lengths = np.diff(dataset.offsets)
     pieces = np.maximum(1, np.rint(lengths / min(length, max(1, len(dataset) // count)))).astype(np.int64)
-    runs = dataset.runs
+    return _cut_runs(dataset, pieces)
+
+
+def _cut_runs(dataset: Dataset, pieces: Array) -> Array:
+    """The stretch of each row, where each run is cut into so many equal ones."""
+    runs, lengths = dataset.runs, np.diff(dataset.offsets)
     within = (np.arange(len(dataset)) - dataset.offsets[runs]) * pieces[runs] // lengths[runs]
     stretches: Array = (np.cumsum(pieces) - pieces)[runs] + within
     return stretches
