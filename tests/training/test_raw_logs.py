@@ -164,6 +164,13 @@ def test_fields_may_be_named_as_the_key_and_the_label(tmp_path):
         drafted(log, key="pumps")
 
 
+def test_folders_may_give_the_classes(tmp_path):
+    for seed, name in enumerate(("attack", "normal")):
+        (tmp_path / name).mkdir()
+        save(tmp_path / name / "access.log", shop_log("common", DAY, 40, seed, faults=40 * (name == "attack"))[0])
+    assert ff.fit(drafted(tmp_path, label="folder"), tmp_path).classes == ["attack", "normal"]
+
+
 @pytest.mark.parametrize("row", ["{:%FT%T} pump1 idle 0.{} 1.5", "{:%F %T} pump1 0.{} 1.5"])
 def test_a_table_of_readings_is_no_raw_log(row, tmp_path):
     log = save(tmp_path / "pump.log", [row.format(DAY + timedelta(seconds=n), n * 7 % 97) for n in range(300)])

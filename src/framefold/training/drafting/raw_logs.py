@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from framefold._support.patterns import Pattern
 from framefold.errors import DataError, suggest
+from framefold.io.logs.path_columns import FILE_NAME, FOLDER, RECORDING
 from framefold.parts import Rows, Transformed
 from framefold.parts.log_settings import Log
 from framefold.recipe import Recipe
@@ -58,7 +59,7 @@ def draft_raw_log(sample: LineSample, wishes: Wishes, settings: Log, given: Tabl
         log["year_from"] = Choice(since.isoformat(), "times have no year, and lie in the twelve months from this date")
         settings = settings.model_copy(update={"year_from": since})
     unit = time_unit_of(columns[TIME][0].as_py())
-    window = window_for([columns[key] for key in keys], nanoseconds_of(columns[TIME], settings, unit))
+    window = window_for([columns[key] for key in keys if key in columns], nanoseconds_of(columns[TIME], settings, unit))
     label = label_field.column if label_field else wishes.label
     parts = method.for_events(form.message_column, has_classes=bool(label or wishes.has_intervals))
     decision = parts.pop("decision", {})
@@ -72,12 +73,12 @@ def _extracted(pattern: str, lines: pa.Array) -> dict[str, pa.Array]:
 
 
 def _named(name: str, fields: Mapping[Field, object], columns: Mapping[str, object], option: str) -> Field | None:
-    """None for a part of each line's prefix."""
+    """None for a part of each line's prefix, or of its file's path."""
     field = next((field for field in fields if name in (field.name, field.column)), None)
-    parts = [column for column in columns if column not in (LINE, TIME, MESSAGE)]
+    parts = [column for column in columns if column not in (LINE, TIME, MESSAGE)] + [FOLDER, FILE_NAME, RECORDING]
     if field is None and name not in parts:
         known = list(dict.fromkeys([*parts, *(field.name for field in fields)]))[:20]
-        choice = f"Choose from: {', '.join(known)}." if known else "Leave it out, and add a group to the pattern."
+        choice = f"Choose from: {', '.join(known)}."
         raise DataError(f'{option}: the lines have no field "{name}".{suggest(name, known)} {choice}')
     return field
 
