@@ -41,7 +41,7 @@ def test_what_varies_becomes_one_mark(value):
         ),
         ("ERROR s42 code 123456", "ERROR <*> code <*>"),
         ("at Cart.add(Cart.java:88).", "at Cart.add(Cart.java:<*>)."),
-        ("[   5.2] up  7", "[<*>] up <*>"),
+        ("[   5.2] up  7 \n", "[<*>] up <*>"),
         ("RSA SHA256:nThbg6kXUp/JWGl7E1IGOCspRomTxdCARLviKw/eY", "RSA <*>"),
         ("key aBc/dEfGh1jKlMnOpQ/rStU= of /srv/Shop/v2/Orders/Recent", "key <*> of /srv/Shop/<*>/Orders/Recent"),
         ("summary 5 done 5.", "summary <*> done <*>."),
@@ -57,7 +57,7 @@ def test_what_happened_stays(line, template):
 def test_a_phrase_marks_what_has_no_digit():
     lines = ["for user zoë from", 'name="Ann Lee" surname=Lee', "GET /blog/on-cats/likes", "for user ", 'name="cut']
     assert templates(lines, ["for user ", "name=", "/blog/"]) == [
-        *("for user <*> from", "name=<*> surname=Lee", "GET /blog/<*>/likes", "for user ", "name=<*>")
+        *("for user <*> from", "name=<*> surname=Lee", "GET /blog/<*>/likes", "for user", "name=<*>")
     ]
 
 

@@ -70,7 +70,7 @@ def test_a_folder_is_read_as_rotation_and_accidents_leave_it(tmp_path):
     later, later_sessions = shop_log("syslog", NEXT_DAY, 200, seed=1)
     later[20:20] = ["\0\0\0\0", "-- MARK --", "caf\udce9"]
     save(tmp_path / "syslog.2.gz", [*STACK_TRACE, *lines[:500]])
-    save(tmp_path / "syslog.1", lines[500:])
+    save(tmp_path / "syslog.1", [f"\x1b[32m{line}\x1b[0m" for line in lines[500:]])
     save(tmp_path / "syslog", later)
     save(tmp_path / "empty.log", [])
     save(tmp_path / "access.log", shop_log("combined", DAY, 5)[0])

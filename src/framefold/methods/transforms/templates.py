@@ -29,6 +29,7 @@ _IN_WORD = _byte_set(ascii_letters + digits + "_-+.:%")
 _IN_ADDRESS = _byte_set(hexdigits + ":")
 _IN_BASE64 = _byte_set(ascii_letters + digits + "+/=:")
 _OPENS = _byte_set("[(")
+_WHITE_SPACE = _byte_set(whitespace)
 _IN_URL = ~_byte_set(whitespace + "\"'")
 _IN_VALUE = ~_byte_set(whitespace + "\"',;()[]<>=")
 _ENDS_CLAUSE = _byte_set(".:")
@@ -235,7 +236,8 @@ def _kept_end(between: _Line, follows_mark: bool) -> int:
 
 @inline
 def _write_template(line: _Line, rules: _Rules, out: Bytes, to: int) -> int:
-    data, at, end = line
+    data, at, _ = line
+    end = _run_start(line, line.end, _WHITE_SPACE)
     copied = at
     while at < end:
         if not rules.stops[word_at(data, at) & np.uint64(0xFFFF)]:

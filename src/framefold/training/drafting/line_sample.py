@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from framefold.errors import DataError, FileError, FramefoldWarning
 from framefold.io.logs.finding import Location
+from framefold.io.logs.readers.lines import as_plain_text
 from framefold.io.logs.reading import Reading
 from framefold.io.logs.text import Text
 from framefold.parts.log_settings import Log
@@ -70,7 +71,7 @@ def _first_lines(location: Location, reading: Reading, count: int) -> list[str] 
             return None
         lines: list[str] = []
         for block in Text.of(file).blocks():
-            lines += [line.decode()[:_LONGEST_LINE] for line in block.splitlines() if line.strip()]
+            lines += [line.decode()[:_LONGEST_LINE] for line in as_plain_text(block).splitlines() if line.strip()]
             if len(lines) >= count or not format_of(lines[:_LINES_FOR_FORMAT]):
                 break
         return lines[:count]

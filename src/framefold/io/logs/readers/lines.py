@@ -1,5 +1,6 @@
 """Plain text, a document to a line."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,6 +15,7 @@ from framefold.io.logs.text import SET_ENCODING, Text
 from framefold.parts import LogFile, Reader
 
 _UNDECODED = UNDECODED.encode()
+_COLOUR = re.compile(rb"\x1b\[[\d;]*m")
 
 
 class Lines(Reader):
@@ -47,10 +49,16 @@ def lines_of(file: LogFile) -> Iterator[pa.Array | RowError]:
         yield lines[start:]
 
 
+def as_plain_text(block: bytes) -> bytes:
+    """A program logs whatever bytes it is sent, and may colour its lines for a terminal. Neither spoils a line."""
+    if b"\x1b" in block:
+        block = _COLOUR.sub(b"", block)
+    return block if block.isascii() else block.replace(_UNDECODED, "\ufffd".encode())
+
+
 def _lines_of_program(file: LogFile) -> Iterator[pa.Array]:
-    """A program logs whatever bytes it is sent, so those that are no text do not spoil their line."""
     for block in Text.of(file).blocks():
-        lines = _column(block if block.isascii() else block.replace(_UNDECODED, "\ufffd".encode()))
+        lines = _column(as_plain_text(block))
         for start in range(0, len(lines), MOST_ROWS):
             yield lines[start : start + MOST_ROWS]
 
