@@ -18,7 +18,6 @@ from framefold.evaluation.events.query import Query
 from framefold.evaluation.events.result import Events
 from framefold.evaluation.explanations.explain import explain
 from framefold.evaluation.explanations.explanation import Explanation
-from framefold.evaluation.metrics import check_truth
 from framefold.evaluation.model_display import model_html, parts_of
 from framefold.evaluation.predictions import Predictions
 from framefold.evaluation.result import Evaluation
@@ -250,7 +249,7 @@ class Model:
         input: Table = None,
         frames: Table = None,
     ) -> Evaluation:
-        """Evaluate the decisions over a labelled log. `labels` is a table of intervals, if the log has no column.
+        """Evaluate the decisions over a log, with or without labels. `labels` is a table of intervals.
 
         `on_rejected` and `sort` are as for `fit`, and the other tables as for `stream`.
 
@@ -261,7 +260,6 @@ class Model:
         _, pipeline, recipe = Overrides(window, limits, log, transforms, decision, input, frames).applied_to(
             self.pipeline, self.plugins
         )
-        check_truth(recipe, labels)
         dataset = self._dataset(recipe, data, labels, progress, on_rejected, False, sort, pipeline.row_schema)
         if progress:
             progress("Evaluating", 0, None)

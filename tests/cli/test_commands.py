@@ -85,7 +85,7 @@ def test_fit_evaluate_and_inspect(run):
         ("replay model.ffm test.parquet --set window.hopp=3", 'Did you mean "hop"'),
         ("replay model.ffm test.parquet --since noon", "expected a time"),
         ("replay model.ffm test.parquet --checkpoint state", "needs an output file"),
-        ("evaluate model.ffm odd.csv", 'no column "label", which input.label names'),
+        ("update model.ffm odd.csv -o new.ffm", 'no column "label", which input.label names'),
         ("replay model.ffm model.ffm", "model.ffm: not a log in a known format"),
         ("inspect cut.ffm", "cut.ffm: "),
     ],

@@ -10,6 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 import framefold as ff
 from framefold.evaluation import predictions
+from framefold.testing.samples import sensor_log, sensor_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::framefold.FramefoldWarning")
 
@@ -164,3 +165,15 @@ def test_it_warns_of_scarce_classes_and_of_a_sample():
     assert [str(each.message) for each in raised] == [sample, scarce]
     assert "of the log's 6,000 rows" in sample
     assert 'In training, "c" came from fewer than 3 keys' in scarce
+
+
+@pytest.mark.parametrize("absent", [True, False], ids=["no column", "all null"])
+def test_a_log_with_no_labels_has_its_decisions_counted(absent):
+    log = sensor_log("ef").drop_columns("state")
+    log = log if absent else log.append_column("state", pa.nulls(len(log), pa.string()))
+    with pytest.warns(ff.FramefoldWarning, match='no labels in a column "state"'):
+        result = sensor_model().evaluate(log)
+    assert (result.windows, result.decided) == (40, {"busy": 20, "idle": 20})
+    figures = json.loads(json.dumps(result.to_dict(), allow_nan=False))
+    assert figures["accuracy"] is figures["interval"] is figures["macro_f1"] is figures["changes"] is None
+    assert "40 windows" in repr(result) and "50.0%" in result._repr_html_()

@@ -1,50 +1,45 @@
 import base64
-import io
-import os
+import gzip
+import json
 import re
-import shutil
-import subprocess
 import sys
 from html.parser import HTMLParser
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from matplotlib.image import imread
+from reports import HOSTILE, fitted, fleet
 
 import framefold as ff
 from framefold.evaluation.report import mistakes
 
 pytestmark = pytest.mark.filterwarnings("ignore::framefold.FramefoldWarning")
 
-HOSTILE = ["<script>alert(1)</script>", '"><img src=x onerror=1>', r"$\frac{$x$", "歩く हिन्दी مشي"]
-
 
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
-        self.tags, self.texts, self.images = set(), [], []
+        self.tags, self.texts = [], []
         self.feed(html)
 
     def handle_starttag(self, name, attributes):
-        self.tags |= {name, *dict(attributes)}
-        self.images += [dict(attributes)["src"]] if name == "img" else []
+        self.tags += [name, *dict(attributes)]
 
     def handle_data(self, text):
         self.texts.append(text)
 
 
-def fleet(classes, keys, rows, seed, column="x"):
-    random = np.random.default_rng(seed)
-    truth = np.repeat(random.integers(len(classes), size=2 * len(keys)), rows // 2)
-    columns = {"label": np.array(classes)[truth], column: truth + random.normal(0, 1.5, len(truth))}
-    return pa.table({"key": np.repeat(keys, rows), **columns})
+def drawn(result, folder):
+    """The page, and the data of its timelines."""
+    result.save_report(folder / "r.html")
+    html = (folder / "r.html").read_text("utf-8")
+    return html, json.loads(gzip.decompress(base64.b64decode(re.search(r'data-drawings="(.*?)"', html)[1])))
 
 
-def fitted(log, size=8, **tables):
-    frames = {"kind": "numeric", "columns": log.column_names[-1:]}
-    recipe = {"input": {"key": "key", "label": "label"}, "frames": frames, "window": {"kind": "sliding", "size": size}}
-    return ff.fit(recipe | {"decision": {"calibrate": False}} | tables, log)
+def spans(timeline, stretches):
+    """On the log's own axis."""
+    starts = timeline["origin"] + timeline["grain"] * np.cumsum(stretches["from"], dtype=np.int64)
+    return np.column_stack([starts, starts + timeline["grain"] * np.array(stretches["length"], np.int64)]).tolist()
 
 
 @pytest.fixture(scope="module")
@@ -59,45 +54,79 @@ def hostile(tmp_path_factory):
 def test_the_page_has_every_part_and_needs_nothing_else(hostile):
     *_, result, path = hostile
     page = Page(path.read_text("utf-8"))
-    parts = {"Timelines", "Reliability", "Window length", "Verification", "Confusion", "Classes", "Worst mistakes"}
+    parts = {"The data", "Reliability", "Window length", "Verification", "Confusion", "Classes", "Worst mistakes"}
     assert parts | {f"{result.accuracy:.1%}", f"{result.equal_error_rate:.1%}", *HOSTILE[1:]} <= set(page.texts)
-    assert len(page.images) == 4 + 3 and all(source.startswith("data:image/") for source in page.images)
-    assert not page.tags & {"script", "onerror", "link", "href"}
+    assert page.tags.count("script") == 3 and not {"img", "onerror", "link", "href", "src"} & set(page.tags)
 
 
 def test_users_text_stays_text_in_a_notebook(hostile):
     model, test, result, _ = hostile
     for shown in (model, result, model.explain(test.slice(0, 8))):
         page = Page(shown._repr_html_())
-        assert not page.tags & {"script", "img"}
+        assert not {"script", "img"} & set(page.tags)
         assert any("<script>" in text for text in page.texts)
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_chromium_shows_every_picture_and_runs_nothing(hostile, tmp_path):
-    probe = tmp_path / "probe.html"
-    (tmp_path / "report.html").write_bytes(hostile[3].read_bytes())
-    probe.write_text(
-        '<iframe src="report.html" onload="const page = this.contentDocument; document.title = '
-        '[page.scripts.length, [...page.images].filter(each => each.naturalWidth).length, page.title]"></iframe>'
-    )
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    flags += " disable-sync allow-file-access-from-files dump-dom"
-    flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = ["chromium", *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
-    done = subprocess.run([*command, probe.as_uri()], capture_output=True, text=True, timeout=120, check=True)
-    assert f"0,7,{HOSTILE[0]}" in Page(done.stdout).texts
 
 
 def test_a_timeline_marks_just_the_wrong_stretch(tmp_path):
     truth = np.arange(80) // 40
     model = fitted(pa.table({"key": [0] * 80, "label": truth, "x": truth + np.arange(80) % 2 / 10}))
-    model.evaluate({"key": [0] * 80, "label": truth, "x": (np.arange(80) >= 24) * 1.0}).save_report(tmp_path / "r.html")
-    source = Page((tmp_path / "r.html").read_text("utf-8")).images[0]
-    pixels = imread(io.BytesIO(base64.b64decode(source.partition(",")[2])))
-    edges = [(np.flatnonzero(np.diff(pixels[line], axis=0).any(axis=1)) + 1).tolist() for line in (0, 15, -1)]
-    assert edges == [[400], [240], [240, 400]]
+    _, data = drawn(model.evaluate({"key": [0] * 80, "label": truth, "x": (np.arange(80) >= 24) * 1.0}), tmp_path)
+    [timeline] = data["timelines"]
+    assert {name: spans(timeline, timeline["bands"][name]) for name in data["bands"]} == {
+        "truth": [[0, 40], [40, 80]],
+        "decision": [[0, 24], [24, 80]],
+        "wrong": [[24, 40]],
+    }
+
+
+def timed_model():
+    log = fleet(list("ab"), np.arange(8), 64, 0).add_column(0, "t", [np.tile(np.arange(64), 8)])
+    return fitted(log, input={"key": "key", "label": "label", "time": "t", "time_unit": "s"})
+
+
+def test_a_long_unlabelled_signal_keeps_its_gaps_spikes_and_missing_readings(tmp_path):
+    seconds = np.r_[0:100_000, 150_000:250_000]
+    x = np.random.default_rng(0).normal(size=len(seconds))
+    x[[777, 123_456]], x[50_000:51_000] = (1e6, -40), np.nan
+    result = timed_model().evaluate({"key": np.zeros(len(x), int), "t": seconds, "x": x})
+    html, data = drawn(result, tmp_path)
+    [timeline] = data["timelines"]
+    assert data["bands"] == ["decision"] and "Accuracy" not in Page(html).texts
+    buckets = np.array(spans(timeline, timeline["buckets"])) / 1e9
+    for stretches in (buckets, np.array(spans(timeline, timeline["bands"]["decision"])) / 1e9):
+        assert ((stretches[:, 1] <= 100_000) | (stretches[:, 0] >= 150_000)).all()
+    [signal] = timeline["signals"]
+    low = signal["zero"] + signal["unit"] * np.array(signal["low"], float)
+    high = low + signal["unit"] * np.array(signal["rise"], float)
+    assert len(buckets) < len(x) / 4
+    for bucket, rows in enumerate(np.split(x, np.searchsorted(seconds, buckets[1:, 0]))):
+        present = sorted(rows[~np.isnan(rows)]) or [np.nan]
+        assert np.allclose([low[bucket], high[bucket]], [present[0], present[-1]], 0, 0.01, equal_nan=True)
+
+
+def test_a_clock_that_starts_again_starts_another_timeline(tmp_path):
+    log = {"key": [0] * 96, "t": np.r_[0:32, 100:132, 0:32], "x": np.zeros(96)}
+    html, data = drawn(timed_model().evaluate(log, window={"reset": "10s"}), tmp_path)
+    assert sorted(each["end"] * each["grain"] / 1e9 for each in data["timelines"]) == [32, 132]
+    assert {"0, part 1", "0, part 2"} <= set(Page(html).texts)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("keys", [1, 60])
+def test_noise_with_ragged_times_and_many_columns_stays_small(keys, tmp_path):
+    random = np.random.default_rng(0)
+    rows = 600_000
+    log = {f"c{i}": random.standard_t(2, rows).astype(np.float32) for i in range(12)}
+    log |= {"key": np.arange(rows) % keys, "label": random.integers(5, size=rows)}
+    log["t"] = np.cumsum(random.pareto(1.5, rows) + 0.01)
+    log["c11"] += 10 * log["label"]
+    recipe = {
+        "input": {"key": "key", "label": "label", "time": "t", "time_unit": "s"},
+        "frames": {"kind": "numeric", "columns": [f"c{i}" for i in range(12)]},
+        "window": {"kind": "sliding", "size": 2},
+    }
+    html, _ = drawn(ff.fit(recipe, pa.table(log)[:20_000]).evaluate(log), tmp_path)
+    assert len(html) < 5_000_000 and "Of 12 columns" in html and "c11</bdi>" in html
 
 
 @pytest.mark.parametrize(
@@ -122,8 +151,8 @@ def test_thousands_of_keys_and_hundreds_of_classes_make_a_small_page(tmp_path):
     result = fitted(fleet(classes, np.arange(2000), 8, 0), 4).evaluate(fleet(classes, np.arange(2000, 5000), 8, 1))
     result.save_report(tmp_path / "r.html")
     html = (tmp_path / "r.html").read_text("utf-8")
-    assert len(html) < 300_000 and len(result._repr_html_()) < 50_000
-    assert "100 worst of 3,000 keys" in html and "most confused of 300 classes" in html
+    assert len(html) < 2_000_000 and len(result._repr_html_()) < 50_000
+    assert "50 worst of 3,000 keys" in html and "most confused of 300 classes" in html
 
 
 def test_documents_are_quoted_and_have_no_timeline(tmp_path):
@@ -131,12 +160,12 @@ def test_documents_are_quoted_and_have_no_timeline(tmp_path):
     recipe = {"input": {"label": "label"}, "frames": {"kind": "words", "column": "text"}}
     ff.fit(recipe, log).evaluate(log | {"label": ["ham"] * 40}).save_report(tmp_path / "r.html")
     texts = Page((tmp_path / "r.html").read_text("utf-8")).texts
-    assert {"win <b>cash</b>", "'cash'"} <= set(texts) and "Timelines" not in texts
+    assert {"win <b>cash</b>", "'cash'"} <= set(texts) and "The data" not in texts
 
 
 def test_without_the_extra_it_says_what_to_install(hostile, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "matplotlib", None)
-    for name in ("page", "charts"):
+    monkeypatch.setitem(sys.modules, "bokeh", None)
+    for name in ("page", "charts", "plotting"):
         monkeypatch.delitem(sys.modules, f"framefold.evaluation.report.{name}")
         monkeypatch.delattr(f"framefold.evaluation.report.{name}")
     with pytest.raises(ff.FramefoldError, match=re.escape("pip install 'framefold[report]'")):

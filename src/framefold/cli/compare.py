@@ -64,9 +64,9 @@ def _accuracies(models: list["ff.Model"], logs: list[str], tables: dict[str, Any
     if not all(model.recipe.input.label for model in models) or any(log == "-" or Path(log).is_fifo() for log in logs):
         return []
     try:
-        return [
-            model.evaluate(logs, progress=None, on_rejected=None, sort=False, **tables).accuracy for model in models
-        ]
+        results = [model.evaluate(logs, progress=None, on_rejected=None, sort=False, **tables) for model in models]
+        accuracies = [result.accuracy for result in results if result.accuracy is not None]
+        return accuracies if len(accuracies) == len(models) else []
     except ff.DataError as error:
         note(f"Accuracy is left out: {str(error).partition('. ')[0]}.")
         return []

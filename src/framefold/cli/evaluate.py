@@ -33,7 +33,7 @@ def evaluate(
     logs: Logs,
     labels: Labels = None,
     json: Json = False,
-    report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page with charts.")] = None,
+    report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page that shows the data.")] = None,
     folds: Annotated[
         int | None, Option(min=2, metavar="N", help="Cross-validate the recipe on the logs, holding out whole groups.")
     ] = None,
@@ -42,7 +42,7 @@ def evaluate(
     changes: Changes = None,
     transforms: Transforms = None,
 ) -> None:
-    """Evaluate a model's decisions against labelled logs."""
+    """Evaluate a model's decisions and alarms, against labels if the logs have any."""
     tables = changed_tables(changes)
     added = transform_tables(transforms)
     is_recipe = model.suffix.lower() == ".toml"
@@ -86,6 +86,11 @@ def _print(result: "ff.Evaluation") -> None:
     from framefold.evaluation import summary
 
     print(text_table(None, summary.figures(result), "<><"))
+    if not result.per_class:
+        if len(result.decided) > 1:
+            print()
+            print_table(summary.DECIDED_COLUMNS, summary.decided_rows(result, _MOST_CLASSES))
+        return
     rows, remark = summary.class_rows(result, _MOST_CLASSES)
     print(f"\n{remark}" if remark else "")
     print_table(summary.CLASS_COLUMNS, rows)

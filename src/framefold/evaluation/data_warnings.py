@@ -28,12 +28,14 @@ def data_warnings(
         )
         if training and (absent := [label for label in training.class_groups if label not in groups_by_class]):
             messages.append(f"The sample has no rows of {_named(absent)}, though the rest of the log may have.")
+    if recipe.input.label and not groups_by_class:
+        messages.append(f'The log has no labels in a column "{recipe.input.label}", so no accuracy is given.')
     if training:
         messages += _overlap_warnings(dataset, training)
         unlearnt = [label for label in groups_by_class if label not in training.class_groups]
         if unlearnt and training.class_groups:  # a model fitted with no labels has none
             messages.append(f"The model never learnt {_named(unlearnt)}, which the log has.")
-    if _has_groups(recipe):
+    if _has_groups(recipe) and groups_by_class:
         noun = "group" if recipe.input.group else "key"
         if training and _has_groups(fitted or recipe) and (scarce := _scarce(training.class_groups)):
             messages.append(

@@ -34,20 +34,26 @@ class Metrics:
         """One for each fold of a cross-validation, and otherwise just one."""
         self.classes: list[Label] = list(folds[0].dataset.classes)
         """The model's and the log's, sorted."""
-        self.outcomes = np.concatenate([each.outcomes[each.outcomes["evaluated"]] for each in folds])
-        self.windows = len(self.outcomes)
+        self._classifies = any(fold.classifies for fold in folds)
+        counts = "evaluated" if self._classifies else "whole"
+        self._counted = np.concatenate([each.outcomes[each.outcomes[counts]] for each in folds])
+        self.outcomes = self._counted if self._classifies else self._counted[:0]
+        """The decisions that are held against a truth."""
+        self.windows = len(self._counted)
         """How many were evaluated."""
-        if not self.windows:
+        if not self.windows and self._classifies:
             raise DataError("no window has labels for most of its rows, so there is nothing to evaluate. Check them.")
+        if not self.windows:
+            raise DataError("the log gives no decision, so there is nothing to evaluate. Give more rows.")
 
     @property
-    def accuracy(self) -> float:
-        return float(self.outcomes["correct"].mean())
+    def accuracy(self) -> float | None:
+        return share(self.outcomes["correct"].sum(), len(self.outcomes))
 
     @cached_property
-    def interval(self) -> tuple[float, float]:
+    def interval(self) -> tuple[float, float] | None:
         """A 95% interval for the accuracy on more of what is `resampled`. With few of those, it is wide."""
-        return accuracy_interval(self._clusters(), self.outcomes["correct"])
+        return accuracy_interval(self._clusters(), self.outcomes["correct"]) if self._classifies else None
 
     @property
     def resampled(self) -> str:
@@ -96,8 +102,14 @@ class Metrics:
         }
 
     @property
-    def macro_f1(self) -> float:
-        return float(np.mean([figures.f1 for figures in self.per_class.values()]))
+    def macro_f1(self) -> float | None:
+        return float(np.mean([figures.f1 for figures in self.per_class.values()])) if self.per_class else None
+
+    @cached_property
+    def decided(self) -> dict[Label, int]:
+        """How many windows got each label that any got."""
+        counts = np.bincount(self._counted["label"] + 1, minlength=len(self.classes) + 1)[1:].tolist()
+        return {label: count for label, count in zip(self.classes, counts, strict=True) if count}
 
     @property
     def log_loss(self) -> float | None:
@@ -118,7 +130,7 @@ class Metrics:
     @property
     def undecided(self) -> float:
         """The share of windows with no label."""
-        return float((self.outcomes["label"] < 0).mean())
+        return float((self._counted["label"] < 0).mean())
 
     @property
     def reasons(self) -> dict[str, int]:
@@ -135,7 +147,7 @@ class Metrics:
     @cached_property
     def changes(self) -> Changes | None:
         """Delay and false changes, where a key has one decision after another."""
-        return Changes.of(self.folds) if self.folds[0].consecutive_windows else None
+        return Changes.of(self.folds) if self._classifies and self.folds[0].consecutive_windows else None
 
     @cached_property
     def tradeoff(self) -> Tradeoff | None:
@@ -172,7 +184,7 @@ class Metrics:
         if not any(rule.stops_early for rule in self.folds[0].rules):
             return None
         used = (self.outcomes["end"] - self.outcomes["start"]).sum()
-        return share(used, sum(fold.run_rows.sum() for fold in self.folds))
+        return share(used, sum(fold.run_rows.sum() for fold in self.folds)) if self._classifies else None
 
     @property
     def cost(self) -> float | None:
@@ -186,7 +198,7 @@ class Metrics:
 
     def _reason_is(self, name: str) -> Array:
         matches = np.array([each == name for each in self.folds[0].pipeline.reasons])
-        windows: Array = matches[self.outcomes["reason"]]
+        windows: Array = matches[self._counted["reason"]]
         return windows
 
     def _clusters(self) -> Array:
@@ -194,17 +206,17 @@ class Metrics:
         order = np.arange(self.windows)
         match self.resampled:
             case "groups":
-                return self.outcomes["group"]
+                return self._counted["group"]
             case "keys":
-                return self.outcomes["key"]
+                return self._counted["key"]
             case "rows":
                 return order
         return order * min(_STRETCHES, self._windows_without_overlap()) // self.windows
 
     def _windows_without_overlap(self) -> int:
         """How many windows the rows would make if none shared a row."""
-        lengths = np.maximum(self.outcomes["end"] - self.outcomes["start"], 1)
-        new_rows = np.abs(np.diff(self.outcomes["end"], prepend=0))
+        lengths = np.maximum(self._counted["end"] - self._counted["start"], 1)
+        new_rows = np.abs(np.diff(self._counted["end"], prepend=0))
         return max(1, int(np.minimum(new_rows / lengths, 1).sum()))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -29,11 +30,14 @@ OUTCOME = np.dtype(
         ("truth_probability", np.float64),
         ("truth_score", np.float64),  # the true class's mean score per frame
         ("cost", np.float64),
+        ("anomaly", np.float64),  # NaN, unless a rule gives one
+        ("alarm", np.bool_),
         ("reason", np.uint8),
         ("complete", np.bool_),
         ("known", np.bool_),  # the model has the true class
         ("correct", np.bool_),
-        ("evaluated", np.bool_),  # it counts in the figures
+        ("whole", np.bool_),  # it is complete, or its run is too short for that
+        ("evaluated", np.bool_),  # it is whole and has a truth
         ("accepted", np.bool_),  # in verification: a true claim would pass
     ]
 )
@@ -64,12 +68,29 @@ class Predictions:
             blocks.append(outcomes)
             impostors.add(outcomes, scores)
         outcomes = np.concatenate(blocks)
-        outcomes["evaluated"] = whole_windows(outcomes["run"], outcomes["complete"]) & (outcomes["truth"] >= 0)
+        outcomes["whole"] = whole_windows(outcomes["run"], outcomes["complete"])
+        outcomes["evaluated"] = outcomes["whole"] & (outcomes["truth"] >= 0)
         return cls(pipeline, dataset, window, outcomes, impostors.of(outcomes["evaluated"]), tuple(input_faults))
 
     @property
     def rules(self) -> tuple[Rule, ...]:
         return self.pipeline.recipe.decision.rules
+
+    @property
+    def has_alarms(self) -> bool:
+        return any("alarm" in rule.part.columns(rule.fitted) for rule in self.pipeline.rules if rule.part.judged)
+
+    @cached_property
+    def classifies(self) -> bool:
+        """Whether its labels are held against a truth. A model of one class that alarms is judged by its alarms."""
+        only_alarms = self.has_alarms and len(self.pipeline.classes) == 1
+        return bool((self.dataset.labels >= 0).any()) and not only_alarms
+
+    @cached_property
+    def mistaken(self) -> Array:
+        """For each decision, whether it counts as wrong."""
+        mistaken: Array = self.outcomes["evaluated"] & ~self.outcomes["correct"] & self.classifies
+        return mistaken
 
     @property
     def run_rows(self) -> Array:
@@ -138,8 +159,12 @@ def _outcome_blocks(
 
 
 def _of_rules(pipeline: Pipeline, decisions: Decisions, truth: Array) -> dict[str, Array]:
-    """What the actions cost, and which claims would pass. `truth` is among the model's classes."""
-    columns = {"cost": np.full(len(truth), np.nan)}
+    """The alarms, what the actions cost, and which claims would pass. `truth` is among the model's classes."""
+    columns = {
+        "cost": np.full(len(truth), np.nan),
+        "anomaly": decisions.added.get("anomaly", np.full(len(truth), np.nan)),
+        "alarm": decisions.added.get("alarm", np.zeros(len(truth))) > 0,
+    }
     for rule in pipeline.rules:
         if (costs := rule.part.incurred_costs(rule.fitted, decisions, truth)) is not None:
             columns["cost"] = costs

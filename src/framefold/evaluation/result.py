@@ -51,7 +51,7 @@ class Evaluation(Metrics):
         >>> result = sensor_model().evaluate(sensor_log("efgh"))
         >>> result.save_report("report.html", title="Pumps")
         """
-        from framefold.evaluation.report.page import page  # Matplotlib is an extra
+        from framefold.evaluation.report.page import page  # Bokeh is an extra
 
         text = page(self, title, self.warnings, self._column_means)
         with written_whole(path) as file:
@@ -66,15 +66,20 @@ class Evaluation(Metrics):
         [[40, 0, 0], [0, 40, 0]]
         """
         return {name: getattr(self, name) for name in _FIGURES} | {
-            "interval": list(self.interval),
+            "interval": self.interval and list(self.interval),
+            "decided": [{"class": label, "windows": count} for label, count in self.decided.items()],
             "changes": self.changes and asdict(self.changes),
             "classes": self.classes,
             "per_class": [{"class": label, **figures._asdict()} for label, figures in self.per_class.items()],
-            "confusion": self.confusion.tolist() if len(self.classes) <= _MOST_LISTED_CLASSES else None,
+            "confusion": self.confusion.tolist()
+            if self.per_class and len(self.classes) <= _MOST_LISTED_CLASSES
+            else None,
             "warnings": self.warnings,
         }
 
     def __repr__(self) -> str:
+        if self.interval is None:
+            return f"<framefold.Evaluation {self.windows:,} windows>"
         low, high = self.interval
         return (
             f"<framefold.Evaluation accuracy {self.accuracy:.1%} ({low:.1%} to {high:.1%}), "

@@ -1,5 +1,6 @@
 """An evaluation in words and tables, for a terminal, a notebook and the report alike."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from framefold.evaluation.metrics import Metrics
 from framefold.parts import Array
 
 CLASS_COLUMNS = ("class", "windows", "precision", "recall", "F1", "most often taken for")
+DECIDED_COLUMNS = ("decision", "windows", "share")
 _MOST_CONFUSED = 24
 
 
@@ -43,18 +45,23 @@ def percent(share: float | None) -> str:
 
 def figures(result: Metrics) -> Iterator[Figure]:
     """Those that apply."""
-    low, high = map(percent, result.interval)
     folds = f" in {len(result.folds)} folds" if len(result.folds) > 1 else ""
     yield Figure("Windows", f"{result.windows:,}", f"evaluated{folds}")
-    resampled = f"resampling {result.resampled} ({result.clusters:,})"
-    yield Figure("Accuracy", percent(result.accuracy), f"95% interval {low} to {high}, {resampled}")
-    yield Figure("Macro F1", percent(result.macro_f1), "each class counts alike")
+    if result.interval:
+        low, high = map(percent, result.interval)
+        resampled = f"resampling {result.resampled} ({result.clusters:,})"
+        yield Figure("Accuracy", percent(result.accuracy), f"95% interval {low} to {high}, {resampled}")
+        yield Figure("Macro F1", percent(result.macro_f1), "each class counts alike")
     if result.log_loss is not None:
         yield Figure("Log loss", f"{result.log_loss:.3f}", "nats")
     if result.calibration_error is not None:
         yield Figure("Calibration error", f"{result.calibration_error:.3f}", "mean gap between confidence and accuracy")
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in result.reasons.items())
-    rest = f"; {percent(result.decided_accuracy)} of the rest are right" if 0 < result.undecided < 1 else ""
+    rest = (
+        f"; {percent(result.decided_accuracy)} of the rest are right"
+        if result.undecided and result.decided_accuracy is not None
+        else ""
+    )
     yield Figure("Undecided", percent(result.undecided), reasons + rest)
     if result.changes:
         yield from _change_figures(result.changes)
@@ -96,6 +103,12 @@ def class_rows(result: Metrics, most: int) -> tuple[list[tuple[str, ...]], str]:
         mistake = _commonest_mistake(result, wrong["label"][wrong["truth"] == result.classes.index(label)])
         rows.append((shortened(label), f"{own.windows:,}", *map(percent, (own.precision, own.recall, own.f1)), mistake))
     return rows, remark
+
+
+def decided_rows(result: Metrics, most: int) -> list[tuple[str, str, str]]:
+    """Under `DECIDED_COLUMNS`, the commonest labels first."""
+    commonest = Counter(result.decided).most_common(most)
+    return [(shortened(label), f"{count:,}", percent(count / result.windows)) for label, count in commonest]
 
 
 def _commonest_mistake(result: Metrics, wrong_labels: Array) -> str:
@@ -157,6 +170,10 @@ def classes_html(result: Metrics, most: int) -> Html:
     return tag("div", table(CLASS_COLUMNS, rows, "<>>>><"), tag("p", remark) if remark else None)
 
 
+def decided_html(result: Metrics, most: int) -> Html:
+    return table(DECIDED_COLUMNS, decided_rows(result, most), "<>>")
+
+
 def warnings_html(warnings: Sequence[str]) -> Html:
     style = "border-left:4px solid #e69f00;padding:.3em .8em;background:rgba(230,159,0,.12)"
     return tag("div", *(tag("p", message, style=style) for message in warnings))
@@ -164,4 +181,6 @@ def warnings_html(warnings: Sequence[str]) -> Html:
 
 def notebook_html(result: Metrics, warnings: Sequence[str]) -> Html:
     headline = table(None, figures(result), "<><")
+    if not result.per_class:
+        return boxed(warnings_html(warnings), headline, decided_html(result, _MOST_CONFUSED))
     return boxed(warnings_html(warnings), headline, classes_html(result, _MOST_CONFUSED), confusion_html(result))

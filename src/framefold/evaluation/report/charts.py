@@ -1,70 +1,43 @@
-"""The pictures. None holds a user's text: the page puts that beside them, where it is escaped."""
+"""The small charts of a report."""
 
-import base64
-import io
-from collections.abc import Iterator
-from contextlib import contextmanager
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
-from framefold._support.markup import Html, tag
-from framefold.errors import FramefoldError
 from framefold.evaluation.formulas import Reliability, Tradeoff
 from framefold.evaluation.report.lengths import Lengths
-from framefold.parts import Array
+from framefold.evaluation.report.plotting import BLUE, GREY, figure, models
 
-try:
-    from matplotlib import style
-    from matplotlib.figure import Figure
-    from matplotlib.image import imsave
-    from matplotlib.ticker import MaxNLocator, PercentFormatter
-except ModuleNotFoundError as error:
-    raise FramefoldError("a report needs Matplotlib. Install it: pip install 'framefold[report]'") from error
-
-_BLUE = "#0072b2"
-_GREY = "#999999"
-_STYLE = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "framefold",
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "grid.color": "#eeeeee",
-    "axes.axisbelow": True,
-}
 _RATES = (0.001, 0.01, 0.05, 0.2, 0.5, 0.8)
 _CURVE_POINTS = 300
+_GUIDE = {"line_color": GREY, "line_dash": "dashed"}
+_SHARES = (-0.03, 1.03)
 
 
-def reliability(bins: Reliability) -> Html:
-    with _chart("confidence", "accuracy") as (axes, file):
-        axes.plot([0, 1], [0, 1], color=_GREY, linestyle="--", linewidth=1)
-        sizes = 8 + 160 * np.sqrt(bins.windows / bins.windows.sum())
-        axes.scatter(bins.confidence, bins.accuracy, sizes, color=_BLUE, clip_on=False, zorder=3)
-        axes.set(xlim=(0, 1), ylim=(0, 1))
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(PercentFormatter(1))
-    return _image("svg+xml", file, "Accuracy against confidence")
+def reliability(bins: Reliability) -> Any:
+    plot = _chart("confidence", "accuracy", x_range=_SHARES, y_range=_SHARES)
+    plot.line([0, 1], [0, 1], **_GUIDE)
+    sizes = np.sqrt(16 + 300 * np.sqrt(bins.windows / bins.windows.sum()))
+    dots = plot.scatter("confidence", "accuracy", size="size", color=BLUE, source=bins._asdict() | {"size": sizes})
+    _explain(plot, dots, "@accuracy{0.0%} of @windows{0,0} windows, at @confidence{0.0%} sure")
+    plot.axis.formatter = _percent()
+    return plot
 
 
-def lengths(curve: Lengths) -> Html:
-    with _chart(f"window length ({curve.unit})", "accuracy") as (axes, file):
-        axes.plot(curve.lengths, curve.accuracies, "o-", color=_BLUE, clip_on=False)
-        if curve.evaluated:
-            axes.axvline(curve.evaluated, color=_GREY, linestyle="--", linewidth=1)
-        axes.set_xscale("log")
-        axes.minorticks_off()
-        axes.set_xticks(curve.lengths, [f"{each:,.0f}" if each >= 100 else f"{each:.3g}" for each in curve.lengths])
-        axes.set_ylim(max(0.0, min(curve.accuracies) - 0.05), min(1.0, max(curve.accuracies) + 0.05))
-        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    return _image("svg+xml", file, "Accuracy against window length")
+def lengths(curve: Lengths) -> Any:
+    limits = max(0.0, min(curve.accuracies) - 0.05), min(1.005, max(curve.accuracies) + 0.05)
+    plot = _chart(f"window length ({curve.unit})", "accuracy", x_axis_type="log", y_range=limits)
+    plot.line(curve.lengths, curve.accuracies, color=BLUE, line_width=2)
+    _explain(plot, plot.scatter(curve.lengths, curve.accuracies, size=7, color=BLUE), "@y{0.0%}")
+    if curve.evaluated:
+        plot.add_layout(models.Span(location=curve.evaluated, dimension="height", **_GUIDE))
+    _mark(plot.xaxis, {each: f"{each:,.0f}" if each >= 100 else f"{each:.3g}" for each in curve.lengths})
+    plot.yaxis.formatter = _percent()
+    return plot
 
 
-def tradeoff(curve: Tradeoff) -> Html:
+def tradeoff(curve: Tradeoff) -> Any:
     """On normal deviate scales, where Gaussian scores make a straight line."""
     low, high = _RATES[0] / 10, 0.9
 
@@ -76,33 +49,29 @@ def tradeoff(curve: Tradeoff) -> Html:
     along = np.log((rejects + low) / (accepts + low))
     kept = np.searchsorted(along, np.linspace(along[0], along[-1], _CURVE_POINTS)).clip(max=len(along) - 1)
     kept = np.union1d(kept, np.maximum(kept - 1, 0))
-    with _chart("false accepts", "false rejects") as (axes, file):
-        ends = deviates([low, high])
-        equal = deviates([curve.equal_error_rate])
-        axes.plot(ends, ends, color=_GREY, linestyle="--", linewidth=1)
-        axes.plot(deviates(accepts[kept]), deviates(rejects[kept]), color=_BLUE)
-        axes.plot(equal, equal, "o", color=_BLUE, clip_on=False)
-        axes.set(xlim=ends, ylim=ends)
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_ticks(deviates(_RATES), [f"{100 * rate:g}%" for rate in _RATES])
-    return _image("svg+xml", file, "False rejects against false accepts")
+    ends = deviates([low, high])
+    equal = deviates([curve.equal_error_rate])
+    limits = ends[0] - 0.1, ends[1]
+    plot = _chart("false accepts", "false rejects", x_range=limits, y_range=limits)
+    plot.line(ends, ends, **_GUIDE)
+    plot.line(deviates(accepts[kept]), deviates(rejects[kept]), color=BLUE, line_width=2)
+    plot.scatter(equal, equal, size=8, color=BLUE)
+    _mark(plot.axis, {place: f"{100 * rate:g}%" for place, rate in zip(deviates(_RATES), _RATES, strict=True)})
+    return plot
 
 
-def strip(pixels: Array) -> Html:
-    """From uint8 (height, width, 3)."""
-    file = io.BytesIO()
-    imsave(file, pixels, format="png", origin="upper", metadata={"Software": None})  # type: ignore[dict-item]
-    return _image("png", file, "Truth above decisions")
+def _chart(x_label: str, y_label: str, **options: Any) -> Any:
+    return figure(height=290, sizing_mode="stretch_width", x_axis_label=x_label, y_axis_label=y_label, **options)
 
 
-@contextmanager
-def _chart(x_label: str, y_label: str) -> Iterator[tuple[Any, io.BytesIO]]:
-    with style.context(["default", _STYLE]):
-        figure = Figure((3.9, 3.2))
-        file = io.BytesIO()
-        yield figure.add_axes((0.19, 0.15, 0.76, 0.8), xlabel=x_label, ylabel=y_label), file
-        figure.savefig(file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+def _explain(plot: Any, dots: Any, template: str) -> None:
+    plot.add_tools(models.HoverTool(renderers=[dots], tooltips=template))
 
 
-def _image(kind: str, file: io.BytesIO, description: str) -> Html:
-    return tag("img", src=f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}", alt=description)
+def _percent() -> Any:
+    return models.NumeralTickFormatter(format="0%")
+
+
+def _mark(axes: Any, labels: dict[float, str]) -> None:
+    axes.ticker = list(labels)
+    axes.major_label_overrides = labels

@@ -10,46 +10,50 @@ from framefold._support.markup import Html, tag
 from framefold._text import shortened
 from framefold.evaluation.explanations.attribution import MOST_ROWS, attribute
 from framefold.evaluation.explanations.explanation import Explanation
+from framefold.evaluation.places import key_name, quotation
 from framefold.evaluation.predictions import Predictions
-from framefold.evaluation.report.timelines import key_name
+from framefold.evaluation.report.timelines import Place
 from framefold.evaluation.summary import percent
 from framefold.parts import Array
 
 _MOST_MISTAKES = 8
 _MOST_PER_PAIR = 2
 _CANDIDATES = 1000
-_MOST_QUOTED_ROWS = 50
 
 
-class _Mistake(NamedTuple):
+class Mistake(NamedTuple):
     fold: Predictions
-    outcome: Any
-    """One record of `fold.outcomes`."""
+    place: Place
 
-    def overlaps(self, other: "_Mistake") -> bool:
+    @property
+    def outcome(self) -> Any:
+        return self.fold.outcomes[self.place.window]
+
+    def overlaps(self, other: "Mistake") -> bool:
         mine, theirs = self.outcome, other.outcome
         return self.fold is other.fold and bool(theirs["start"] < mine["end"] and mine["start"] < theirs["end"])
 
 
-def mistakes(folds: Sequence[Predictions], column_means: Array) -> list[Html]:
-    cards = [_card(mistake, column_means) for mistake in _chosen(folds)]
+def cards(mistakes: Sequence[Mistake], column_means: Array) -> list[Html]:
+    articles = [_card(mistake, column_means) for mistake in mistakes]
     meaning = (
         f"The surest wrong decisions, at most {_MOST_PER_PAIR} for a pair of classes. A positive weight spoke for the "
         "decision, and a negative one for the truth. Rows of frames count from the start of the window."
     )
-    return [tag("p", meaning), tag("div", *cards, class_="mistakes")] if cards else []
+    return [tag("p", meaning), tag("div", *articles, class_="mistakes")] if articles else []
 
 
-def _chosen(folds: Sequence[Predictions]) -> list[_Mistake]:
+def worst_mistakes(folds: Sequence[Predictions]) -> list[Mistake]:
     """The most confident first. No two overlap, as neighbouring windows make the same mistake."""
     candidates = []
-    for fold in folds:
+    for number, fold in enumerate(folds):
         outcomes = fold.outcomes
-        wrong = outcomes[outcomes["evaluated"] & (outcomes["label"] >= 0) & ~outcomes["correct"]]
-        wrong = wrong[wrong["end"] - wrong["start"] <= MOST_ROWS]
-        candidates += [_Mistake(fold, each) for each in wrong[np.argsort(-wrong["confidence"])[:_CANDIDATES]]]
+        can_be_explained = (outcomes["label"] >= 0) & (outcomes["end"] - outcomes["start"] <= MOST_ROWS)
+        wrong = np.flatnonzero(fold.mistaken & can_be_explained)
+        surest = wrong[np.argsort(-outcomes["confidence"][wrong])[:_CANDIDATES]]
+        candidates += [Mistake(fold, Place(number, window)) for window in surest.tolist()]
     pairs: Counter[tuple[int, int]] = Counter()
-    chosen: list[_Mistake] = []
+    chosen: list[Mistake] = []
     for mistake in sorted(candidates, key=lambda each: -each.outcome["confidence"]):
         pair = mistake.outcome["truth"], mistake.outcome["label"]
         if len(chosen) < _MOST_MISTAKES and pairs[pair] < _MOST_PER_PAIR and not any(map(mistake.overlaps, chosen)):
@@ -58,21 +62,23 @@ def _chosen(folds: Sequence[Predictions]) -> list[_Mistake]:
     return chosen
 
 
-def _card(mistake: _Mistake, column_means: Array) -> Html:
+def _card(mistake: Mistake, column_means: Array) -> Html:
     classes = mistake.fold.dataset.classes
     truth = tag("bdi", shortened(classes[mistake.outcome["truth"]]))
     label = tag("bdi", shortened(classes[mistake.outcome["label"]]))
-    quotation = _quotation(mistake)
+    fold, outcome = mistake.fold, mistake.outcome
+    quoted = quotation(fold.pipeline.recipe, fold.dataset, outcome["start"], outcome["end"])
+    button = None if fold.independent_rows else tag("button", "Show it in the data", type="button", class_="featured")
     return tag(
         "article",
         tag("h3", truth, " taken for ", label, f", {percent(mistake.outcome['confidence'])} sure"),
-        tag("p", _location(mistake)),
-        tag("blockquote", shortened(quotation, 400), dir="auto") if quotation else None,
+        tag("p", _location(mistake), " ", button),
+        tag("blockquote", shortened(quoted, 400), dir="auto") if quoted else None,
         _explanation(mistake, column_means).tables(),
     )
 
 
-def _explanation(mistake: _Mistake, column_means: Array) -> Explanation:
+def _explanation(mistake: Mistake, column_means: Array) -> Explanation:
     pipeline = mistake.fold.pipeline
     dataset = mistake.fold.dataset
     outcome = mistake.outcome
@@ -90,25 +96,14 @@ def _explanation(mistake: _Mistake, column_means: Array) -> Explanation:
     return attribute(pipeline, dataset.select(rows), column_means, label, rival, start - first)
 
 
-def _location(mistake: _Mistake) -> str:
+def _location(mistake: Mistake) -> str:
     dataset = mistake.fold.dataset
     outcome = mistake.outcome
     first, last = dataset.positions[[outcome["start"], outcome["end"] - 1]]
     rows = f"row {first:,}" if first == last else f"rows {first:,} to {last:,}"
-    location = f"{shortened(key_name(mistake.fold, outcome['key']))}, {rows}"
+    location = f"{shortened(key_name(dataset, outcome['key']))}, {rows}"
     if not mistake.fold.pipeline.recipe.input.time:
         return location
     time = np.datetime_as_string(np.datetime64(int(dataset.times[outcome["start"]]), "ns"), "s").replace("T", " ")
     zone = " UTC" if getattr(dataset.row_schema.types["time"], "tz", None) else ""
     return f"{location}, from {time}{zone}"
-
-
-def _quotation(mistake: _Mistake) -> str:
-    """The start of the window's text, with a bar between columns."""
-    start = int(mistake.outcome["start"])
-    end = min(int(mistake.outcome["end"]), start + _MOST_QUOTED_ROWS)
-    columns = []
-    for name in mistake.fold.pipeline.recipe.text_columns:
-        cells = mistake.fold.dataset.rows.cells[f"text/{name}"][start:end].to_pylist()
-        columns.append(" ".join(str(cell) for cell in cells if cell is not None))
-    return " | ".join(columns)

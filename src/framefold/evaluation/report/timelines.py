@@ -1,93 +1,168 @@
-"""Each key's truth above its decisions."""
+"""A timeline is one key's rows, for as long as its time goes forward, with the decisions over them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from framefold._support.markup import Html, tag
 from framefold._text import shortened
+from framefold.engine.settings import Sliding
+from framefold.evaluation.places import key_name
 from framefold.evaluation.predictions import Predictions
-from framefold.evaluation.report import charts
-from framefold.evaluation.summary import percent
-from framefold.parts import Array, Label
+from framefold.parts import Array
+from framefold.training.dataset import Dataset
 
-MOST_KEYS = 100
-_WIDTH = 800
-_CLASS_COLOURS = "4477aa 66ccee 228833 ccbb44 aa3377 ee9944 332288 99dd99 ffaabb 8c613c 44aa99 bb99ee"
-_COLOURS = np.frombuffer(bytes.fromhex(f"{_CLASS_COLOURS} aaaaaa 222222 ffffff e00000"), np.uint8).reshape(-1, 3)
-_OTHER, _UNDECIDED, _BLANK, _WRONG = range(len(_COLOURS) - 4, len(_COLOURS))
+MOST_TIMELINES = 50
+_GAP_STEPS = 4
+"""A gap is a step in time of over this many times the 90th percentile of steps."""
 
 
-class _Key(NamedTuple):
-    """They sort with the worst first."""
+class Place(NamedTuple):
+    """One of a fold's decisions."""
 
-    accuracy: float
     fold: int
-    key: int
+    window: int
 
 
-def timelines(folds: Sequence[Predictions], classes: Sequence[Label], outcomes: Array) -> list[Html]:
-    """Nothing, if no key has more than one decision."""
-    keys = [key for number, fold in enumerate(folds) for key in _keys(fold, number)]
-    if not keys:
-        return []
-    counts = np.bincount(np.append(outcomes["truth"], outcomes["label"][outcomes["label"] >= 0]))
-    present = np.count_nonzero(counts)
-    coloured = np.sort(np.argsort(-counts, kind="stable")[: min(_OTHER, present)])
-    colours = np.append(np.full(len(classes), _OTHER), _BLANK)  # the last is for -1, a row with no label
-    colours[coloured] = np.arange(len(coloured))
-    legend = [(shortened(classes[index]), colours[index]) for index in coloured]
-    if present > len(coloured):
-        legend.append(("(other classes)", _OTHER))
-    legend += [("(undecided)", _UNDECIDED), ("(wrong)", _WRONG)]
-    lines = (_line(folds[each.fold], each.key, each.accuracy, colours) for each in sorted(keys)[:MOST_KEYS])
-    which = f"The {MOST_KEYS} worst of {len(keys):,} keys" if len(keys) > MOST_KEYS else "The worst key comes first"
-    return [
-        tag("p", f"{which}. Along each key's rows, the truth is above and the decisions are below."),
-        tag("p", *(_swatch(name, colour) for name, colour in legend), class_="legend"),
-        tag("table", *lines, class_="timelines"),
-    ]
+@dataclass(frozen=True)
+class Timeline:
+    """Its rows are numbered from 0, through all its runs."""
+
+    name: str
+    fold: int
+    predictions: Predictions
+    runs: Array
+    window_numbers: Array
+    """Of its decisions, among the fold's."""
+
+    @cached_property
+    def run_starts(self) -> Array:
+        """And where the last ends."""
+        offsets = self.predictions.dataset.offsets
+        return np.append(0, np.cumsum(offsets[self.runs + 1] - offsets[self.runs]))
+
+    def __len__(self) -> int:
+        return int(self.run_starts[-1])
+
+    @cached_property
+    def rows(self) -> Array:
+        """Each one's number in the dataset."""
+        shifts = self.predictions.dataset.offsets[self.runs] - self.run_starts[:-1]
+        rows: Array = np.arange(len(self)) + np.repeat(shifts, np.diff(self.run_starts))
+        return rows
+
+    @cached_property
+    def windows(self) -> Array:
+        """Its outcomes, with their rows as it numbers them."""
+        windows: Array = self.predictions.outcomes[self.window_numbers]
+        for edge in ("start", "end"):
+            windows[edge] = np.searchsorted(self.rows, windows[edge])
+        return windows
+
+    @cached_property
+    def axis(self) -> Array:
+        """Each row's time in nanoseconds; or with no time, its number, counted on through the runs."""
+        dataset = self.predictions.dataset
+        if self.predictions.pipeline.recipe.input.time:
+            times: Array = dataset.times[self.rows]
+            return times
+        positions = dataset.positions[self.rows]
+        steps = np.diff(positions, prepend=0)
+        return np.cumsum(np.append(steps[0], np.where(steps[1:] > 0, steps[1:], positions[1:] + 1)))
+
+    @cached_property
+    def step(self) -> int:
+        """The usual one along the axis."""
+        return int(np.median(self._steps))
+
+    @cached_property
+    def gaps(self) -> Array:
+        """The rows that come after one."""
+        steps = np.diff(self.axis)
+        is_gap = steps > _GAP_STEPS * np.quantile(self._steps, 0.9, method="lower")
+        joins = self.run_starts[1:-1] - 1
+        is_gap[joins] |= steps[joins] > 1.5 * self.step
+        return np.flatnonzero(is_gap) + 1
+
+    def longest_gaps(self, most: int) -> Array:
+        lengths = self.axis[self.gaps] - self.axis[self.gaps - 1]
+        return np.sort(self.gaps[np.argsort(-lengths, kind="stable")[:most]])
+
+    def shown_spans(self) -> tuple[Array, Array]:
+        """The rows over which each decision is drawn, so that none overlap.
+
+        A sliding window is drawn about its middle, as its truth is that of most of its rows. Any other is drawn over
+        the rows that are new to it.
+        """
+        starts, ends = self.windows["start"], self.windows["end"]
+        borders = ends[:-1]
+        if isinstance(self.predictions.window, Sliding):
+            overlaps = starts[1:] < ends[:-1]
+            borders = np.where(overlaps, (starts[:-1] + ends[:-1] + starts[1:] + ends[1:]) // 4, borders)
+        return np.maximum(starts, np.append(0, borders)), np.minimum(ends, np.append(borders, len(self)))
+
+    @cached_property
+    def _steps(self) -> Array:
+        steps = np.diff(self.axis[:1_000_000])
+        positive: Array = steps[steps > 0]
+        return positive if len(positive) else np.ones(1, np.int64)
 
 
-def key_name(predictions: Predictions, key: int) -> str:
-    if predictions.dataset.key_names is None:
-        return "the log"
-    name = predictions.dataset.key_names[int(key)].as_py()
-    return ", ".join(map(str, name.values())) if isinstance(name, dict) else str(name)
+def worst_timelines(folds: Sequence[Predictions], wanted: Sequence[Place]) -> tuple[list[Timeline], int]:
+    """The worst first, including those that have the `wanted` decisions; and how many there are in all."""
+    if folds[0].independent_rows:
+        return [], 0
+    of_runs = [_timeline_of_runs(fold) for fold in folds]
+    records = np.concatenate([_records(number, fold, of_runs[number], wanted) for number, fold in enumerate(folds)])
+    records = records[np.lexsort((records["confidence"], -records["trouble"]))]
+    kept = np.sort(np.argsort(~records["wanted"], kind="stable")[:MOST_TIMELINES])
+    timelines = []
+    for number, own in records[["fold", "timeline"]][kept].tolist():
+        fold, of_run = folds[number], of_runs[number]
+        runs = np.flatnonzero(of_run == own)
+        name = _name(fold.dataset, of_run, runs[0]) + (f", fold {number + 1}" if len(folds) > 1 else "")
+        timelines.append(Timeline(name, number, fold, runs, np.flatnonzero(of_run[fold.outcomes["run"]] == own)))
+    return timelines, len(records)
 
 
-def _keys(fold: Predictions, number: int) -> list[_Key]:
-    if fold.independent_rows:
-        return []
-    evaluated = fold.outcomes[fold.outcomes["evaluated"]]
-    windows = np.bincount(evaluated["key"])
-    hits = np.bincount(evaluated["key"], evaluated["correct"])
-    return [_Key(float(hits[key] / windows[key]), number, int(key)) for key in np.flatnonzero(windows > 1)]
+def _timeline_of_runs(fold: Predictions) -> Array:
+    """They are numbered in order of key."""
+    dataset = fold.dataset
+    order = np.argsort(dataset.keys, kind="stable")
+    is_new = np.diff(dataset.keys[order], prepend=-1) != 0
+    if fold.pipeline.recipe.input.time:
+        is_new[1:] |= dataset.times[dataset.offsets[order[1:]]] < dataset.times[dataset.offsets[order[:-1] + 1] - 1]
+    timelines = np.empty(len(order), np.int64)
+    timelines[order] = np.cumsum(is_new) - 1
+    return timelines
 
 
-def _line(predictions: Predictions, key: int, accuracy: float, colours: Array) -> Html:
-    dataset = predictions.dataset
-    outcomes = predictions.outcomes[predictions.outcomes["key"] == key]
-    runs = np.flatnonzero(dataset.keys == key)
-    rows = np.concatenate([np.arange(dataset.offsets[run], dataset.offsets[run + 1]) for run in runs])
-    shown = rows[np.arange(_WIDTH) * len(rows) // _WIDTH]
-    # A window is drawn about its middle, as its truth is that of most of its rows.
-    middles = (outcomes["start"] + outcomes["end"] - 1) / 2
-    nearest = outcomes[np.searchsorted((middles[1:] + middles[:-1]) / 2, shown)]
-    covered = (nearest["start"] <= shown) & (shown < nearest["end"])
-    decided = np.where(nearest["label"] < 0, _UNDECIDED, colours[nearest["label"]])
-    wrong = covered & nearest["evaluated"] & ~nearest["correct"]
-    mistakes = middles[outcomes["evaluated"] & ~outcomes["correct"]]
-    wrong[np.searchsorted(shown, mistakes).clip(max=_WIDTH - 1)] = True  # each mistake gets at least a pixel
-    gap = np.full(_WIDTH, _BLANK)
-    truth = colours[dataset.labels[shown]]
-    bands = [truth, gap, np.where(covered, decided, _BLANK), gap, np.where(wrong, _WRONG, _BLANK)]
-    picture = charts.strip(_COLOURS[np.repeat(bands, [10, 1, 10, 1, 3], axis=0)])
-    name = key_name(predictions, key)
-    cells = tag("td", picture), tag("td", percent(accuracy)), tag("td", f"{len(rows):,} rows")
-    return tag("tr", tag("th", shortened(name, 24), title=shortened(name, 200)), *cells)
+def _records(number: int, fold: Predictions, of_run: Array, wanted: Sequence[Place]) -> Array:
+    """For each timeline with a decision. Its trouble is its share of windows that are wrong, undecided or alarming."""
+    outcomes = fold.outcomes
+    timeline = of_run[outcomes["run"]]
+    present, among_present = np.unique(timeline, return_inverse=True)
+
+    def means(values: Array, counted: Array) -> Array:
+        totals = np.bincount(among_present, np.where(counted, values, 0))
+        shares: Array = totals / np.bincount(among_present, counted).clip(1)
+        return shares
+
+    is_bad = fold.mistaken if fold.classifies else outcomes["label"] < 0
+    trouble = means(is_bad | outcomes["alarm"], outcomes["evaluated" if fold.classifies else "whole"])
+    columns = {
+        "fold": np.full(len(present), number),
+        "timeline": present,
+        "trouble": trouble,
+        "confidence": means(outcomes["confidence"], outcomes["label"] >= 0),
+        "wanted": np.isin(present, timeline[[place.window for place in wanted if place.fold == number]]),
+    }
+    return np.rec.fromarrays(list(columns.values()), [(name, each.dtype) for name, each in columns.items()])
 
 
-def _swatch(name: str, colour: int) -> Html:
-    return tag("span", tag("i", style=f"background:#{_COLOURS[colour].tobytes().hex()}"), name)
+def _name(dataset: Dataset, of_run: Array, run: int) -> str:
+    name = shortened(key_name(dataset, dataset.keys[run]), 200)
+    siblings = of_run[dataset.keys == dataset.keys[run]]
+    return f"{name}, part {of_run[run] - siblings.min() + 1}" if np.ptp(siblings) else name

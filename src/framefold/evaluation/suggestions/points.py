@@ -1,6 +1,7 @@
 """A point for each candidate, so that windows which are alike lie near each other, whatever the model's classes."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -94,12 +95,12 @@ def _in_noise_units(features: Array, has_next: Array) -> Array:
 
 
 def _text_points(dataset: Dataset, frames: FittedFrames, windows: Array) -> Array:
-    """The direction of each window's mean frame. Tokens are weighted by their rarity, and projected at random."""
+    """The direction of each window's mean frame. Tokens are weighted by their rarity."""
     from scipy.sparse import csr_array
 
     layout = frames.layout
     width = layout.size if layout.kind != "categories" else sum(layout.levels)
-    totals = np.zeros((len(windows), width)) if layout.kind == "numbers" else csr_array((len(windows), width))
+    totals: Any = np.zeros((len(windows), width)) if layout.kind == "numbers" else csr_array((len(windows), width))
     for made, rows in frames_of(dataset, frames):
         owners = np.searchsorted(windows["start"], rows, "right") - 1
         inside = (owners >= 0) & (rows < windows["end"][owners])
@@ -119,7 +120,7 @@ def _text_points(dataset: Dataset, frames: FittedFrames, windows: Array) -> Arra
     return safe_divide(totals, np.linalg.norm(totals, axis=1, keepdims=True))
 
 
-def _leading_components(bags: "Array") -> Array:
+def _leading_components(bags: Any) -> Array:
     """Latent semantic analysis, by randomised subspace iteration."""
     points = np.random.default_rng(0).standard_normal((bags.shape[0], _MOST_DIMENSIONS), np.float32)
     lengths = np.sqrt((bags**2).sum(axis=1)).clip(1e-9)[:, None]

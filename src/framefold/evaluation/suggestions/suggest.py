@@ -76,7 +76,7 @@ def _for_regimes(recipe: Recipe, dataset: Dataset, candidates: Candidates, point
     weights = 1 / shares[regimes]
     coverage = Coverage(points, candidates.labelled, weights, strange)
     taken: Counter[str] = Counter()
-    examples = []
+    examples: list[tuple[str, int, int, int]] = []
     while len(examples) < count and coverage.free.any():
         open_turns = [turn for turn in turns if (turn[1] & coverage.free).any()]
         why, among = min(open_turns, key=lambda turn: taken[turn[0]], default=("unlike the others", coverage.free))

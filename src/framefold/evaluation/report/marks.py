@@ -1,0 +1,81 @@
+"""The stretches of a timeline that are worth a look: mistakes, alarms, and windows that are undecided or unsure."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from framefold._text import shortened
+from framefold.evaluation.report.timelines import Timeline
+from framefold.evaluation.summary import percent
+from framefold.parts import Array
+
+_MOST_OF_A_KIND = 40
+_UNSURE = 0.6
+
+
+class Mark(NamedTuple):
+    first: int
+    end: int
+    """The rows to show, which take in some on each side."""
+    row: int
+    """The one that it is dated by."""
+    words: str
+
+
+def marks_of(timeline: Timeline) -> Iterator[Mark]:
+    """The worst of each kind first."""
+    windows = timeline.windows
+    mistaken = timeline.predictions.mistaken[timeline.window_numbers]
+    anomaly = np.nan_to_num(windows["anomaly"], nan=-np.inf)
+    for first, end, worst in _worst_stretches(windows["alarm"], anomaly):
+        words = "Alarm" + (f", anomaly up to {anomaly[worst]:.3g}" if np.isfinite(anomaly[worst]) else "")
+        yield around(timeline, first, end, words)._replace(row=int(windows["end"][first]) - 1)
+    sureness = np.where(windows["label"] < 0, 0, windows["confidence"])
+    for first, end, worst in _worst_stretches(mistaken, sureness):
+        yield around(timeline, first, end, mistake_words(timeline, worst))
+    unexplained = (windows["label"] < 0) & ~mistaken & ~windows["alarm"]
+    for first, end, worst in _worst_stretches(unexplained, np.zeros(len(windows))):
+        yield around(timeline, first, end, f"Undecided ({_reason(timeline, worst)})")
+    is_unsure = ~windows["evaluated"] & (windows["label"] >= 0) & (sureness < _UNSURE)
+    for first, end, worst in _worst_stretches(is_unsure, -sureness):
+        label = shortened(timeline.predictions.dataset.classes[windows["label"][worst]])
+        yield around(timeline, first, end, f"{label}, only {percent(sureness[worst])} sure")
+
+
+def around(timeline: Timeline, first: int, end: int, words: str) -> Mark:
+    """The mark of these windows."""
+    windows = timeline.windows
+    start, stop = int(windows["start"][first]), int(windows["end"][end - 1])
+    margin = max(20, int(windows["end"][first]) - start, (stop - start) // 4)
+    return Mark(max(0, start - margin), min(len(timeline), stop + margin), start, words)
+
+
+def mistake_words(timeline: Timeline, index: int) -> str:
+    window, classes = timeline.windows[index], timeline.predictions.dataset.classes
+    truth = shortened(classes[window["truth"]])
+    if window["label"] < 0:
+        return f"{truth} left undecided ({_reason(timeline, index)})"
+    return f"{truth} taken for {shortened(classes[window['label']])}, {percent(window['confidence'])} sure"
+
+
+def stretches(flags: Array) -> tuple[Array, Array]:
+    """Where each run of true flags starts and ends."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    return edges[::2], edges[1::2]
+
+
+def _reason(timeline: Timeline, index: int) -> str | None:
+    reason: str | None = timeline.predictions.pipeline.reasons[timeline.windows["reason"][index]]
+    return reason
+
+
+def _worst_stretches(flags: Array, badness: Array) -> Iterator[tuple[int, int, int]]:
+    """The first, end and worst window of the worst runs of flags. Of two as bad, the longer is the worse."""
+    firsts, ends = stretches(flags)
+    if not len(firsts):
+        return
+    peaks = np.maximum.reduceat(np.where(flags, badness, -np.inf), firsts)
+    for each in np.lexsort((firsts - ends, -peaks))[:_MOST_OF_A_KIND]:
+        first, end = int(firsts[each]), int(ends[each])
+        yield first, end, first + int(badness[first:end].argmax())
