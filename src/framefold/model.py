@@ -248,10 +248,14 @@ class Model:
         decision: Table = None,
         input: Table = None,
         frames: Table = None,
+        *,
+        label: str | None = None,
+        healthy: Any = None,
     ) -> Evaluation:
         """Evaluate the decisions over a log, with or without labels. `labels` is a table of intervals.
 
         `on_rejected` and `sort` are as for `fit`, and the other tables as for `stream`.
+        `label` names another column of labels than the recipe's, and `healthy` the labels that should not alarm.
 
         >>> from framefold.testing.samples import sensor_log, sensor_model
         >>> sensor_model().evaluate(sensor_log("efgh")).accuracy
@@ -260,13 +264,13 @@ class Model:
         _, pipeline, recipe = Overrides(window, limits, log, transforms, decision, input, frames).applied_to(
             self.pipeline, self.plugins
         )
+        recipe = recipe.adjusted(input={"label": label} if label else None)
         dataset = self._dataset(recipe, data, labels, progress, on_rejected, False, sort, pipeline.row_schema)
         if progress:
             progress("Evaluating", 0, None)
         predictions = Predictions.of(pipeline, dataset, recipe.window)
-        return Evaluation(
-            [predictions], data_warnings(recipe, dataset, self.training, self.recipe), self.training.memory.means
-        )
+        doubts = data_warnings(recipe, dataset, self.training, self.recipe)
+        return Evaluation([predictions], doubts, self.training.memory.means, healthy)
 
     def suggest(
         self,

@@ -6,9 +6,12 @@ import shutil
 import numpy as np
 import pyarrow as pa
 import pytest
+from plant import log_of, noise, recipe
 from reports import HOSTILE, fitted, fleet
 from selenium import webdriver
 from selenium.webdriver.support.ui import Select, WebDriverWait
+
+import framefold as ff
 
 pytestmark = [
     pytest.mark.slow,
@@ -114,4 +117,19 @@ def test_users_text_stays_text_and_nothing_is_fetched(browser, tmp_path):
         0,
         [],
     ]
+    assert browser.errors() == []
+
+
+def test_with_no_labels_an_alarm_can_be_found_and_its_score_seen(browser, tmp_path):
+    readings = noise(5000, 1)
+    readings[3000:3100] += 10
+    model = ff.fit(recipe(false_alarms=0.001), log_of(noise(20_000, 0)))
+    browser.open(model.evaluate(log_of(readings, seconds=START + np.arange(5000))), tmp_path / "r.html")
+    worst = Select(browser.find_element("id", "marks")).options[1]
+    assert f"{np.datetime64(START + 3009, 's')}: Alarm".replace("T", " ") in worst.text
+    worst.click()
+    first, last = browser.seconds_in_view()
+    assert 2900 < first < 3000 and 3100 < last < 3300
+    scores = browser.model("anomaly line", "data")
+    assert 3000 < scores["x"][np.argmax(scores["y"])] / 1000 - START < 3100
     assert browser.errors() == []

@@ -32,6 +32,12 @@ def evaluate(
     ],
     logs: Logs,
     labels: Labels = None,
+    label: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column of labels, if it is not the recipe's.")
+    ] = None,
+    healthy: Annotated[
+        list[str] | None, Option(metavar="LABEL", help="A label that should not alarm. The others are faults.")
+    ] = None,
     json: Json = False,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page that shows the data.")] = None,
     folds: Annotated[
@@ -55,6 +61,8 @@ def evaluate(
         if folds:
             if fitted := [name for name in ("decision", "frames") if name in tables]:
                 raise BadParameter(f"--folds fits anew, so set [{fitted[0]}] in the recipe.", param_hint="--set")
+            if label or healthy:
+                raise BadParameter("--folds fits anew, so name the labels in the recipe.", param_hint="--folds")
             recipe = ff.Recipe.read(model) if is_recipe else ff.load(model).recipe
             result = ff.cross_validate(
                 recipe.preceded_by(added).adjusted(**tables),
@@ -68,7 +76,15 @@ def evaluate(
         else:
             loaded = ff.load(model)
             result = loaded.evaluate(
-                logs, labels, progress=line, on_rejected=on_rejected, sort=sort, transforms=added, **tables
+                logs,
+                labels,
+                progress=line,
+                on_rejected=on_rejected,
+                sort=sort,
+                transforms=added,
+                label=label,
+                healthy=healthy or None,
+                **tables,
             )
         if report:
             line("Drawing the report")
@@ -83,9 +99,12 @@ def evaluate(
 
 
 def _print(result: "ff.Evaluation") -> None:
-    from framefold.evaluation import summary
+    from framefold.evaluation import alarm_summary, summary
 
     print(text_table(None, summary.figures(result), "<><"))
+    if result.alarms and result.alarms.curve:
+        print()
+        print_table(*alarm_summary.curve_table(result.alarms))
     if not result.per_class:
         if len(result.decided) > 1:
             print()

@@ -54,7 +54,7 @@ def cross_validate(
     dataset = collect(
         recipe, data, None, labels, plugins, progress, on_rejected=on_rejected, spares_rare=False, sort=sort
     )
-    dataset = with_classes(recipe, dataset, True)
+    dataset = with_classes(recipe, dataset, labels is not None or bool(recipe.input.label))
     recipe, dataset = with_learnt_gap(recipe, dataset)
     recipe = with_frames_for_window(recipe, dataset)
     dataset = with_frame_store(dataset, recipe.limits)

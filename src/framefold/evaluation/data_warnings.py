@@ -29,13 +29,17 @@ def data_warnings(
         if training and (absent := [label for label in training.class_groups if label not in groups_by_class]):
             messages.append(f"The sample has no rows of {_named(absent)}, though the rest of the log may have.")
     if recipe.input.label and not groups_by_class:
-        messages.append(f'The log has no labels in a column "{recipe.input.label}", so no accuracy is given.')
+        messages.append(f'The log has no labels in a column "{recipe.input.label}", so it is evaluated without.')
+    learnt_classes = training.class_groups if training else groups_by_class
+    only_alarms = len(learnt_classes) <= 1 and any(rule.detects for rule in recipe.decision.rules)
+    if only_alarms or not groups_by_class:  # the rest are about accuracy
+        return messages + text_warnings(recipe, dataset)
     if training:
         messages += _overlap_warnings(dataset, training)
         unlearnt = [label for label in groups_by_class if label not in training.class_groups]
         if unlearnt and training.class_groups:  # a model fitted with no labels has none
             messages.append(f"The model never learnt {_named(unlearnt)}, which the log has.")
-    if _has_groups(recipe) and groups_by_class:
+    if _has_groups(recipe):
         noun = "group" if recipe.input.group else "key"
         if training and _has_groups(fitted or recipe) and (scarce := _scarce(training.class_groups)):
             messages.append(

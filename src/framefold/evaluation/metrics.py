@@ -8,7 +8,9 @@ import numpy as np
 
 from framefold.errors import DataError, RecipeError
 from framefold.evaluation import formulas
+from framefold.evaluation.alarms import Alarms
 from framefold.evaluation.changes import Changes
+from framefold.evaluation.faults import Faults, Health
 from framefold.evaluation.formulas import Reliability, Tradeoff, share
 from framefold.evaluation.interval import accuracy_interval
 from framefold.evaluation.predictions import Predictions
@@ -29,7 +31,8 @@ class ClassFigures(NamedTuple):
 class Metrics:
     """The figures of an `Evaluation`. Each is worked out when it is first read."""
 
-    def __init__(self, folds: Sequence[Predictions]) -> None:
+    def __init__(self, folds: Sequence[Predictions], healthy: Any = None) -> None:
+        """`healthy` has the labels that should not alarm, if they are not the usual ones."""
         self.folds = folds
         """One for each fold of a cross-validation, and otherwise just one."""
         self.classes: list[Label] = list(folds[0].dataset.classes)
@@ -45,6 +48,19 @@ class Metrics:
             raise DataError("no window has labels for most of its rows, so there is nothing to evaluate. Check them.")
         if not self.windows:
             raise DataError("the log gives no decision, so there is nothing to evaluate. Give more rows.")
+        if healthy is not None and not folds[0].alarm_rule:
+            raise RecipeError("healthy: the model raises no alarms. Leave it out, or fit with a rule that does.")
+        self._health = Health.of(folds, healthy) if folds[0].alarm_rule else None
+
+    @cached_property
+    def fold_faults(self) -> list[Faults]:
+        """Empty if the model raises no alarms."""
+        return [Faults(fold, self._health) for fold in self.folds] if self._health else []
+
+    @cached_property
+    def alarms(self) -> Alarms | None:
+        """False alarms, faults caught and delay, where the model raises alarms."""
+        return Alarms.measured(self.fold_faults, self._health) if self._health else None
 
     @property
     def accuracy(self) -> float | None:
@@ -221,5 +237,5 @@ class Metrics:
 
 
 def check_truth(recipe: Recipe, labels: Any) -> None:
-    if labels is None and not recipe.input.label:
-        raise RecipeError("evaluate needs the truth. Set input.label in the recipe, or give a table of labels.")
+    if labels is None and not recipe.input.label and not any(rule.detects for rule in recipe.decision.rules):
+        raise RecipeError("cross-validation needs the truth. Set input.label in the recipe, or give a table of labels.")

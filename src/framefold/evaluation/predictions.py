@@ -11,6 +11,7 @@ from framefold.engine.settings import Row, Sliding, Window
 from framefold.parts import Array, Decisions, Rule
 from framefold.pipeline.fitted import Pipeline
 from framefold.pipeline.input_check.log import InputFault
+from framefold.pipeline.rules import FittedRule
 from framefold.training.dataset import Dataset
 from framefold.training.passes import decision_blocks
 from framefold.training.truth import Spans, whole_windows
@@ -77,14 +78,18 @@ class Predictions:
         return self.pipeline.recipe.decision.rules
 
     @property
-    def has_alarms(self) -> bool:
-        return any("alarm" in rule.part.columns(rule.fitted) for rule in self.pipeline.rules if rule.part.judged)
+    def alarm_rule(self) -> FittedRule | None:
+        return next((rule for rule in self.pipeline.rules if rule.part.judged and "alarm" in rule.columns), None)
+
+    @cached_property
+    def has_labels(self) -> bool:
+        return bool((self.dataset.labels >= 0).any())
 
     @cached_property
     def classifies(self) -> bool:
         """Whether its labels are held against a truth. A model of one class that alarms is judged by its alarms."""
-        only_alarms = self.has_alarms and len(self.pipeline.classes) == 1
-        return bool((self.dataset.labels >= 0).any()) and not only_alarms
+        only_alarms = self.alarm_rule is not None and len(self.pipeline.classes) == 1
+        return self.has_labels and not only_alarms
 
     @cached_property
     def mistaken(self) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 
 from framefold._support.atomic import written_whole
 from framefold.errors import FramefoldWarning
-from framefold.evaluation import summary
+from framefold.evaluation import alarm_summary, summary
 from framefold.evaluation.metrics import Metrics
 from framefold.evaluation.predictions import Predictions
 from framefold.parts import Array
@@ -33,14 +33,17 @@ class Evaluation(Metrics):
     (1.0, 40)
     """
 
-    def __init__(self, folds: Sequence[Predictions], data_warnings: Sequence[str], column_means: Array) -> None:
+    def __init__(
+        self, folds: Sequence[Predictions], data_warnings: Sequence[str], column_means: Array, healthy: Any = None
+    ) -> None:
         """`column_means` are those of training, by which the report explains mistakes."""
-        super().__init__(folds)
+        super().__init__(folds, healthy)
         self._column_means = column_means
         self.input_faults = tuple(fault for fold in folds for fault in fold.input_faults)
         """The ways in which a key's column was unlike training, and so got no label."""
         self.warnings = [*data_warnings, *([report(self.input_faults)] if self.input_faults else [])]
         """Reasons to doubt the figures."""
+        self.warnings += alarm_summary.doubts(self.alarms)
         for message in self.warnings:
             warnings.warn(message, FramefoldWarning, stacklevel=3)
 
@@ -69,6 +72,7 @@ class Evaluation(Metrics):
             "interval": self.interval and list(self.interval),
             "decided": [{"class": label, "windows": count} for label, count in self.decided.items()],
             "changes": self.changes and asdict(self.changes),
+            "alarms": self.alarms and asdict(self.alarms),
             "classes": self.classes,
             "per_class": [{"class": label, **figures._asdict()} for label, figures in self.per_class.items()],
             "confusion": self.confusion.tolist()
@@ -78,12 +82,13 @@ class Evaluation(Metrics):
         }
 
     def __repr__(self) -> str:
+        alarms = "".join(f"{each.name.lower()} {each.value}, " for each in alarm_summary.headline(self.alarms))
         if self.interval is None:
-            return f"<framefold.Evaluation {self.windows:,} windows>"
+            return f"<framefold.Evaluation {alarms}{self.windows:,} windows>"
         low, high = self.interval
         return (
             f"<framefold.Evaluation accuracy {self.accuracy:.1%} ({low:.1%} to {high:.1%}), "
-            f"macro F1 {self.macro_f1:.1%}, {self.windows:,} windows>"
+            f"macro F1 {self.macro_f1:.1%}, {alarms}{self.windows:,} windows>"
         )
 
     def _repr_html_(self) -> str:

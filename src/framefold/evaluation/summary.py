@@ -8,19 +8,15 @@ import numpy as np
 
 from framefold._support.markup import Html, boxed, table, tag
 from framefold._text import shortened
+from framefold.evaluation import alarm_summary
 from framefold.evaluation.changes import Changes
 from framefold.evaluation.metrics import Metrics
+from framefold.evaluation.wording import Figure, percent
 from framefold.parts import Array
 
 CLASS_COLUMNS = ("class", "windows", "precision", "recall", "F1", "most often taken for")
 DECIDED_COLUMNS = ("decision", "windows", "share")
 _MOST_CONFUSED = 24
-
-
-class Figure(NamedTuple):
-    name: str
-    value: str
-    meaning: str
 
 
 class Confusion(NamedTuple):
@@ -32,19 +28,9 @@ class Confusion(NamedTuple):
     """A row and a column for each of those, then a column for all other classes, and one for undecided."""
 
 
-def percent(share: float | None) -> str:
-    """Never rounded to all or none."""
-    if share is None:
-        return "-"
-    if 0 < share < 0.0005:
-        return "<0.1%"
-    if 0.9995 <= share < 1:
-        return ">99.9%"
-    return f"{share:.1%}"
-
-
 def figures(result: Metrics) -> Iterator[Figure]:
     """Those that apply."""
+    yield from alarm_summary.figures(result.alarms)
     folds = f" in {len(result.folds)} folds" if len(result.folds) > 1 else ""
     yield Figure("Windows", f"{result.windows:,}", f"evaluated{folds}")
     if result.interval:
@@ -174,13 +160,20 @@ def decided_html(result: Metrics, most: int) -> Html:
     return table(DECIDED_COLUMNS, decided_rows(result, most), "<>>")
 
 
+def alarm_curve_html(result: Metrics) -> Html | None:
+    if not (result.alarms and result.alarms.curve):
+        return None
+    names, rows = alarm_summary.curve_table(result.alarms)
+    return table(names, rows, "<" + ">" * (len(names) - 1))
+
+
 def warnings_html(warnings: Sequence[str]) -> Html:
     style = "border-left:4px solid #e69f00;padding:.3em .8em;background:rgba(230,159,0,.12)"
     return tag("div", *(tag("p", message, style=style) for message in warnings))
 
 
 def notebook_html(result: Metrics, warnings: Sequence[str]) -> Html:
-    headline = table(None, figures(result), "<><")
+    headline = tag("div", table(None, figures(result), "<><"), alarm_curve_html(result))
     if not result.per_class:
         return boxed(warnings_html(warnings), headline, decided_html(result, _MOST_CONFUSED))
     return boxed(warnings_html(warnings), headline, classes_html(result, _MOST_CONFUSED), confusion_html(result))

@@ -1,7 +1,7 @@
 """The contract of rules, which see each key's decisions in order and may change them."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -158,6 +158,22 @@ class Rule(Part):
     def truth_filter(self, fitted: Any) -> TruthFilter | None:
         """For `evaluate`, if its label speaks for earlier windows too: a new filter, to be given the blocks in turn."""
         return None
+
+    @property
+    def budget(self) -> float | str | None:
+        """For `evaluate`, if it adds the column `alarm`: the false alarms that it was asked to keep to."""
+        return None
+
+    def healthy_classes(self, fitted: Any) -> Iterable[int] | None:
+        """For `evaluate`, if it adds the column `alarm`: the classes that should not alarm, or None for all."""
+        return None
+
+    def at_budgets(self, fitted: Any, anomalies: Array, withheld: Array, run: Array) -> Iterable[tuple[Any, Array]]:
+        """For `evaluate`, if it adds the column `alarm`: some budgets, and which of these windows alarm under each.
+
+        `withheld` marks those whose input was unlike training. `run` rises wherever the rule's state starts anew.
+        """
+        return ()
 
     def accepted_claims(self, fitted: Any, decisions: Decisions) -> Array:
         """For `evaluate`, if it `verifies`: (decisions, classes), whether each window would pass for each class."""

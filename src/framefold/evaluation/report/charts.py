@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from framefold.evaluation.alarm_summary import budget_name
+from framefold.evaluation.alarms import Alarms
 from framefold.evaluation.formulas import Reliability, Tradeoff
 from framefold.evaluation.report.lengths import Lengths
-from framefold.evaluation.report.plotting import BLUE, GREY, figure, models
+from framefold.evaluation.report.plotting import BLUE, GREY, RED, figure, models
+from framefold.evaluation.wording import number
 
 _RATES = (0.001, 0.01, 0.05, 0.2, 0.5, 0.8)
 _CURVE_POINTS = 300
@@ -57,6 +60,41 @@ def tradeoff(curve: Tradeoff) -> Any:
     plot.line(deviates(accepts[kept]), deviates(rejects[kept]), color=BLUE, line_width=2)
     plot.scatter(equal, equal, size=8, color=BLUE)
     _mark(plot.axis, {place: f"{100 * rate:g}%" for place, rate in zip(deviates(_RATES), _RATES, strict=True)})
+    return plot
+
+
+def faults_caught(alarms: Alarms) -> Any:
+    plot = _against_false_alarms(alarms, "faults caught", [point.caught / alarms.faults for point in alarms.curve])
+    plot.y_range = models.Range1d(*_SHARES)
+    plot.yaxis.formatter = _percent()
+    return plot
+
+
+def delays(alarms: Alarms) -> Any:
+    heights = [np.nan if point.delay is None else point.delay for point in alarms.curve]
+    plot = _against_false_alarms(alarms, f"median delay ({alarms.delay_unit})", heights)
+    plot.y_range.start = 0
+    return plot
+
+
+def _against_false_alarms(alarms: Alarms, y_label: str, heights: list[float]) -> Any:
+    """The scale is logarithmic, but for the step from none to one."""
+    days = alarms.healthy_days or 1
+    places = np.arcsinh([point.false_alarms for point in alarms.curve])
+    plot = _chart("false alarms a day" if alarms.healthy_days else "false alarms", y_label)
+    plot.line(places, heights, color=BLUE, line_width=2)
+    is_own = [point.budget == alarms.budget for point in alarms.curve]
+    source = {
+        "x": places,
+        "y": heights,
+        "budget": list(map(budget_name, alarms.curve)),
+        "colour": np.where(is_own, RED, BLUE).tolist(),
+        "size": np.where(is_own, 12, 7),
+    }
+    _explain(plot, plot.scatter("x", "y", size="size", color="colour", source=source), "budget @budget")
+    first = np.ceil(np.log10(1 / days))
+    rates = [0, *10 ** np.arange(first, first + 9)]
+    _mark(plot.xaxis, {float(np.arcsinh(rate * days)): number(rate) for rate in rates})
     return plot
 
 

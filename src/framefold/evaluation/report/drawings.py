@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from framefold.evaluation.report.marks import Mark, stretches
+from framefold.evaluation.report.marks import Mark
 from framefold.evaluation.report.signals import bucket_starts, envelope
 from framefold.evaluation.report.timelines import Timeline
 from framefold.parts import Array
@@ -91,7 +91,7 @@ def _bands(timeline: Timeline) -> dict[str, tuple[Array, Array, Array]]:
     starts, ends = timeline.shown_spans()
     mistaken = timeline.predictions.mistaken[timeline.window_numbers]
     # An alarm is drawn from the row that raised it, so that its delay shows, up to the row that ended it.
-    raised, cleared = stretches(windows["alarm"])
+    raised, cleared = timeline.alarm_spans()
     decided_at = np.append(windows["end"] - 1, windows["end"][-1])
     return {
         "truth": (changes[:-1][labelled], changes[1:][labelled], labels[changes[:-1]][labelled]),

@@ -1,4 +1,4 @@
-"""The stretches of a timeline that are worth a look: mistakes, alarms, and windows that are undecided or unsure."""
+"""The stretches of a timeline that are worth a look: missed faults, alarms, mistakes and doubts."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from framefold._text import shortened
 from framefold.evaluation.report.timelines import Timeline
-from framefold.evaluation.summary import percent
+from framefold.evaluation.wording import percent
 from framefold.parts import Array
 
 _MOST_OF_A_KIND = 40
@@ -28,19 +28,31 @@ def marks_of(timeline: Timeline) -> Iterator[Mark]:
     windows = timeline.windows
     mistaken = timeline.predictions.mistaken[timeline.window_numbers]
     anomaly = np.nan_to_num(windows["anomaly"], nan=-np.inf)
-    for first, end, worst in _worst_stretches(windows["alarm"], anomaly):
-        words = "Alarm" + (f", anomaly up to {anomaly[worst]:.3g}" if np.isfinite(anomaly[worst]) else "")
+    yield from _missed_faults(timeline)
+    for first, end, worst in _worst(timeline.alarm_spans(), anomaly):
+        words = "False alarm" if timeline.alarms.false[timeline.window_numbers[first]] else "Alarm"
+        words += f", anomaly up to {anomaly[worst]:.3g}" if np.isfinite(anomaly[worst]) else ""
         yield around(timeline, first, end, words)._replace(row=int(windows["end"][first]) - 1)
     sureness = np.where(windows["label"] < 0, 0, windows["confidence"])
-    for first, end, worst in _worst_stretches(mistaken, sureness):
+    for first, end, worst in _worst(stretches(mistaken), sureness):
         yield around(timeline, first, end, mistake_words(timeline, worst))
     unexplained = (windows["label"] < 0) & ~mistaken & ~windows["alarm"]
-    for first, end, worst in _worst_stretches(unexplained, np.zeros(len(windows))):
+    for first, end, worst in _worst(stretches(unexplained), np.zeros(len(windows))):
         yield around(timeline, first, end, f"Undecided ({_reason(timeline, worst)})")
     is_unsure = ~windows["evaluated"] & (windows["label"] >= 0) & (sureness < _UNSURE)
-    for first, end, worst in _worst_stretches(is_unsure, -sureness):
+    for first, end, worst in _worst(stretches(is_unsure), -sureness):
         label = shortened(timeline.predictions.dataset.classes[windows["label"][worst]])
         yield around(timeline, first, end, f"{label}, only {percent(sureness[worst])} sure")
+
+
+def _missed_faults(timeline: Timeline) -> Iterator[Mark]:
+    missed = timeline.alarms.missed
+    dataset = timeline.predictions.dataset
+    for rows in missed[np.isin(dataset.runs[missed[:, 0]], timeline.runs)][:_MOST_OF_A_KIND]:
+        first, last = np.searchsorted(timeline.rows, rows).tolist()
+        margin = max(20, (last - first) // 2)
+        words = f"Missed fault: {shortened(dataset.classes[dataset.labels[rows[0]]])}"
+        yield Mark(max(0, first - margin), min(len(timeline), last + 1 + margin), first, words)
 
 
 def around(timeline: Timeline, first: int, end: int, words: str) -> Mark:
@@ -70,12 +82,10 @@ def _reason(timeline: Timeline, index: int) -> str | None:
     return reason
 
 
-def _worst_stretches(flags: Array, badness: Array) -> Iterator[tuple[int, int, int]]:
-    """The first, end and worst window of the worst runs of flags. Of two as bad, the longer is the worse."""
-    firsts, ends = stretches(flags)
-    if not len(firsts):
-        return
-    peaks = np.maximum.reduceat(np.where(flags, badness, -np.inf), firsts)
+def _worst(spans: tuple[Array, Array], badness: Array) -> Iterator[tuple[int, int, int]]:
+    """The first, end and worst window of the worst of these stretches. Of two as bad, the longer is the worse."""
+    firsts, ends = spans
+    peaks = np.maximum.reduceat(np.append(badness, 0), np.column_stack(spans).ravel())[::2]
     for each in np.lexsort((firsts - ends, -peaks))[:_MOST_OF_A_KIND]:
         first, end = int(firsts[each]), int(ends[each])
         yield first, end, first + int(badness[first:end].argmax())

@@ -13,7 +13,7 @@ from framefold.evaluation.explanations.explanation import Explanation
 from framefold.evaluation.places import key_name, quotation
 from framefold.evaluation.predictions import Predictions
 from framefold.evaluation.report.timelines import Place
-from framefold.evaluation.summary import percent
+from framefold.evaluation.wording import percent
 from framefold.parts import Array
 
 _MOST_MISTAKES = 8

@@ -22,7 +22,7 @@ _MOST_CLASSES = 100
 def page(result: Metrics, title: str, warnings: Sequence[str], column_means: Array) -> str:
     figures = Figures()
     mistakes = worst_mistakes(result.folds)
-    data = viewer(result.folds, [mistake.place for mistake in mistakes], figures)
+    data = viewer(result, [mistake.place for mistake in mistakes], figures)
     headline = (
         tag("div", each.name, tag("b", each.value), tag("small", each.meaning)) for each in summary.figures(result)
     )
@@ -74,6 +74,13 @@ def _charts(result: Metrics, figures: Figures) -> Iterator[Html | None]:
     def chart(title: str, plot: Any, caption: str) -> Html | None:
         return _section(title, tag("figure", figures.place(plot, title), tag("figcaption", caption)))
 
+    if (alarms := result.alarms) and alarms.faults and len(alarms.curve) > 1:
+        meaning = "Each dot is a budget of false alarms, and the red one is the model's own."
+        yield chart("Faults caught", charts.faults_caught(alarms), meaning)
+        if any(point.delay is not None for point in alarms.curve):
+            yield chart("Delay", charts.delays(alarms), "From a fault's start to its alarm, over the faults caught.")
+    if budgets := summary.alarm_curve_html(result):
+        yield _section("Budgets", budgets)
     if not result.per_class:
         return
     if len(result.reliability.windows):

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
 from framefold._text import shortened
 from framefold.engine.settings import Sliding
+from framefold.evaluation.faults import Faults
+from framefold.evaluation.metrics import Metrics
 from framefold.evaluation.places import key_name
 from framefold.evaluation.predictions import Predictions
 from framefold.parts import Array
@@ -26,6 +29,26 @@ class Place(NamedTuple):
     window: int
 
 
+class FoldAlarms(NamedTuple):
+    raised: Array
+    false: Array
+    """Both are for each of a fold's decisions."""
+    missed: Array
+    """(faults, 2): the first and last row in the dataset of each fault that was missed."""
+
+    @classmethod
+    def of(cls, fold: Predictions, faults: Faults | None) -> "FoldAlarms":
+        """In a log with no labels, no alarm is called false, as it may be the first sign of a fault."""
+        raised, false = np.zeros((2, len(fold.outcomes)), np.bool_)
+        if faults is None:
+            return cls(raised, false, np.empty((0, 2), np.int64))
+        verdicts = faults.verdicts(faults.windows["alarm"])
+        raised[faults.order] = verdicts.raised
+        false[faults.order] = verdicts.false & fold.has_labels
+        edges = faults.rows[np.column_stack([faults.firsts, faults.ends - 1])]
+        return cls(raised, false, edges[np.isnan(verdicts.delays)])
+
+
 @dataclass(frozen=True)
 class Timeline:
     """Its rows are numbered from 0, through all its runs."""
@@ -33,6 +56,7 @@ class Timeline:
     name: str
     fold: int
     predictions: Predictions
+    alarms: FoldAlarms
     runs: Array
     window_numbers: Array
     """Of its decisions, among the fold's."""
@@ -90,6 +114,13 @@ class Timeline:
         lengths = self.axis[self.gaps] - self.axis[self.gaps - 1]
         return np.sort(self.gaps[np.argsort(-lengths, kind="stable")[:most]])
 
+    def alarm_spans(self) -> tuple[Array, Array]:
+        """The first and end window of each alarm."""
+        is_on = self.windows["alarm"]
+        is_raised = is_on & (self.alarms.raised[self.window_numbers] | (np.arange(len(is_on)) == 0))
+        firsts, borders = np.flatnonzero(is_raised), np.flatnonzero(np.append(is_raised | ~is_on, True))
+        return firsts, borders[np.searchsorted(borders, firsts, "right")]
+
     def shown_spans(self) -> tuple[Array, Array]:
         """The rows over which each decision is drawn, so that none overlap.
 
@@ -110,12 +141,16 @@ class Timeline:
         return positive if len(positive) else np.ones(1, np.int64)
 
 
-def worst_timelines(folds: Sequence[Predictions], wanted: Sequence[Place]) -> tuple[list[Timeline], int]:
+def worst_timelines(result: Metrics, wanted: Sequence[Place]) -> tuple[list[Timeline], int]:
     """The worst first, including those that have the `wanted` decisions; and how many there are in all."""
+    folds = result.folds
     if folds[0].independent_rows:
         return [], 0
+    alarms = [FoldAlarms.of(fold, faults) for fold, faults in zip_longest(folds, result.fold_faults)]
     of_runs = [_timeline_of_runs(fold) for fold in folds]
-    records = np.concatenate([_records(number, fold, of_runs[number], wanted) for number, fold in enumerate(folds)])
+    records = np.concatenate(
+        [_records(number, fold, alarms[number], of_runs[number], wanted) for number, fold in enumerate(folds)]
+    )
     records = records[np.lexsort((records["confidence"], -records["trouble"]))]
     kept = np.sort(np.argsort(~records["wanted"], kind="stable")[:MOST_TIMELINES])
     timelines = []
@@ -123,7 +158,9 @@ def worst_timelines(folds: Sequence[Predictions], wanted: Sequence[Place]) -> tu
         fold, of_run = folds[number], of_runs[number]
         runs = np.flatnonzero(of_run == own)
         name = _name(fold.dataset, of_run, runs[0]) + (f", fold {number + 1}" if len(folds) > 1 else "")
-        timelines.append(Timeline(name, number, fold, runs, np.flatnonzero(of_run[fold.outcomes["run"]] == own)))
+        timelines.append(
+            Timeline(name, number, fold, alarms[number], runs, np.flatnonzero(of_run[fold.outcomes["run"]] == own))
+        )
     return timelines, len(records)
 
 
@@ -139,8 +176,8 @@ def _timeline_of_runs(fold: Predictions) -> Array:
     return timelines
 
 
-def _records(number: int, fold: Predictions, of_run: Array, wanted: Sequence[Place]) -> Array:
-    """For each timeline with a decision. Its trouble is its share of windows that are wrong, undecided or alarming."""
+def _records(number: int, fold: Predictions, alarms: FoldAlarms, of_run: Array, wanted: Sequence[Place]) -> Array:
+    """For each timeline with a decision. Its trouble is its share of bad windows, and 1 more for missing a fault."""
     outcomes = fold.outcomes
     timeline = of_run[outcomes["run"]]
     present, among_present = np.unique(timeline, return_inverse=True)
@@ -151,7 +188,9 @@ def _records(number: int, fold: Predictions, of_run: Array, wanted: Sequence[Pla
         return shares
 
     is_bad = fold.mistaken if fold.classifies else outcomes["label"] < 0
-    trouble = means(is_bad | outcomes["alarm"], outcomes["evaluated" if fold.classifies else "whole"])
+    is_bad = is_bad | (alarms.false if fold.has_labels else outcomes["alarm"])
+    trouble = means(is_bad, outcomes["evaluated" if fold.classifies else "whole"])
+    trouble += np.isin(present, of_run[fold.dataset.runs[alarms.missed[:, 0]]])
     columns = {
         "fold": np.full(len(present), number),
         "timeline": present,

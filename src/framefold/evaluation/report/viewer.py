@@ -10,13 +10,14 @@ import numpy as np
 
 from framefold._support.markup import Html, tag
 from framefold._text import shortened
+from framefold.evaluation.metrics import Metrics
 from framefold.evaluation.predictions import Predictions
 from framefold.evaluation.report.drawings import allowances, drawing
-from framefold.evaluation.report.marks import Mark, around, marks_of, mistake_words, stretches
+from framefold.evaluation.report.marks import Mark, around, marks_of, mistake_words
 from framefold.evaluation.report.plotting import BLUE, GREY, RED, Figures, figure, models
 from framefold.evaluation.report.signals import telling_columns
 from framefold.evaluation.report.timelines import Place, Timeline, worst_timelines
-from framefold.evaluation.summary import percent
+from framefold.evaluation.wording import percent
 
 _CLASS_COLOURS = "#4477aa #66ccee #228833 #ccbb44 #aa3377 #ee9944 #332288 #99dd99 #ffaabb #8c613c #44aa99 #bb99ee"
 _OTHER, _UNDECIDED = "#aaaaaa", "#222222"
@@ -51,9 +52,10 @@ class _Scale(NamedTuple):
         return cls("datetime", 1e6, "time (UTC)" if fold.dataset.row_schema.types["time"].tz else "time")
 
 
-def viewer(folds: Sequence[Predictions], featured: Sequence[Place], figures: Figures) -> list[Html]:
+def viewer(result: Metrics, featured: Sequence[Place], figures: Figures) -> list[Html]:
     """The `featured` decisions can be reached from elsewhere on the page. Documents have nothing to show."""
-    timelines, total = worst_timelines(folds, featured)
+    folds = result.folds
+    timelines, total = worst_timelines(result, featured)
     if not timelines:
         return []
     fold = timelines[0].predictions
@@ -82,7 +84,7 @@ def viewer(folds: Sequence[Predictions], featured: Sequence[Place], figures: Fig
         tag("noscript", "The plots need JavaScript."),
         tag("div", tag("table", *map(_key_line, timelines)), id="keys"),
         _controls(),
-        _legend(fold, colours),
+        _legend(fold, colours) if bands != ["alarm"] else Html(),
         tag(
             "div",
             *_panels(figures, scale, bands, [names[column] for column in columns]),
@@ -110,11 +112,12 @@ def _holds_any(mark: Mark, others: Iterable[Mark]) -> bool:
 
 
 def _bands_of(folds: Sequence[Predictions]) -> list[str]:
+    says_something = any(len(fold.pipeline.classes) > 1 or (fold.outcomes["label"] < 0).any() for fold in folds)
     applies = {
-        "truth": any((fold.dataset.labels >= 0).any() for fold in folds),
-        "decision": True,
+        "truth": any(fold.has_labels for fold in folds),
+        "decision": says_something or folds[0].alarm_rule is None,
         "wrong": any(fold.mistaken.any() for fold in folds),
-        "alarm": folds[0].has_alarms,
+        "alarm": folds[0].alarm_rule is not None,
     }
     return [name for name, is_shown in applies.items() if is_shown]
 
@@ -144,8 +147,8 @@ def _key_line(timeline: Timeline) -> Html:
     if timeline.predictions.classifies:
         correct = windows["correct"][windows["evaluated"]]
         facts.append(f"{percent(correct.mean())} right" if len(correct) else "")
-    if timeline.predictions.has_alarms:
-        alarms = len(stretches(windows["alarm"])[0])
+    if timeline.predictions.alarm_rule:
+        alarms = len(timeline.alarm_spans()[0])
         facts.append(f"{alarms:,} alarm{'s' * (alarms != 1)}")
     facts.append(f"{len(timeline):,} rows")
     name = tag("button", shortened(timeline.name, 28), title=timeline.name, type="button")
@@ -165,7 +168,7 @@ def _panels(figures: Figures, scale: _Scale, bands: Sequence[str], columns: Sequ
 
     def panel(height: int, heights: Any) -> Any:
         plot = figure(x_range=times, y_range=heights, x_axis_type=scale.kind, frame_height=height)
-        plot.update(sizing_mode="stretch_width", min_border_left=72, min_border_right=12, min_border_top=4)
+        plot.update(sizing_mode="stretch_width", min_border_left=72, min_border_right=12, min_border_top=16)
         plot.update(min_border_bottom=4)
         plot.add_tools(zoom := models.BoxZoomTool(dimensions="width"), models.CrosshairTool(overlay=crosshair))
         plot.toolbar.active_drag = zoom
@@ -177,7 +180,7 @@ def _panels(figures: Figures, scale: _Scale, bands: Sequence[str], columns: Sequ
     if "alarm" in bands:
         panels.append(("anomaly score", _with_trace(panel(80, models.Range1d()), "anomaly", RED)))
     for number, name in enumerate(columns):
-        height = 70 if len(columns) > 3 else 120
+        height = 64 if len(columns) > 3 else 120
         panels.append((name, _with_trace(panel(height, models.Range1d()), f"signal {number}", BLUE)))
     _show_axis(panels[-1][1], scale)
     for name, plot in panels:

@@ -93,11 +93,13 @@ def _records(pipeline: Pipeline, dataset: Dataset, decisions: Decisions) -> Arra
     novel = {reason for rule in pipeline.rules for reason in rule.part.novel_reasons}
     unlike_training = np.array([reason in novel for reason in decisions.context.reasons])
     unlike_training[list(decisions.context.input_faults)] = True
-    records["flagged"] = unlike_training[decisions.reason]
+    records["flagged"] = unlike_training[decisions.reason] | (decisions.added.get("alarm", 0) > 0)
     return records
 
 
 def _misfit(decisions: Decisions) -> Array | float:
+    if "anomaly" in decisions.added:
+        return decisions.added["anomaly"]
     if decisions.context.tokens:
         return 1 - decisions.frames / np.maximum(decisions.offered, 1)
     return -decisions.mean_scores().max(axis=1) if decisions.context.likelihoods else np.nan

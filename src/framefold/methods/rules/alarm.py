@@ -1,6 +1,7 @@
 """Alarms: how strange each window is, and whether that is too strange for a budget of false ones."""
 
 import math
+from collections.abc import Iterable
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from framefold.methods.rules.budgets import Budget, Curves, Exposure, check_shar
 from framefold.methods.rules.hysteresis import Hysteresis
 from framefold.methods.rules.normal import Normal
 from framefold.methods.rules.normal_fitting import Healthy, fit_normal
+from framefold.methods.rules.other_budgets import alarms_at, thresholds_beside
 from framefold.methods.rules.timelines import alike_in, overlap_of, pace_of
 from framefold.parts import Array, Arrays, Decisions, Growth, HeldOut, Label, label_name, stored
 from framefold.parts.compiled import Buffer, CompiledRule, DecisionBuffers, StepTable, step
@@ -30,6 +32,7 @@ class Fitted(NamedTuple):
     curves: Curves
     hysteresis: Hysteresis
     carries: bool
+    exposure: Exposure
     withheld: float
     """The least strangeness of input that `check_input` withholds."""
 
@@ -128,7 +131,7 @@ class Alarm(CompiledRule):
         rarest = float(np.interp(math.log10(exposure.windows), curves.anomalies, curves.levels))
         withheld = max(rarest, math.nextafter(threshold, math.inf))
         normal = Normal.load(arrays, len(classes))
-        return Fitted(normal, curves, Hysteresis(threshold, clear_after), bool(carries), withheld)
+        return Fitted(normal, curves, Hysteresis(threshold, clear_after), bool(carries), exposure, withheld)
 
     def state_size(self, fitted: Fitted) -> int:
         baseline = fitted.normal.baseline
@@ -161,6 +164,19 @@ class Alarm(CompiledRule):
                 computed(lambda steps, state: add_steps(earlier, steps, state), state)
             baseline.complete(state[0])
         return computed(lambda steps, state: add_steps(decisions, steps, state), state)
+
+    @property
+    def budget(self) -> float | str:
+        return self.false_alarms
+
+    def healthy_classes(self, fitted: Fitted) -> Array:
+        return fitted.normal.observer.healthy
+
+    def at_budgets(
+        self, fitted: Fitted, anomalies: Array, withheld: Array, run: Array
+    ) -> Iterable[tuple[float | str, Array]]:
+        thresholds = thresholds_beside(self.false_alarms, fitted.curves, fitted.exposure)
+        return alarms_at(thresholds, fitted.curves, fitted.hysteresis.clear_after, anomalies, withheld, run)
 
     def _healthy_classes(self, classes: tuple[Label, ...]) -> Array:
         names = list(map(label_name, classes))

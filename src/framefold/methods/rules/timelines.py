@@ -2,12 +2,8 @@
 
 import numpy as np
 
+from framefold.methods.statistics.silences import watched_silence
 from framefold.parts import Array
-
-_LEAST_SILENCES = 8
-"""With fewer between runs, they are taken to be outages rather than a schedule."""
-_LONGEST_SILENCE = 4
-"""Times the median."""
 
 
 def overlap_of(windows: Array) -> float:
@@ -31,7 +27,5 @@ def pace_of(windows: Array, places: Array) -> float:
     same_key, same_run = np.diff(places["key"]) == 0, np.diff(places["run"]) == 0
     follows = same_run & (windows["fresh"][1:] == 0) & (np.diff(places["row"]) <= np.diff(windows["end_row"]))
     pace = float(np.diff(end)[follows].mean()) if follows.any() else float((end - start).mean())
-    silences = (start[1:] - end[:-1])[same_key & ~same_run].clip(0)
-    if len(silences) >= _LEAST_SILENCES:
-        pace += float(np.minimum(silences, _LONGEST_SILENCE * np.median(silences)).sum()) / len(windows)
-    return max(pace, 0.0)
+    silences = (start[1:] - end[:-1])[same_key & ~same_run]
+    return max(pace + watched_silence(silences) / len(windows), 0.0)
