@@ -48,6 +48,17 @@ def test_regimes_that_differ_only_in_frequency_are_told_apart():
     assert {truth[each["from"]] for each in examples[:3]} == {0, 1, 2}
 
 
+def test_recordings_in_cells_are_compared_by_the_frames_of_the_model():
+    random = np.random.default_rng(0)
+    truth = random.integers(3, size=240)
+    phases = np.array([0.3, 0.9, 2.0])[truth, None] * np.arange(512) + random.uniform(0, 7, (240, 1))
+    log = {"wave": list(np.sin(phases) + random.normal(0, 0.3, phases.shape))}
+    recipe = {"frames": {"kind": "spectra", "columns": ["wave"], "size": "list"}, "window": {"kind": "row"}}
+    examples = ff.fit(recipe, log).suggest(log, 6).to_pylist()
+    assert max(each["regime"] for each in examples) == 3
+    assert {truth[each["from"]] for each in examples[:3]} == {0, 1, 2}
+
+
 @pytest.mark.parametrize("noise", ["constant", "heavy", "drifting"])
 def test_noise_is_one_regime(noise):
     random = np.random.default_rng(0)

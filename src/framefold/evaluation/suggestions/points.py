@@ -16,6 +16,7 @@ from framefold.training.passes import frames_of
 _MOST_DIMENSIONS = 32
 _MOST_COLUMNS = 512
 _LAGS = (1, 2, 4, 8, 16)
+_ROWS_PER_LAG = 8
 _WILD = 10
 """A reading is clipped this many times the usual range beyond that range."""
 _LEAST_NOISE = 0.1
@@ -25,13 +26,17 @@ _LEAST_NOISE = 0.1
 def points_of(pipeline: Pipeline, dataset: Dataset, candidates: Candidates) -> Array:
     """(candidates, dimensions)."""
     windows = candidates.windows
-    parts = []
-    if features := list(_reading_features(dataset, windows)):
+    all_frames = [branch.fitted_scorer.fitted_frames for branch in pipeline.branches]
+    parts = [_text_points(dataset, frames, windows) for frames in all_frames if frames.first.part.reads == "text"]
+    features = list(_reading_features(dataset, windows))
+    if np.median(windows["end"] - windows["start"]) < _ROWS_PER_LAG:
+        # So few rows have no spectrum, and a cell may hold a whole recording, which only the model's frames can read.
+        of_readings = [each for each in all_frames if each.first.part.reads != "text" and each.layout.kind == "numbers"]
+        features = [
+            _tamed(each) for frames in of_readings for each in _mean_frames(dataset, frames, windows).T
+        ] or features
+    if features:
         parts.append(_in_noise_units(np.column_stack(features), candidates.has_next))
-    for branch in pipeline.branches:
-        frames = branch.fitted_scorer.fitted_frames
-        if frames.first.part.reads == "text":
-            parts.append(_text_points(dataset, frames, windows))
     centred = [part - part.mean(axis=0) for part in parts]
     points = np.column_stack([part / (np.sqrt(part.var(axis=0).sum()) or 1) for part in centred])
     _, directions = np.linalg.eigh(points.T @ points)
@@ -45,7 +50,7 @@ def _reading_features(dataset: Dataset, windows: Array) -> Iterator[Array]:
     firsts = np.cumsum(lengths) - lengths
     within = np.arange(lengths.sum()) - np.repeat(firsts, lengths)
     rows = np.repeat(windows["start"], lengths) + within
-    lags = [lag for lag in _LAGS if 8 * lag <= np.median(lengths)]
+    lags = [lag for lag in _LAGS if _ROWS_PER_LAG * lag <= np.median(lengths)]
 
     def means(values: Array) -> Array:
         present = np.isfinite(values)
@@ -94,30 +99,48 @@ def _in_noise_units(features: Array, has_next: Array) -> Array:
     return safe_divide(features, np.where(spread > 1e-9, noise, 0))
 
 
-def _text_points(dataset: Dataset, frames: FittedFrames, windows: Array) -> Array:
-    """The direction of each window's mean frame. Tokens are weighted by their rarity."""
-    from scipy.sparse import csr_array
-
-    layout = frames.layout
-    width = layout.size if layout.kind != "categories" else sum(layout.levels)
-    totals: Any = np.zeros((len(windows), width)) if layout.kind == "numbers" else csr_array((len(windows), width))
+def _frames_within(dataset: Dataset, frames: FittedFrames, windows: Array) -> Iterator[tuple[Array, Array]]:
+    """Blocks of frames, with the window that each is in."""
     for made, rows in frames_of(dataset, frames):
         owners = np.searchsorted(windows["start"], rows, "right") - 1
         inside = (owners >= 0) & (rows < windows["end"][owners])
-        made, owners = made[inside], owners[inside]
-        if layout.kind == "numbers":
-            np.add.at(totals, owners, np.where(np.isfinite(made), made, 0))
-            continue
+        yield made[inside], owners[inside]
+
+
+def _mean_frames(dataset: Dataset, frames: FittedFrames, windows: Array) -> Array:
+    """Of very wide frames, just some of their numbers. One that a window never has is NaN."""
+    kept = slice(None, None, max(1, frames.layout.size // _MOST_COLUMNS))
+    totals, counts = np.zeros((2, len(windows), len(range(frames.layout.size)[kept])))
+    for made, owners in _frames_within(dataset, frames, windows):
+        present = np.isfinite(made[:, kept])
+        np.add.at(totals, owners, np.where(present, made[:, kept], 0).clip(-1e30, 1e30))
+        np.add.at(counts, owners, present)
+    return np.where(counts > 0, safe_divide(totals, counts), np.nan)
+
+
+def _text_points(dataset: Dataset, frames: FittedFrames, windows: Array) -> Array:
+    """The direction of each window's mean frame, or of its tokens."""
+    if frames.layout.kind == "numbers":
+        points = np.nan_to_num(_mean_frames(dataset, frames, windows))
+    else:
+        points = _leading_components(_weighted_bags(dataset, frames, windows))
+    return safe_divide(points, np.linalg.norm(points, axis=1, keepdims=True))
+
+
+def _weighted_bags(dataset: Dataset, frames: FittedFrames, windows: Array) -> Any:
+    """A sparse array, in which tokens count for more the rarer they are."""
+    from scipy.sparse import csr_array
+
+    layout = frames.layout
+    counts = csr_array((len(windows), sum(layout.levels) if layout.kind == "categories" else layout.size))
+    for made, owners in _frames_within(dataset, frames, windows):
         codes = made if layout.kind == "categories" else made[:, None]
         frame, column = np.nonzero(codes >= 0)
         places = codes[frame, column] + np.cumsum([0, *layout.levels])[column]
-        totals += csr_array((np.ones(len(frame)), (owners[frame], places)), totals.shape)
-    if layout.kind != "numbers":
-        used, places, holders = np.unique(totals.indices, return_inverse=True, return_counts=True)
-        weights = np.log1p(totals.data) * np.log((1 + len(windows)) / holders)[places]
-        bags = csr_array((weights.astype(np.float32), places, totals.indptr), (len(windows), len(used)))
-        totals = _leading_components(bags)
-    return safe_divide(totals, np.linalg.norm(totals, axis=1, keepdims=True))
+        counts += csr_array((np.ones(len(frame)), (owners[frame], places)), counts.shape)
+    used, places, holders = np.unique(counts.indices, return_inverse=True, return_counts=True)
+    weights = np.log1p(counts.data) * np.log((1 + len(windows)) / holders)[places]
+    return csr_array((weights.astype(np.float32), places, counts.indptr), (len(windows), len(used)))
 
 
 def _leading_components(bags: Any) -> Array:
