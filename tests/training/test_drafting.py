@@ -103,7 +103,7 @@ def test_a_row_of_numbers_is_not_taken_for_a_header(saved):
 def test_stray_words_do_not_make_numbers_categories(saved):
     path = saved({"x": ["unavailable" if row % 10 == 3 else x for row, x in enumerate(X)], "label": LABELS})
     recipe = drafted(path)
-    assert recipe["frames"]["kind"] == "convolutions"
+    assert recipe["frames"]["kind"] == "filters"
     assert ff.fit(recipe, path).training.rows == 120
     path = saved({"x": ["fault" if row % 10 == 3 else x for row, x in enumerate(X)], "label": LABELS})
     assert drafted(path)["log"] == {"missing": ["fault"]}

@@ -66,7 +66,7 @@ def test_the_class_is_found_in_a_path(path, random):
     recipe, model, decisions = worked("data")
     assert model.classes == ACTIVITIES
     assert all(each["label"] in each["key"] for each in decisions.to_pylist() if each["complete"])
-    assert (recipe["frames"]["kind"], recipe["window"]["kind"], kinds(recipe)) == ("convolutions", "sliding", [])
+    assert (recipe["frames"]["kind"], recipe["window"]["kind"], kinds(recipe)) == ("filters", "sliding", [])
 
 
 @pytest.mark.parametrize("path", ["data/2026-03-1{n}/log.csv", "data/take{n}.csv", "data/subject{n}/a.csv"])

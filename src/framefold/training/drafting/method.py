@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 from framefold.training.drafting.columns import Column
 from framefold.training.drafting.document import Choice, Table
 
-_LEAST_FILTERED_ROWS, _SMOOTH_ROWS = 8, 64
+_LEAST_FILTERED_ROWS = 8
 
 
 def for_numbers(
@@ -22,10 +22,8 @@ def for_numbers(
             "decision": _unknown(),
         }
     if is_signal and window_rows >= _LEAST_FILTERED_ROWS:
-        frames = {"kind": Choice("convolutions", "usually the best on signals"), "columns": Choice(columns)}
-        if window_rows >= _SMOOTH_ROWS:
-            frames["hop"] = Choice(2, "every other row is enough in so long a window")
-        return {"frames": frames, "accumulator": {"kind": Choice("mean", "how often each filter responds in a window")}}
+        frames = {"kind": Choice("filters", "usually the best on signals"), "columns": Choice(columns)}
+        return {"frames": frames, "accumulator": {"kind": Choice("pooling", "how each filter responds over a window")}}
     if window_rows == 1 and not has_holes:
         return {"frames": plain, "scorer": {"kind": Choice("linear", "a plain model, as each row stands alone")}}
     return {
