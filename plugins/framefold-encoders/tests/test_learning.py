@@ -84,3 +84,17 @@ def test_twenty_topics_from_eight_examples_each(minilm):
     assert 1 - fused.accuracy < 0.75 * (1 - alone.accuracy)
     assert fused.accuracy > 0.85
     assert fused.calibration_error < 0.05
+
+
+def test_workers_share_the_encoding_and_change_no_bit(small):
+    texts, frames = [f"{TEXTS[i % 60]} {i}" for i in range(6000)], {"kind": "encoder", "model": str(small)}
+    recipe = {"input": {"label": "label"}, "frames": frames | {"column": "text"}}
+    log = {"text": [text * 5 for text in texts], "label": np.tile(LABELS, 100)}
+    model = ff.fit(recipe, log, workers=2)
+    assert model.to_bytes() == ff.fit(recipe, log, workers=1).to_bytes()
+    assert model.stream(workers=2).push(log).equals(model.stream().push(log))
+
+
+def test_the_leaderboard_counts_the_time_of_encoding(minilm):
+    standings = ff.fit_sequences(TEXTS, LABELS, frames="encoder", auto=True).leaderboard
+    assert max(each.rows_per_second for each in standings if "encoder" in each.name) < 20_000

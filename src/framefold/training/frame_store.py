@@ -2,6 +2,7 @@
 
 import tempfile
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from mmap import ACCESS_READ, mmap
@@ -34,14 +35,21 @@ class FrameStore:
         """`make` gives blocks of all the frames, with how many each row has. Past `most_bytes` they go to disk."""
         self._make, self._spare_bytes = make, most_bytes
         self._stored: dict[bytes, StoredFrames] = {}
+        self._seconds: dict[bytes, float] = {}
         self._locks: dict[bytes, threading.Lock] = defaultdict(threading.Lock)
 
     def get(self, frames: FittedFrames) -> StoredFrames:
         digest = _digest(frames)
         with self._locks[digest]:
             if digest not in self._stored:
+                start = time.process_time()
                 self._stored[digest] = self._made(frames)
+                self._seconds[digest] = time.process_time() - start
             return self._stored[digest]
+
+    def seconds(self, frames: FittedFrames) -> float:
+        """The processor time that making them took, or 0 if they are not stored."""
+        return self._seconds.get(_digest(frames), 0.0)
 
     def _made(self, frames: FittedFrames) -> StoredFrames:
         counts, dtype = [np.empty(0, np.int64)], None

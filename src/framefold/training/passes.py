@@ -1,16 +1,19 @@
 """Passes over a dataset, through the same engine that streams use."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, islice
 from typing import TypeVar
 
 import numpy as np
 
+from framefold._support.cores import cores
 from framefold._support.steps import StepTable
 from framefold._support.steps.moving import has_rows
+from framefold._support.threads import in_parallel
 from framefold.engine.frame_feed import Feed, FrameFeed, feed_for
 from framefold.engine.piece_buffers import PieceBuffers
-from framefold.engine.pieces import ROW
+from framefold.engine.pieces import ROW, Piece
 from framefold.engine.settings import Limits, Window
 from framefold.engine.slots import Slots
 from framefold.engine.windows import EndedBuffers, EndedWindows, WindowEngine
@@ -34,7 +37,7 @@ def with_frame_store(dataset: Dataset, limits: Limits) -> Dataset:
         return dataset
 
     def make(frames: FittedFrames) -> Iterator[tuple[Array, Array]]:
-        for made, counts in _made(dataset, _making_feed(storing, one_slot(), "frames", frames), frames):
+        for made, counts in _made_anew(storing, frames):
             yield made.astype(frames.dtype, copy=False), counts
 
     storing = replace(dataset, frame_store=FrameStore(make, limits.training_bytes // 2), origins=None)
@@ -49,12 +52,28 @@ def frames_of(dataset: Dataset, fitted_frames: FittedFrames) -> Iterator[tuple[A
         first += len(counts)
 
 
-def _made(dataset: Dataset, feed: Feed, frames: FittedFrames) -> Iterator[tuple[Array, Array]]:
-    """Blocks of frames, with how many each row has."""
+def _made_anew(dataset: Dataset, frames: FittedFrames) -> Iterator[tuple[Array, Array]]:
+    """Where no row depends on another, the workers share the pieces."""
+
+    def made_of(pieces: Iterable[Piece]) -> Iterator[tuple[Array, Array]]:
+        return _made(dataset, _making_feed(dataset, one_slot(), "frames", frames), frames, pieces)
+
+    pieces = dataset.pieces(_piece_rows(frames))
+    if frames.earlier or not frames.reads_rows_alone:
+        yield from made_of(pieces)
+        return
+    while some := list(islice(pieces, 2 * cores())):
+        yield from chain.from_iterable(in_parallel(lambda piece: list(made_of([piece])), some))
+
+
+def _made(
+    dataset: Dataset, feed: Feed, frames: FittedFrames, pieces: Iterable[Piece] | None = None
+) -> Iterator[tuple[Array, Array]]:
+    """Blocks of frames, with how many each row has: of these pieces, or else of all."""
     steps, piece = StepTable(), dataset.piece_buffers()
     made = frames.add_steps(steps, feed.add_steps(steps, piece))
     steps.pause()
-    for _ in _pauses(steps, piece, dataset, _piece_rows(frames)):
+    for _ in _pauses(steps, piece, dataset.pieces(_piece_rows(frames)) if pieces is None else pieces):
         offsets = made.offsets.rows if len(made.offsets) else np.arange(len(made.values) + 1)
         if frames.part.closes_runs:  # what the end of a run gives goes with its last row
             offsets = offsets[np.append(piece.marks.rows == ROW, True)]
@@ -62,9 +81,9 @@ def _made(dataset: Dataset, feed: Feed, frames: FittedFrames) -> Iterator[tuple[
         yield made.values.copy(), counts
 
 
-def _pauses(steps: StepTable, piece: PieceBuffers, dataset: Dataset, rows: int, by_key: bool = False) -> Iterator[None]:
-    """Run a table on each piece of a dataset, yielding at each pause."""
-    for each in dataset.pieces(rows, by_key):
+def _pauses(steps: StepTable, piece: PieceBuffers, pieces: Iterable[Piece]) -> Iterator[None]:
+    """Run a table on each piece, yielding at each pause."""
+    for each in pieces:
         piece.set(each)
         yield from steps.pauses()
 
@@ -105,7 +124,7 @@ def _side_by_side(
         with engine.each_plan(steps, piece, evidence) as ended, steps.when(has_rows, ended.plan.windows):
             steps.add(due.append, (i, add_result(steps, ended)))
             steps.pause()
-    for _ in _pauses(steps, piece, dataset, engines[0].piece_rows):
+    for _ in _pauses(steps, piece, dataset.pieces(engines[0].piece_rows)):
         yield due.pop()
 
 
@@ -121,7 +140,7 @@ def decision_blocks(
     steps, piece = StepTable(), dataset.piece_buffers()
     with decider.each_block(steps, piece) as decisions:
         steps.pause()
-    for _ in _pauses(steps, piece, dataset, decider.engine.piece_rows, pipeline.spans_runs):
+    for _ in _pauses(steps, piece, dataset.pieces(decider.engine.piece_rows, pipeline.spans_runs)):
         yield decisions.get()
     if input_faults is not None:
         input_faults += decider.input_faults

@@ -30,6 +30,7 @@ class Encoder(Frames):
     kind = "encoder"
     reads = "text"
     default_window = "row"
+    default_accumulator = "mean"
     replaceable = True
     shared_by_folds = True
     block = 2048  # so that enough texts have the same length to fill a batch

@@ -14,6 +14,8 @@ from framefold.training.search.heldout import HeldScores
 _MOST_BRANCHES = 4
 _LEAST_GAIN = 0.03
 """The share of the loss that another branch must remove."""
+_LEAST_FREE_GAIN = 0.01
+"""The same, where it adds next to nothing to the cost."""
 _CLEAR = 2.0
 """In standard errors. Among many candidates, some always gain a little by luck."""
 _FEW = 1000
@@ -61,7 +63,8 @@ class Entry(NamedTuple):
     def clearly_beats(self, other: "Entry") -> bool:
         gains = other.fusion.losses - self.fusion.losses
         error = standard_error(gains, self.trials[0].held.units)
-        return bool(gains.mean() > max(_LEAST_GAIN * other.loss, _CLEAR * error))
+        least_gain = _LEAST_FREE_GAIN if other.cost < self.cost <= _SAME_COST * other.cost else _LEAST_GAIN
+        return bool(gains.mean() > max(least_gain * other.loss, _CLEAR * error))
 
     def recipe(self, given: Recipe) -> Recipe:
         branches = [

@@ -59,4 +59,7 @@ def held_out(recipe: Recipe, branch: Branch, folds: Folds, fits: SharedFits) -> 
         raise DataError("no held-out window has labels for most of its rows. Label more rows, or shorten the window.")
     scores, priors, decided, truth, units = columns
     prior = None if fitted[0].pipeline.log_prior is None else priors
-    return HeldScores(scores, prior, decided, truth, units, sum(seconds for seconds, _ in results), fitted)
+    seconds = sum(seconds for seconds, _ in results)
+    if store := fits.dataset.frame_store:
+        seconds += store.seconds(fitted[0].pipeline.tracks[0].frames)
+    return HeldScores(scores, prior, decided, truth, units, seconds, fitted)
