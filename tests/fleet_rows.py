@@ -40,6 +40,6 @@ def by_key(decisions):
     grouped = {}
     for decision in decisions if isinstance(decisions, list) else decisions.to_pylist():
         times = {name: datetime.fromisoformat(str(decision[name])) for name in ("start_time", "end_time")}
-        values = {name: value for name, value in decision.items() if name != "decision_id"}
+        values = {name: value for name, value in decision.items() if name not in ("decision_id", "model", "classes")}
         grouped.setdefault(decision["key"], []).append(values | times)
     return grouped

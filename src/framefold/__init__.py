@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from framefold.stream import Stats, Stream
     from framefold.warming import warm
 
-shipped.MODULES += ["framefold.methods", "framefold.io.logs.readers"]
+shipped.MODULES += ["framefold.methods", "framefold.io.logs.readers", "framefold.connectors.transports"]
 
 # These are imported when first used, so that `framefold --help` does not wait for Numba and Arrow.
 _HOMES = {

@@ -47,7 +47,7 @@ def test_every_setting_is_described(recipes):
 
 def test_the_full_recipe_of_every_part_is_valid(recipes):
     for part in built_in().parts.values():
-        if part.role != "reader":
+        if part.role not in ("reader", "transport"):
             recipes.validate(cases_of(example_of(part))[0].recipe().tables())
 
 

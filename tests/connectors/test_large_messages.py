@@ -127,10 +127,10 @@ def test_a_backlog_is_taken_in_batches_and_a_stop_between_them_loses_nothing(
     large = packed(pa.table({"device": [LONG] * 100}), compression="zstd")
     small = [packed(ROWS[at : at + 6], compression="lz4") for at in range(0, len(ROWS), 6)]
     broker.send([("d0", payload) for payload in [*small[:6], large, *small[6:]]])
-    taken, decode = [], decoding.decode
-    monkeypatch.setattr("framefold.connectors.serving.service.decode", lambda *a: taken.append(decode(*a)) or taken[-1])
+    taken, decode = [], decoding.Decoder.decode
+    monkeypatch.setattr(decoding.Decoder, "decode", lambda *a: taken.append(decode(*a)) or taken[-1])
     service.run(model, lambda: bool(taken))
-    assert len(taken[0].messages) <= 2
+    assert taken[0].count <= 2
     with serving(service, model, caplog):
         eventually(lambda: len(broker.received("decisions")) >= 15 and broker.received("dead"))
     assert by_key(list(map(json.loads, broker.received("decisions")))) == by_key(model.replay(ROWS).read_all())

@@ -188,7 +188,8 @@ def test_a_restart_keeps_open_windows_and_a_new_model_closes_them(mosquitto, bet
     broker, newer = mosquitto(), model.update(fleet(2, 50, seed=5))
     for messages, serves, count in [(MESSAGES[:18], model, 0), (MESSAGES[18:30], model, 3), (MESSAGES[30:], newer, 12)]:
         with serving(between(broker), serves, caplog):
-            broker.send(messages)
+            broker.send([*messages, (None, b"end %d" % count)])
+            eventually(lambda count=count: b"end %d" % count in b"".join(broker.received("dead")))
             decisions = awaited(broker, "decisions", count)
     expected = model.replay(ROWS[:30]).read_all().to_pylist() + newer.stream().push(ROWS[30:]).to_pylist()
     assert by_key(decisions) == by_key(expected)
@@ -270,7 +271,7 @@ def test_what_mqtt_sends_again_counts_once_without_a_serial(mosquitto, between, 
     messages = [(None, as_message(row)) for row in rows.to_pylist()]
     broker = mosquitto()
     with monkeypatch.context() as patch:
-        patch.setattr("framefold.connectors.serving.mqtt.MqttSource.acknowledge", lambda _: None)  # as in a crash
+        patch.setattr("framefold.connectors.transports.mqtt.source.MqttSource.acknowledge", lambda _: None)
         with serving(between(broker), model, caplog):
             broker.send([*messages[:40], (None, b"first end")])
             awaited(broker, "dead", 1)
@@ -279,7 +280,8 @@ def test_what_mqtt_sends_again_counts_once_without_a_serial(mosquitto, between, 
         eventually(lambda: b"second end" in broker.received("dead")[-1])
     assert len(broker.received("dead")) == 2
     expected = model.stream().push(rows).to_pylist()
-    assert awaited(broker, "decisions", 1) == [each | {"decision_id": number} for number, each in enumerate(expected)]
+    about = {"model": model.fingerprint, "classes": ["moving", "still"]}
+    assert awaited(broker, "decisions", 1) == [each | about | {"decision_id": n} for n, each in enumerate(expected)]
 
 
 def test_a_state_from_before_a_setting_existed_keeps_its_windows_open(mosquitto, between, model, caplog, tmp_path):
@@ -361,6 +363,9 @@ def test_a_topic_that_it_may_not_write_stops_it_with_nothing_lost(mosquitto, bet
         (f"mqtt://me:{PASSWORD}@HERE/rows", "out.jsonl", {}, "may not hold credentials"),
         ("mqtt://HERE/rows", f"kafka://me:{PASSWORD}/x@HERE/out", {}, "may not hold credentials"),
         (f"mqtt://me:{PASSWORD}/rows", "out.jsonl", {}, "expected mqtt://HOST"),
+        ("mqt://HERE/rows", "out.jsonl", {}, 'no transport "mqt". Did you mean "mqtt"?'),
+        ("mqtt://HERE/rows?version=4", "out.jsonl", {}, "version: Input should be '5' or '3.1.1'"),
+        ("file:///rows.jsonl", "out.jsonl", {}, "cannot be read from"),
         (f"mqtt://HERE/rows?password={PASSWORD}", "out.jsonl", {}, "takes only env, client"),
         ("mqtt://HERE/rows", f"me:{PASSWORD}@HERE/out", {}, "may not hold credentials"),
         ("mqtt://HERE/rows", "HERE", {}, "expected mqtt://HOST"),

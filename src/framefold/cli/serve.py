@@ -1,8 +1,10 @@
 """framefold serve"""
 
 import logging
+from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from typer import BadParameter, Option
@@ -26,9 +28,9 @@ Format = StrEnum("Format", "json arrow")
 def serve(
     model: ModelFile,
     source: Annotated[
-        str, Option("--from", metavar="URL", help="The rows: mqtt://, mqtts:// or kafka://HOST[:PORT]/TOPIC.")
+        str, Option("--from", metavar="URL", help="The rows: mqtt://HOST[:PORT]/TOPIC, kafka:// and so on, or -.")
     ],
-    to: Annotated[str, Option(metavar="URL", help="Where decisions go: such a URL, or a file of JSON Lines.")],
+    to: Annotated[str, Option(metavar="URL", help="Where decisions go: such a URL, a file of JSON Lines, or -.")],
     state: Annotated[
         Path | None, Option(metavar="DIR", help="Where to keep the state. By default MODEL.state, beside the model.")
     ] = None,
@@ -46,19 +48,25 @@ def serve(
     metrics: Annotated[
         int | None, Option(min=0, max=65535, metavar="PORT", help="Serve Prometheus metrics on 127.0.0.1.")
     ] = None,
+    schema_registry: Annotated[
+        str | None, Option(metavar="URL", help="The Schema Registry that has the schemas of Avro messages.")
+    ] = None,
     changes: Changes = None,
     transforms: Transforms = None,
 ) -> None:
-    """Decide on the rows of an MQTT or Kafka topic, until Ctrl-C or SIGTERM."""
+    """Decide on the rows of a broker's topic or a pipe, until Ctrl-C or SIGTERM."""
     tables = changed_tables(changes, ("window", "limits", "decision", "input", "frames"))
     if not all("=" in column for column in columns or ()):
         raise BadParameter("expected NAME=FIELD, as in acc_x=acc.x.", param_hint="--column")
-    with stop_request() as stop:
+    with stop_request() as stop, ExitStack() as stack:
         from framefold.connectors.serving import Service
 
         for output in (to, dead_letter):
-            if output and ":" not in output:
+            if output and output != "-" and ":" not in output:
                 check_output(Path(output), model)
+        if source == "-" and state is None:  # a filter, whose runs have nothing to do with each other
+            state = Path(stack.enter_context(TemporaryDirectory(prefix="framefold-")))
+            dead_letter = dead_letter or "pipe:///stderr"
         service = Service(
             source=source,
             to=to,
@@ -67,6 +75,7 @@ def serve(
             format="arrow" if format == Format.arrow else "json",
             close_after=None if close_after is None else seconds_of(close_after),
             metrics_port=metrics,
+            schema_registry=schema_registry,
             stream={
                 **tables,
                 "transforms": transform_tables(transforms),

@@ -1,1 +1,1 @@
-"""Streams inside other systems: `aio` for asyncio, `serving` for MQTT and Kafka, and `spark`."""
+"""Streams inside other systems: `aio` for asyncio, `serving` with its `transports` for brokers, and `spark`."""

@@ -9,6 +9,7 @@ from framefold.parts.accumulator import (
     Summing,
     TrainingWindows,
 )
+from framefold.parts.address import Address, BrokerError
 from framefold.parts.base import (
     Array,
     Arrays,
@@ -41,6 +42,7 @@ from framefold.parts.scorer import ANY_BLOCK, Examples, Scorer
 from framefold.parts.taps import Taps
 from framefold.parts.topic_model import FittedTopics, TopicModel
 from framefold.parts.transform import END_OF_RUN, Columns, Transform, Transformed
+from framefold.parts.transport import Incoming, Outgoing, Sink, Source, Transport
 
 __all__ = [
     "ANY_BLOCK",
@@ -48,8 +50,10 @@ __all__ = [
     "END_OF_RUN",
     "WINDOW",
     "Accumulator",
+    "Address",
     "Array",
     "Arrays",
+    "BrokerError",
     "ByKind",
     "Candidate",
     "Classifier",
@@ -64,11 +68,13 @@ __all__ = [
     "Frames",
     "Growth",
     "HeldOut",
+    "Incoming",
     "Label",
     "Layout",
     "LogFile",
     "Need",
     "Nested",
+    "Outgoing",
     "Part",
     "PathPattern",
     "Problem",
@@ -80,6 +86,8 @@ __all__ = [
     "Rule",
     "Scorer",
     "Settings",
+    "Sink",
+    "Source",
     "Stretches",
     "Summing",
     "Taps",
@@ -88,6 +96,7 @@ __all__ = [
     "TrainingWindows",
     "Transform",
     "Transformed",
+    "Transport",
     "UsualWindow",
     "WindowVectors",
     "WithPrior",

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 
-from framefold.parts import Part, Settings
+from framefold.parts import Part, Settings, Transport
 from framefold.parts.registry import Registry
 from framefold.recipe import Branch, Recipe
 from framefold.training.manifest import Manifest
@@ -68,7 +68,7 @@ def manifest_schema() -> JsonSchemaValue:
 
 def recipe_schema(registry: Registry) -> JsonSchemaValue:
     """Each part is defined as `ROLE.KIND`, and each role as the choice among those."""
-    parts = dict(sorted(registry.parts.items()))
+    parts = {name: part for name, part in sorted(registry.parts.items()) if not issubclass(part, Transport)}
     models: list[type[Settings]] = [Recipe, Branch, *parts.values()]
     references, whole = models_json_schema([(model, "validation") for model in models], schema_generator=_ForToml)
     definitions = whole["$defs"]

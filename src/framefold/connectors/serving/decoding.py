@@ -1,9 +1,9 @@
-"""From messages to one batch of rows, and a dead letter for whatever is not a row."""
+"""From messages to batches of rows and keys to close, with a dead letter for whatever is neither."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +12,23 @@ from pydantic_core import from_json
 
 from framefold import Rejection, Stream
 from framefold.connectors.serving.arrow_messages import ARROW_FILE, ARROW_STREAM, unpack
-from framefold.connectors.serving.messages import DeadLetter, Incoming
+from framefold.connectors.serving.framing import FRAMED, Registry, key_cell, unframed
+from framefold.connectors.serving.messages import DeadLetter, Messages
+from framefold.connectors.serving.stopping import Stopped
+from framefold.parts import BrokerError, Transport
 
 MOST_ROWS = 1_000_000
 """In one message."""
 _BATCH_ROWS = 2**18
 _BATCH_BYTES = 2**25
 _MOST_COPIED_BYTES = 2**28
+_KEYS_CACHED = 2**14
+_LONGEST_CACHED_KEY = 256
+_SMALL_BYTES = 2**12
+"""Up to this, messages are first tried all together, as a row each."""
+
+Fields = Mapping[str, str | None]
+"""The cells that a message's topic or key gives."""
 
 
 class DecodedRows(NamedTuple):
@@ -26,12 +36,12 @@ class DecodedRows(NamedTuple):
 
     batch: pa.RecordBatch
     originals: Sequence[dict[str, Any]] | None
-    """The rows as they came, if they came as JSON."""
+    """The rows as they came, if they came as JSON or Avro."""
     left_out: list[int]
     """The indices of the rows that did not fit those types, and are not in `batch`."""
-    message_ends: list[int]
+    message_ends: Sequence[int]
     """For each message, how many rows had come by its end."""
-    origins: list[str]
+    origins: Sequence[str]
 
     def dead_letters(self, rejections: Sequence[Rejection]) -> list[DeadLetter]:
         """For rejections of rows of `batch`."""
@@ -47,88 +57,174 @@ class DecodedRows(NamedTuple):
         return DeadLetter(rejection.cause, rejection.problem, origin, row)
 
 
+class Tombstones(NamedTuple):
+    keys: list[str]
+
+
 @dataclass
 class MessageBatch:
     """Messages that are committed together, and what they hold."""
 
-    messages: list[Incoming] = field(default_factory=list)
-    rows: list[DecodedRows] = field(default_factory=list)
-    """In order: one for each Arrow message, and one for all the JSON messages between those."""
+    count: int = 0
+    contents: list[DecodedRows | Tombstones] = field(default_factory=list)
+    """In order. JSON and Avro messages that follow one another share an entry, and so do tombstones."""
     dead_letters: list[DeadLetter] = field(default_factory=list)
 
-    def add_rows(self, data: pa.Table | list[Any], ends: list[int], origins: list[str], stream: Stream) -> None:
+    def add_rows(self, data: pa.Table | list[Any], ends: Sequence[int], origins: Sequence[str], stream: Stream) -> None:
         batch, unfit = stream.conform(data)
         originals = data if isinstance(data, list) else None
         rows = DecodedRows(batch, originals, [rejection.row for rejection in unfit], ends, origins)
-        self.rows.append(rows)
+        self.contents.append(rows)
         self.dead_letters += [rows.dead_letter(rejection, rejection.row) for rejection in unfit]
 
+    def add_tombstone(self, key: str) -> None:
+        if self.contents and isinstance(last := self.contents[-1], Tombstones):
+            last.keys.append(key)
+        else:
+            self.contents.append(Tombstones([key]))
 
-def decode(messages: Sequence[Incoming], stream: Stream) -> MessageBatch:
-    """As many of the first messages as make a batch. Its memory is bounded, however small they are as sent."""
-    batch = MessageBatch()
-    row_bytes = stream.recipe.limits.row_bytes
-    count = 0
-    size = 0
-    is_full = False
-    for is_arrow, alike in groupby(messages, lambda message: message.payload.startswith((ARROW_STREAM, ARROW_FILE))):
-        rows: list[Any] = []
-        ends: list[int] = []
-        origins: list[str] = []
-        for message in alike:
-            batch.messages.append(message)
-            if message.is_duplicate:
-                continue
-            size += len(message.payload)
+
+class _Gathered:
+    """The rows of JSON and Avro messages that follow one another, which are converted together."""
+
+    def __init__(self) -> None:
+        self._rows: list[Any] = []
+        self._ends: list[int] = []
+        self._origins: list[str] = []
+
+    def add(self, rows: list[Any], origin: str) -> None:
+        self._rows += rows
+        self._ends.append(len(self._rows))
+        self._origins.append(origin)
+
+    def move_to(self, batch: MessageBatch, stream: Stream) -> None:
+        if self._rows:
+            batch.add_rows(self._rows, self._ends, self._origins, stream)
+        self._rows, self._ends, self._origins = [], [], []
+
+
+class Decoder:
+    """`columns` has the field that each column of the recipe is read from, where that has another name."""
+
+    def __init__(self, transport: Transport, registry: Registry | None, columns: Mapping[str, str]) -> None:
+        self._transport = transport
+        self._registry = registry
+        self._columns = columns
+        self._no_fields: Fields = dict.fromkeys(transport.columns)
+        self._cached_fields = lru_cache(_KEYS_CACHED)(self._read_fields)
+
+    def decode(self, messages: Messages, stream: Stream) -> MessageBatch:
+        """As many of the first messages as make a batch. Its memory is bounded, however small they are as sent."""
+        batch = MessageBatch()
+        row_bytes = stream.recipe.limits.row_bytes
+        if rows := self._single_rows(messages, min(_SMALL_BYTES, 2 * row_bytes)):
+            batch.count = len(rows)
+            batch.add_rows(rows, range(1, len(rows) + 1), messages.origins, stream)
+            return batch
+        gathered = _Gathered()
+        count = 0
+        size = 0
+        for payload, origin, key in zip(messages.payloads, messages.origins, messages.keys, strict=True):
+            if count >= _BATCH_ROWS or size >= _BATCH_BYTES:
+                break
+            batch.count += 1
+            size += len(payload or b"")
             try:
-                if len(message.payload) > 2 * row_bytes:
+                if payload is None:
+                    ended = self._ended_key(key, stream)
+                    gathered.move_to(batch, stream)
+                    batch.add_tombstone(ended)
+                elif len(payload) > 2 * row_bytes:
                     raise ValueError(f"it is over the limit of {2 * row_bytes:,} bytes. Raise limits.row_bytes")
-                if is_arrow:
-                    table, unpacked_bytes = _arrow(message, stream.needs, 8 * row_bytes)
+                elif payload.startswith((ARROW_STREAM, ARROW_FILE)):
+                    table, unpacked_bytes = _arrow(payload, self._fields(key), stream.needs, 8 * row_bytes)
                     count += len(table)
                     size += unpacked_bytes
-                    batch.add_rows(table, [len(table)], [message.origin], stream)
+                    gathered.move_to(batch, stream)
+                    batch.add_rows(table, [len(table)], [origin], stream)
                 else:
-                    more = _json(message)
-                    rows += more
-                    count += len(more)
-                    ends.append(len(rows))
-                    origins.append(message.origin)
-            except Exception as error:  # damaged Arrow can raise anything, and must not stop the other messages
-                problem = f"cannot use the message as {'Arrow' if is_arrow else 'JSON'}: {str(error).rstrip('.')}."
-                batch.dead_letters.append(DeadLetter("bad_message", problem, message.origin, message.payload))
-            is_full = count >= _BATCH_ROWS or size >= _BATCH_BYTES
-            if is_full:
-                break
-        if rows:
-            batch.add_rows(rows, ends, origins, stream)
-        if is_full:
-            break
-    return batch
+                    value = unframed(payload, self._registry) if payload.startswith(FRAMED) else _json(payload)
+                    rows = _as_rows(value, self._fields(key))
+                    count += len(rows)
+                    gathered.add(rows, origin)
+            except (BrokerError, Stopped):  # no fault of the message
+                raise
+            except Exception as error:  # damaged Arrow or Avro can raise anything, and must not stop the other messages
+                problem = f"cannot use the message as {_form(payload)}: {str(error).rstrip('.') or 'it is cut short'}."
+                batch.dead_letters.append(DeadLetter("bad_message", problem, origin, payload or b""))
+        gathered.move_to(batch, stream)
+        return batch
+
+    def _single_rows(self, messages: Messages, most_bytes: int) -> list[Any]:
+        """The fast path: the rows, if each message is one small JSON object, as most are. Otherwise none."""
+        payloads: list[Any] = messages.payloads
+        try:
+            if len(payloads) > _BATCH_ROWS or max(map(len, payloads)) > most_bytes:
+                return []
+            rows = list(map(from_json, payloads))
+            if set(map(type, rows)) != {dict}:
+                return []
+            if self._no_fields:
+                for row, fields in zip(rows, map(self._fields, messages.keys), strict=True):
+                    row.update(fields)
+        except (TypeError, ValueError):
+            return []
+        return rows
+
+    def _fields(self, key: bytes | None) -> Fields:
+        if key is None or not self._no_fields:
+            return self._no_fields
+        return self._cached_fields(key) if len(key) <= _LONGEST_CACHED_KEY else self._read_fields(key)
+
+    def _read_fields(self, key: bytes) -> Fields:
+        cells = self._transport.fields(key).items()
+        return {name: cell if isinstance(cell, str) else key_cell(cell, self._registry) for name, cell in cells}
+
+    def _ended_key(self, key: bytes | None, stream: Stream) -> str:
+        """The key that a tombstone closes."""
+        names = stream.recipe.input.key
+        if key is None or len(names) != 1:
+            raise ValueError("it must have a key, and the model must have one column as its key")
+        fields = self._fields(key)
+        ended = fields.get(self._columns.get(names[0], names[0])) if fields else key_cell(key, self._registry)
+        if ended is None:
+            raise ValueError(f'its key does not give "{names[0]}", which is the key of the model')
+        return ended
 
 
-def _json(message: Incoming) -> list[Any]:
-    """An object, a list of them, or one to a line."""
+def _form(payload: bytes | None) -> str:
+    if payload is None:
+        return "a tombstone"
+    if payload.startswith(FRAMED):
+        return "a Schema Registry message"
+    return "Arrow" if payload.startswith((ARROW_STREAM, ARROW_FILE)) else "JSON"
+
+
+def _json(payload: bytes) -> Any:
+    """One value, or the list of those that are one to a line."""
     try:
-        value = from_json(message.payload)
+        return from_json(payload)
     except ValueError:
-        lines = message.payload.removeprefix(b"\xef\xbb\xbf").splitlines()
-        value = [from_json(line) for line in lines if line.strip()] or from_json(message.payload)
+        lines = payload.removeprefix(b"\xef\xbb\xbf").splitlines()
+        return [from_json(line) for line in lines if line.strip()] or from_json(payload)
+
+
+def _as_rows(value: Any, fields: Fields) -> list[Any]:
     rows = value if type(value) is list else [value]
     if not set(map(type, rows)) <= {dict}:
         raise ValueError("expected an object, or a list of objects")
-    _check_count(len(rows), message)
-    if message.fields:
+    _check_count(len(rows), fields)
+    if fields:
         for row in rows:
-            row.update(message.fields)
+            row.update(fields)
     return rows
 
 
-def _arrow(message: Incoming, needed: Iterable[str], most_bytes: int) -> tuple[pa.Table, int]:
+def _arrow(payload: bytes, fields: Fields, needed: Iterable[str], most_bytes: int) -> tuple[pa.Table, int]:
     """The rows, and the bytes that they unpack to."""
-    table, unpacked = unpack(message.payload, most_bytes)
-    _check_count(len(table), message)
-    for name, value in (message.fields or {}).items():
+    table, unpacked = unpack(payload, most_bytes)
+    _check_count(len(table), fields)
+    for name, value in fields.items():
         table = table.select([place for place, other in enumerate(table.column_names) if other != name])
         table = table.append_column(name, pa.repeat(value, len(table)))
     while set(needed) - set(table.column_names) and any(map(pa.types.is_struct, table.schema.types)):
@@ -136,9 +232,9 @@ def _arrow(message: Incoming, needed: Iterable[str], most_bytes: int) -> tuple[p
     return table, unpacked
 
 
-def _check_count(rows: int, message: Incoming) -> None:
+def _check_count(rows: int, fields: Fields) -> None:
     if rows > 1:
-        copied = sum(len(value or "") for value in (message.fields or {}).values())  # each row gets a copy
+        copied = sum(len(value or "") for value in fields.values())  # each row gets a copy
         most = min(MOST_ROWS, _MOST_COPIED_BYTES // max(copied, 1))
         if rows > most:
             raise ValueError(f"its {rows:,} rows are over the limit of {most:,}. Split it")

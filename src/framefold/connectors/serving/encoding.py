@@ -1,16 +1,18 @@
 """Decisions and dead letters as messages."""
 
 import base64
+import json
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from framefold.connectors.arrow_bytes import batch_to_bytes
-from framefold.connectors.serving.messages import DeadLetter, Outgoing
+from framefold.connectors.serving.messages import DeadLetter
 from framefold.io.json_text.values import as_json
 from framefold.io.tables import row_of
 from framefold.io.writing import with_text_times
+from framefold.parts import Outgoing
 
 _ARROW_BYTES = 2**19
 """About the most in an Arrow message: half of what Kafka takes by default."""
@@ -23,7 +25,9 @@ def decision_messages(decisions: pa.RecordBatch, first_id: int, format: str) -> 
     decisions = decisions.append_column("decision_id", pa.array(np.arange(first_id, first_id + len(decisions))))
     keys = list(map(_key, decisions["key"].to_pylist())) if "key" in decisions.schema.names else [None] * len(decisions)
     if format == "json":
-        return list(map(Outgoing, keys, map(as_json, _as_dicts(with_text_times(decisions)))))
+        ending = _about_model(decisions.schema)
+        objects = map(as_json, _as_dicts(with_text_times(decisions)))
+        return list(map(Outgoing, keys, [text[:-1] + ending for text in objects]))
     places: dict[str | None, list[int]] = {}
     for place, key in enumerate(keys):
         places.setdefault(key, []).append(place)
@@ -47,6 +51,13 @@ def dead_letter_message(letter: DeadLetter) -> Outgoing:
         return Outgoing(letter.cause, as_json(about | content))
     except (ValueError, RuntimeError):  # nested too deeply, or not a value that JSON has
         return Outgoing(letter.cause, as_json(about | {"message": ascii(letter.content)}))
+
+
+def _about_model(schema: pa.Schema) -> bytes:
+    """The last fields of each JSON decision, and its closing brace. Arrow has the same in its schema's metadata."""
+    about = {"model": schema.metadata[b"fingerprint"].decode(), "classes": json.loads(schema.metadata[b"classes"])}
+    # A kept column may have one of these names, as "model" for the kind of a device.
+    return b"," + as_json({"decision_" * (name in schema.names) + name: value for name, value in about.items()})[1:]
 
 
 def _as_dicts(batch: pa.RecordBatch) -> Any:

@@ -1,19 +1,68 @@
 """A stream that can be made again from the store: after a crash, or after a row has made a plugin fail."""
 
+import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from framefold import Model, Rejection, Stream
 from framefold._support.bisection import bisect_failures
+from framefold._support.serve_log import log
 from framefold.connectors.arrow_bytes import batch_from_bytes, batch_to_bytes
-from framefold.connectors.serving.messages import log
-from framefold.connectors.serving.store import JournalEntry, Store
+from framefold.connectors.serving.store import Store, StoredEntry
 
 _LEAST_SECONDS = 1.0
 _LEAST_BYTES = 2**25
+
+
+@dataclass(frozen=True)
+class Push:
+    rows: pa.RecordBatch
+
+    def apply(self, stream: Stream) -> pa.RecordBatch:
+        return stream.push(self.rows)
+
+
+@dataclass(frozen=True)
+class Close:
+    keys: list[str]
+
+    def apply(self, stream: Stream) -> pa.RecordBatch:
+        return stream.close(*self.keys)
+
+
+@dataclass(frozen=True)
+class CloseIdle:
+    since: int
+
+    def apply(self, stream: Stream) -> pa.RecordBatch:
+        return stream.close_idle(self.since)
+
+
+@dataclass(frozen=True)
+class Flush:
+    def apply(self, stream: Stream) -> pa.RecordBatch:
+        return stream.flush()
+
+
+Entry = Push | Close | CloseIdle | Flush
+"""One thing that is done to the stream. Rows are stored as an Arrow stream, and the others as JSON."""
+_BY_NAME = {"Close": Close, "CloseIdle": CloseIdle, "Flush": Flush}
+
+
+def _stored(entry: Entry) -> StoredEntry:
+    return batch_to_bytes(entry.rows) if isinstance(entry, Push) else json.dumps([type(entry).__name__, asdict(entry)])
+
+
+def _loaded(stored: StoredEntry) -> Entry:
+    if isinstance(stored, bytes):
+        return Push(batch_from_bytes(stored))
+    name, fields = ("CloseIdle", {"since": stored}) if isinstance(stored, int) else json.loads(stored)
+    entry: Entry = _BY_NAME[name](**fields)
+    return entry
 
 
 class Outcome(NamedTuple):
@@ -29,7 +78,7 @@ class JournalledStream:
         self._model = model
         self._options = options
         self._rejected: list[Rejection] = []
-        self._unsaved: list[JournalEntry] = []
+        self._unsaved: list[StoredEntry] = []
         self._seconds = 0.0
         """How long the journal would take to replay."""
         self._bytes = 0
@@ -39,20 +88,20 @@ class JournalledStream:
 
     def push(self, batch: pa.RecordBatch) -> Outcome:
         try:
-            return self._journalled(batch_to_bytes(batch), lambda: self.stream.push(batch))
+            return self._journalled(Push(batch))
         except MemoryError:
             raise
         except Exception:
             self.stream = self._recovered()
             return self._push_around_failures(batch)
 
-    def close_idle(self, since: int) -> list[pa.RecordBatch]:
+    def close(self, entry: Close | CloseIdle | Flush) -> list[pa.RecordBatch]:
         try:
-            return self._journalled(since, lambda: self.stream.close_idle(since)).decisions
+            return self._journalled(entry).decisions
         except MemoryError:
             raise
         except Exception as error:
-            log.warning("Silent keys stay open, as closing them failed: %r", error)
+            log.warning("Some keys stay open, as closing them failed: %r", error)
             self.stream = self._recovered()
             return []
 
@@ -70,13 +119,14 @@ class JournalledStream:
             self._store.append_to_journal(self._unsaved)
         self._unsaved = []
 
-    def _journalled(self, entry: JournalEntry, work: Callable[[], pa.RecordBatch]) -> Outcome:
+    def _journalled(self, entry: Entry) -> Outcome:
         self._rejected.clear()
         start = time.monotonic()
-        decisions = work()
-        self._unsaved.append(entry)
+        decisions = entry.apply(self.stream)
+        stored = _stored(entry)
+        self._unsaved.append(stored)
         self._seconds += time.monotonic() - start
-        self._bytes += len(entry) if isinstance(entry, bytes) else 0
+        self._bytes += len(stored) if isinstance(stored, bytes) else 0
         return Outcome([decisions], list(self._rejected))
 
     def _push_around_failures(self, batch: pa.RecordBatch) -> Outcome:
@@ -85,7 +135,7 @@ class JournalledStream:
         def attempt(part: slice) -> Outcome:
             before = self.stream.snapshot()
             try:
-                return self._journalled(batch_to_bytes(batch[part]), lambda: self.stream.push(batch[part]))
+                return self._journalled(Push(batch[part]))
             except Exception:
                 self.stream = self._restored(before)
                 raise
@@ -105,10 +155,7 @@ class JournalledStream:
 
     def _recovered(self) -> Stream:
         stream = self._restored(self._store.blob("snapshot"))
-        for entry in self._store.journal() + self._unsaved:
-            if isinstance(entry, int):
-                stream.close_idle(entry)
-            else:
-                stream.push(batch_from_bytes(entry))
+        for stored in self._store.journal() + self._unsaved:
+            _loaded(stored).apply(stream)
             self._rejected.clear()
         return stream

@@ -20,6 +20,7 @@ _COUNTERS = {
 _GAUGES = {
     "keys": "Live keys.",
     "waiting_rows": "Rows waiting for the lateness to pass.",
+    "waiting_messages": "Messages that are stored, and not yet decided on.",
     "gaps": "Serials that were skipped, and have not come since.",
     "state_bytes": "Bytes of state, over all keys.",
     "connected": "1 if the source is connected.",

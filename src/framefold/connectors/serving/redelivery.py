@@ -1,4 +1,4 @@
-"""Knowing a message that an MQTT broker sends again because our acknowledgement did not reach it."""
+"""Knowing a message that a broker sends again because our acknowledgement did not reach it."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from framefold.connectors.serving.messages import MOST_IN_FLIGHT, Incoming, Throttle, log
+from framefold._support.serve_log import Throttle, log
 from framefold.connectors.serving.store import Store
+from framefold.parts import Incoming
+from framefold.parts.transport import MOST_UNACKNOWLEDGED
 
 _RECORD = np.dtype([("id", "<u8"), ("hash", "<u8")])
 _UNSURE = 0
@@ -32,31 +34,31 @@ class Deliveries:
             for delivery_id, digest in np.frombuffer(records, _RECORD).tolist():
                 self._remember(delivery_id, digest)
 
-    def mark_duplicates(self, messages: Sequence[Incoming]) -> list[Incoming]:
-        marked = list(messages)
-        for index, message in enumerate(messages):
-            if not message.delivery_id:
-                continue
-            digest = xxh3_64_intdigest(message.origin.encode() + message.payload)
-            if message.redelivered and self._is_known(message.delivery_id, digest):
-                marked[index] = message._replace(is_duplicate=True, delivery_id=0)
-                continue
-            self._remember(message.delivery_id, digest)
-            self._unsaved.append((message.delivery_id, digest))
-        return marked
+    def new_among(self, messages: Sequence[Incoming]) -> list[Incoming]:
+        return [message for message in messages if not message.delivery_id or self._note_if_new(message)]
 
-    def save(self, messages: Sequence[Incoming]) -> None:
-        """Call it in the transaction that commits `messages`, which are the oldest marked ones not yet saved."""
-        if count := sum([1 for message in messages if message.delivery_id]):
-            self._store.add_deliveries(np.array(self._unsaved[:count], _RECORD).tobytes(), count, MOST_IN_FLIGHT)
-            del self._unsaved[:count]
+    def save(self) -> None:
+        """Call it in the transaction that stores the new messages."""
+        if self._unsaved:
+            records = np.array(self._unsaved, _RECORD)
+            self._store.add_deliveries(records.tobytes(), len(records), MOST_UNACKNOWLEDGED)
+            self._unsaved.clear()
+
+    def _note_if_new(self, message: Incoming) -> bool:
+        payload, origin, _, delivery_id, redelivered = message
+        digest = xxh3_64_intdigest(origin.encode() + (payload or b""))
+        if redelivered and self._is_known(delivery_id, digest):
+            return False
+        self._remember(delivery_id, digest)
+        self._unsaved.append((delivery_id, digest))
+        return True
 
     def _is_known(self, delivery_id: int, digest: int) -> bool:
         known = self._hashes.get(delivery_id)
         if known == _UNSURE and self._throttle.allows("unsure"):
             log.warning(
-                "The broker sent a message again, and it reuses its message ids, so the rows may count twice. "
-                "Set input.serial in the recipe to have them count once."
+                "The broker sent a message again, and it reuses its message ids. "
+                "Unless the recipe has input.serial, the rows may count twice."
             )
         return known == digest
 
@@ -66,5 +68,5 @@ class Deliveries:
             return
         self._hashes[delivery_id] = digest
         self._ids.append(delivery_id)
-        if len(self._ids) > MOST_IN_FLIGHT:
+        if len(self._ids) > MOST_UNACKNOWLEDGED:
             del self._hashes[self._ids.popleft()]

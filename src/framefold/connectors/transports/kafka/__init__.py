@@ -1,0 +1,5 @@
+"""Kafka, through librdkafka."""
+
+from framefold.connectors.transports.kafka.transport import Kafka
+
+__all__ = ["Kafka"]

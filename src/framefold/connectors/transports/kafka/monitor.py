@@ -1,0 +1,78 @@
+"""What the cluster says of a topic. It is asked on a connection of its own, where no answer waits behind a fetch."""
+
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from confluent_kafka import KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec
+
+from framefold.connectors.transports.kafka.connection import Connection
+from framefold.parts import Address, BrokerError
+from framefold.parts.transport import CONNECT_SECONDS
+
+ASK_SECONDS = 2.0
+"""How often the cluster is asked."""
+_LONGEST_ANSWER = 5.0
+
+
+class TopicState(NamedTuple):
+    asked_at: float
+    cluster: str
+    topic_id: str | None
+    """A topic that is deleted and made again has another. It is None before Kafka 2.8."""
+    partitions: list[int]
+    ends: dict[int, int]
+    """For each partition whose leader answered, the offset after its last message."""
+
+
+class Monitor:
+    def __init__(self, address: Address, partitions: Sequence[int] | None) -> None:
+        self._connection = Connection(address, AdminClient, {}, {})
+        self._partitions = partitions
+        self._closing = threading.Event()
+        self._connection.client.poll(0)  # which fetches an OAuth token
+        try:
+            self.latest = self._ask(CONNECT_SECONDS)
+        except KafkaException as error:
+            raise self._connection.unreachable(error) from None
+        self._thread = threading.Thread(target=self._keep_asking, name="framefold-kafka", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closing.set()
+
+    def starts(self, partitions: Sequence[int]) -> dict[int, int]:
+        """The offset of the oldest message, for each of these whose leader answers."""
+        return self._offsets(partitions, OffsetSpec.earliest(), CONNECT_SECONDS)
+
+    def _keep_asking(self) -> None:
+        while not self._closing.wait(ASK_SECONDS):
+            with suppress(KafkaException, BrokerError):  # a broker that is starting may not know the topic yet
+                self._connection.client.poll(0)
+                self.latest = self._ask(_LONGEST_ANSWER)
+
+    def _ask(self, seconds: float) -> TopicState:
+        asked_at = time.monotonic()
+        client, topic = self._connection.client, self._connection.address.topic
+        cluster = self._connection.metadata(seconds)
+        partitions = sorted(cluster.topics[topic].partitions)
+        wanted = [each for each in partitions if self._partitions is None or each in self._partitions]
+        ends = self._offsets(wanted, OffsetSpec.latest(), seconds)
+        topic_id = None
+        if cluster.controller_id in cluster.brokers:  # librdkafka asks the controller, and would wait for one
+            found = client.describe_topics(TopicCollection([topic]), request_timeout=seconds)[topic].result().topic_id
+            topic_id = str(found) if found.get_most_significant_bits() else None
+        return TopicState(asked_at, cluster.cluster_id, topic_id, partitions, ends)
+
+    def _offsets(self, partitions: Sequence[int], which: OffsetSpec, seconds: float) -> dict[int, int]:
+        asked = {TopicPartition(self._connection.address.topic, partition): which for partition in partitions}
+        answers = self._connection.client.list_offsets(asked, request_timeout=seconds) if asked else {}
+        offsets = {
+            place.partition: answer.result().offset for place, answer in answers.items() if not answer.exception()
+        }
+        return {partition: offset for partition, offset in offsets.items() if offset >= 0}
