@@ -163,6 +163,25 @@ def test_documents_are_quoted_and_have_no_timeline(tmp_path):
     assert {"win <b>cash</b>", "'cash'"} <= set(texts) and "The data" not in texts
 
 
+def test_the_documents_that_alarm_most_are_quoted(tmp_path):
+    random = np.random.default_rng(0)
+    lines = [
+        " ".join(random.choice(["job", "disk", "start", "done", "user"], 4, p=[0.4, 0.3, 0.1, 0.1, 0.1]))
+        for _ in range(600)
+    ]
+    recipe = {"frames": {"kind": "words", "column": "text"}, "decision": {"rules": ["alarm"]}}
+    ff.fit(recipe, {"text": lines}).evaluate({"text": [*lines[:50], "kernel <panic>"]}).save_report(tmp_path / "r.html")
+    assert re.search(r"<blockquote.*?>(.*?)<", (tmp_path / "r.html").read_text("utf-8"))[1] == "kernel &lt;panic&gt;"
+
+
+def test_a_recording_in_a_cell_is_drawn_as_its_range(tmp_path):
+    waves = np.random.default_rng(0).normal(size=(40, 100))
+    recipe = {"input": {"key": "key"}, "frames": {"kind": "numeric", "columns": ["wave"]}, "window": {"kind": "row"}}
+    log = {"key": [0] * 40, "wave": list(waves)}
+    [signal] = drawn(ff.fit(recipe, log).evaluate(log), tmp_path)[1]["timelines"][0]["signals"]
+    assert signal["unit"] * np.array(signal["rise"]) == pytest.approx(np.ptp(waves, axis=1), abs=0.01)
+
+
 def test_without_the_extra_it_says_what_to_install(hostile, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "bokeh", None)
     for name in ("page", "charts", "plotting"):

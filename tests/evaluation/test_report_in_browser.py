@@ -130,6 +130,9 @@ def test_with_no_labels_an_alarm_can_be_found_and_its_score_seen(browser, tmp_pa
     worst.click()
     first, last = browser.seconds_in_view()
     assert 2900 < first < 3000 and 3100 < last < 3300
+    browser.find_element("id", "whole").click()
+    browser.find_element("class name", "featured").click()
+    assert 2950 < browser.seconds_in_view()[0] < browser.seconds_in_view()[1] < 3150
     scores = browser.model("anomaly line", "data")
     assert 3000 < scores["x"][np.argmax(scores["y"])] / 1000 - START < 3100
     assert browser.errors() == []

@@ -168,7 +168,7 @@ def alarm_curve_html(result: Metrics) -> Html | None:
 
 
 def warnings_html(warnings: Sequence[str]) -> Html:
-    style = "border-left:4px solid #e69f00;padding:.3em .8em;background:rgba(230,159,0,.12)"
+    style = "white-space:pre-line;border-left:4px solid #e69f00;padding:.3em .8em;background:rgba(230,159,0,.12)"
     return tag("div", *(tag("p", message, style=style) for message in warnings))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from framefold.evaluation.report.marks import Mark
-from framefold.evaluation.report.signals import bucket_starts, envelope
+from framefold.evaluation.report.signals import Signal, bucket_starts, envelope
 from framefold.evaluation.report.timelines import Timeline
 from framefold.parts import Array
 
@@ -29,11 +29,11 @@ def allowances(timelines: Sequence[Timeline], columns: int) -> list[int]:
     return allowed
 
 
-def drawing(timeline: Timeline, columns: Sequence[int], marks: Sequence[Mark], most: int) -> dict[str, Any]:
+def drawing(timeline: Timeline, signals: Sequence[Signal], marks: Sequence[Mark], most: int) -> dict[str, Any]:
     """Places along the axis are counted from `origin`, in steps of `grain`. Those in order are given as differences."""
     axis = _Axis(timeline)
     cuts = timeline.longest_gaps(most // 4)
-    close_ups = ((mark.first, mark.end) for mark in marks)
+    close_ups = ((mark.first, mark.end) for mark in sorted(marks, key=lambda mark: mark.rank))
     starts = np.union1d(cuts, bucket_starts(len(timeline), timeline.gaps, close_ups, most - len(cuts)))
     lasts = np.append(starts[1:], len(timeline)) - 1
     numbers = timeline.predictions.dataset.rows.numbers[0]
@@ -46,7 +46,7 @@ def drawing(timeline: Timeline, columns: Sequence[int], marks: Sequence[Mark], m
             "length": np.where(starts == lasts, 0, axis.after(lasts + 1) - axis.at(starts)).tolist(),
             "after_gaps": np.flatnonzero(np.isin(starts, timeline.gaps)).tolist(),
         },
-        "signals": [envelope(numbers[timeline.rows, column], starts) for column in columns],
+        "signals": [envelope(numbers[timeline.rows, signal.places], starts) for signal in signals],
         "bands": {name: _band(axis, cuts, *band, most // 4) for name, band in _bands(timeline).items()},
         "anomaly": _anomaly(timeline, axis, starts),
         "marks": [

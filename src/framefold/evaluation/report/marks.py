@@ -7,7 +7,7 @@ import numpy as np
 
 from framefold._text import shortened
 from framefold.evaluation.report.timelines import Timeline
-from framefold.evaluation.wording import percent
+from framefold.evaluation.wording import number, percent
 from framefold.parts import Array
 
 _MOST_OF_A_KIND = 40
@@ -21,28 +21,56 @@ class Mark(NamedTuple):
     row: int
     """The one that it is dated by."""
     words: str
+    rank: int = 0
+    """Among those of its kind. The lowest get close-ups first."""
 
 
 def marks_of(timeline: Timeline) -> Iterator[Mark]:
     """The worst of each kind first."""
+    for kind in (_missed_faults, _alarms, _mistakes, _undecided, _unsure):
+        yield from (mark._replace(rank=rank) for rank, mark in enumerate(kind(timeline), 1))
+
+
+def mark_of_window(timeline: Timeline, index: int) -> Mark:
+    """It is a mistake, or in an alarm."""
+    if timeline.predictions.mistaken[timeline.window_numbers[index]]:
+        return _around(timeline, index, index + 1, _mistake_words(timeline, index))
+    return _alarm(timeline, index, index + 1, index)
+
+
+def _alarms(timeline: Timeline) -> Iterator[Mark]:
+    anomaly = np.nan_to_num(timeline.windows["anomaly"], nan=-np.inf)
+    return (_alarm(timeline, *stretch) for stretch in _worst(timeline.alarm_spans(), anomaly))
+
+
+def _alarm(timeline: Timeline, first: int, end: int, worst: int) -> Mark:
+    words = "False alarm" if timeline.alarms.false[timeline.window_numbers[first]] else "Alarm"
+    if np.isfinite(anomaly := timeline.windows["anomaly"][worst]):
+        words += f", anomaly {number(anomaly)}"
+    return _around(timeline, first, end, words)._replace(row=int(timeline.windows["end"][first]) - 1)
+
+
+def _mistakes(timeline: Timeline) -> Iterator[Mark]:
+    sureness = np.where(timeline.windows["label"] < 0, 0, timeline.windows["confidence"])
+    for first, end, worst in _worst(_stretches(timeline.predictions.mistaken[timeline.window_numbers]), sureness):
+        yield _around(timeline, first, end, _mistake_words(timeline, worst))
+
+
+def _undecided(timeline: Timeline) -> Iterator[Mark]:
+    """Those that are not marked already."""
     windows = timeline.windows
-    mistaken = timeline.predictions.mistaken[timeline.window_numbers]
-    anomaly = np.nan_to_num(windows["anomaly"], nan=-np.inf)
-    yield from _missed_faults(timeline)
-    for first, end, worst in _worst(timeline.alarm_spans(), anomaly):
-        words = "False alarm" if timeline.alarms.false[timeline.window_numbers[first]] else "Alarm"
-        words += f", anomaly up to {anomaly[worst]:.3g}" if np.isfinite(anomaly[worst]) else ""
-        yield around(timeline, first, end, words)._replace(row=int(windows["end"][first]) - 1)
-    sureness = np.where(windows["label"] < 0, 0, windows["confidence"])
-    for first, end, worst in _worst(stretches(mistaken), sureness):
-        yield around(timeline, first, end, mistake_words(timeline, worst))
-    unexplained = (windows["label"] < 0) & ~mistaken & ~windows["alarm"]
-    for first, end, worst in _worst(stretches(unexplained), np.zeros(len(windows))):
-        yield around(timeline, first, end, f"Undecided ({_reason(timeline, worst)})")
-    is_unsure = ~windows["evaluated"] & (windows["label"] >= 0) & (sureness < _UNSURE)
-    for first, end, worst in _worst(stretches(is_unsure), -sureness):
+    flags = (windows["label"] < 0) & ~timeline.predictions.mistaken[timeline.window_numbers] & ~windows["alarm"]
+    for first, end, worst in _worst(_stretches(flags), np.zeros(len(windows))):
+        yield _around(timeline, first, end, f"Undecided ({_reason(timeline, worst)})")
+
+
+def _unsure(timeline: Timeline) -> Iterator[Mark]:
+    """Where there is no truth to show the mistakes."""
+    windows = timeline.windows
+    flags = ~windows["evaluated"] & (windows["label"] >= 0) & (windows["confidence"] < _UNSURE)
+    for first, end, worst in _worst(_stretches(flags), -windows["confidence"]):
         label = shortened(timeline.predictions.dataset.classes[windows["label"][worst]])
-        yield around(timeline, first, end, f"{label}, only {percent(sureness[worst])} sure")
+        yield _around(timeline, first, end, f"{label}, only {percent(windows['confidence'][worst])} sure")
 
 
 def _missed_faults(timeline: Timeline) -> Iterator[Mark]:
@@ -55,7 +83,7 @@ def _missed_faults(timeline: Timeline) -> Iterator[Mark]:
         yield Mark(max(0, first - margin), min(len(timeline), last + 1 + margin), first, words)
 
 
-def around(timeline: Timeline, first: int, end: int, words: str) -> Mark:
+def _around(timeline: Timeline, first: int, end: int, words: str) -> Mark:
     """The mark of these windows."""
     windows = timeline.windows
     start, stop = int(windows["start"][first]), int(windows["end"][end - 1])
@@ -63,7 +91,7 @@ def around(timeline: Timeline, first: int, end: int, words: str) -> Mark:
     return Mark(max(0, start - margin), min(len(timeline), stop + margin), start, words)
 
 
-def mistake_words(timeline: Timeline, index: int) -> str:
+def _mistake_words(timeline: Timeline, index: int) -> str:
     window, classes = timeline.windows[index], timeline.predictions.dataset.classes
     truth = shortened(classes[window["truth"]])
     if window["label"] < 0:
@@ -71,7 +99,7 @@ def mistake_words(timeline: Timeline, index: int) -> str:
     return f"{truth} taken for {shortened(classes[window['label']])}, {percent(window['confidence'])} sure"
 
 
-def stretches(flags: Array) -> tuple[Array, Array]:
+def _stretches(flags: Array) -> tuple[Array, Array]:
     """Where each run of true flags starts and ends."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
     return edges[::2], edges[1::2]

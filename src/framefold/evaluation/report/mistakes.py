@@ -10,8 +10,8 @@ from framefold._support.markup import Html, tag
 from framefold._text import shortened
 from framefold.evaluation.explanations.attribution import MOST_ROWS, attribute
 from framefold.evaluation.explanations.explanation import Explanation
-from framefold.evaluation.places import key_name, quotation
 from framefold.evaluation.predictions import Predictions
+from framefold.evaluation.report.cards import card
 from framefold.evaluation.report.timelines import Place
 from framefold.evaluation.wording import percent
 from framefold.parts import Array
@@ -34,13 +34,13 @@ class Mistake(NamedTuple):
         return self.fold is other.fold and bool(theirs["start"] < mine["end"] and mine["start"] < theirs["end"])
 
 
-def cards(mistakes: Sequence[Mistake], column_means: Array) -> list[Html]:
+def mistake_cards(mistakes: Sequence[Mistake], column_means: Array) -> list[Html]:
     articles = [_card(mistake, column_means) for mistake in mistakes]
     meaning = (
         f"The surest wrong decisions, at most {_MOST_PER_PAIR} for a pair of classes. A positive weight spoke for the "
         "decision, and a negative one for the truth. Rows of frames count from the start of the window."
     )
-    return [tag("p", meaning), tag("div", *articles, class_="mistakes")] if articles else []
+    return [tag("p", meaning), tag("div", *articles, class_="cards")] if articles else []
 
 
 def worst_mistakes(folds: Sequence[Predictions]) -> list[Mistake]:
@@ -66,16 +66,8 @@ def _card(mistake: Mistake, column_means: Array) -> Html:
     classes = mistake.fold.dataset.classes
     truth = tag("bdi", shortened(classes[mistake.outcome["truth"]]))
     label = tag("bdi", shortened(classes[mistake.outcome["label"]]))
-    fold, outcome = mistake.fold, mistake.outcome
-    quoted = quotation(fold.pipeline.recipe, fold.dataset, outcome["start"], outcome["end"])
-    button = None if fold.independent_rows else tag("button", "Show it in the data", type="button", class_="featured")
-    return tag(
-        "article",
-        tag("h3", truth, " taken for ", label, f", {percent(mistake.outcome['confidence'])} sure"),
-        tag("p", _location(mistake), " ", button),
-        tag("blockquote", shortened(quoted, 400), dir="auto") if quoted else None,
-        _explanation(mistake, column_means).tables(),
-    )
+    heading = truth, " taken for ", label, f", {percent(mistake.outcome['confidence'])} sure"
+    return card(mistake.fold, mistake.outcome, heading, _explanation(mistake, column_means).tables())
 
 
 def _explanation(mistake: Mistake, column_means: Array) -> Explanation:
@@ -94,16 +86,3 @@ def _explanation(mistake: Mistake, column_means: Array) -> Explanation:
     label = pipeline.classes.index(dataset.classes[outcome["label"]])
     rival = pipeline.classes.index(dataset.classes[outcome["truth"]]) if outcome["known"] else -1
     return attribute(pipeline, dataset.select(rows), column_means, label, rival, start - first)
-
-
-def _location(mistake: Mistake) -> str:
-    dataset = mistake.fold.dataset
-    outcome = mistake.outcome
-    first, last = dataset.positions[[outcome["start"], outcome["end"] - 1]]
-    rows = f"row {first:,}" if first == last else f"rows {first:,} to {last:,}"
-    location = f"{shortened(key_name(dataset, outcome['key']))}, {rows}"
-    if not mistake.fold.pipeline.recipe.input.time:
-        return location
-    time = np.datetime_as_string(np.datetime64(int(dataset.times[outcome["start"]]), "ns"), "s").replace("T", " ")
-    zone = " UTC" if getattr(dataset.row_schema.types["time"], "tz", None) else ""
-    return f"{location}, from {time}{zone}"

@@ -11,8 +11,9 @@ from framefold.evaluation import summary
 from framefold.evaluation.metrics import Metrics
 from framefold.evaluation.report import charts
 from framefold.evaluation.report.lengths import by_length
-from framefold.evaluation.report.mistakes import cards, worst_mistakes
+from framefold.evaluation.report.mistakes import mistake_cards, worst_mistakes
 from framefold.evaluation.report.plotting import Figures
+from framefold.evaluation.report.strongest_alarms import alarm_cards, strongest_alarms
 from framefold.evaluation.report.viewer import viewer
 from framefold.parts import Array
 
@@ -22,7 +23,8 @@ _MOST_CLASSES = 100
 def page(result: Metrics, title: str, warnings: Sequence[str], column_means: Array) -> str:
     figures = Figures()
     mistakes = worst_mistakes(result.folds)
-    data = viewer(result, [mistake.place for mistake in mistakes], figures)
+    alarms = strongest_alarms(result.fold_faults)
+    data = viewer(result, [*alarms, *(mistake.place for mistake in mistakes)], figures)
     headline = (
         tag("div", each.name, tag("b", each.value), tag("small", each.meaning)) for each in summary.figures(result)
     )
@@ -32,7 +34,8 @@ def page(result: Metrics, title: str, warnings: Sequence[str], column_means: Arr
         tag("div", *headline, class_="figures"),
         _section("The data", *data),
         tag("div", *_charts(result, figures), *_tables(result), class_="beside"),
-        _section("Worst mistakes", *cards(mistakes, column_means)),
+        _section("Strongest alarms", *alarm_cards(result.folds, alarms)),
+        _section("Worst mistakes", *mistake_cards(mistakes, column_means)),
         tag("details", tag("summary", "Recipe"), tag("pre", result.folds[0].pipeline.recipe.to_toml())),
     ]
     scripts = [*figures.scripts(), *([_asset("viewer.js")] if data else [])]

@@ -1,7 +1,7 @@
 """A long signal in few numbers: buckets of rows, each with its lowest and highest reading, so no spike is lost."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,17 +9,37 @@ from framefold.evaluation.predictions import Predictions
 from framefold.parts import Array
 
 MOST_COLUMNS = 8
+_MOST_APART = 64
 _MOST_IN_CLOSE_UP = 1500
 _LEVELS = 2000
 """Readings are rounded to this many steps across their usual range."""
 _SAMPLED_READINGS = 2_000_000
 
 
-def telling_columns(fold: Predictions) -> list[int]:
+class Signal(NamedTuple):
+    """One panel's readings."""
+
+    name: str
+    places: slice
+    """Among a row's numbers. A long list, such as a recording in a cell, is drawn as the range of its numbers."""
+
+
+def signals_of(fold: Predictions) -> list[Signal]:
+    signals, first = [], 0
+    for name, width in fold.dataset.row_schema.frame_widths.items():
+        if width == 1 or width > _MOST_APART:
+            signals.append(Signal(name, slice(first, first + width)))
+        else:
+            signals += [Signal(f"{name}[{i}]", slice(first + i, first + i + 1)) for i in range(width)]
+        first += width
+    return signals
+
+
+def most_telling(fold: Predictions, signals: Sequence[Signal]) -> list[Signal]:
     """All, if they are few. Otherwise those whose level or spread differs most between decisions, and with alarms."""
     numbers = fold.dataset.rows.numbers[0]
-    if numbers.shape[1] <= MOST_COLUMNS:
-        return list(range(numbers.shape[1]))
+    if len(signals) <= MOST_COLUMNS:
+        return list(signals)
     windows = fold.outcomes[:: len(fold.outcomes) * numbers.shape[1] // _SAMPLED_READINGS + 1]
     readings = numbers[windows["end"] - 1].astype(np.float64)
     readings = np.where(np.isfinite(readings), readings, np.nan).clip(-1e100, 1e100)
@@ -34,7 +54,8 @@ def telling_columns(fold: Predictions) -> list[int]:
         return share.round(6)
 
     merit = np.maximum(explained(readings), explained(np.abs(readings)))
-    return sorted(np.argsort(-merit, kind="stable")[:MOST_COLUMNS].tolist())
+    merit = np.maximum.reduceat(merit, [signal.places.start for signal in signals])
+    return [signals[index] for index in sorted(np.argsort(-merit, kind="stable")[:MOST_COLUMNS])]
 
 
 def bucket_starts(rows: int, gaps: Array, close_ups: Iterable[tuple[int, int]], most: int) -> Array:
@@ -59,8 +80,9 @@ def bucket_starts(rows: int, gaps: Array, close_ups: Iterable[tuple[int, int]], 
 
 def envelope(readings: Array, starts: Array) -> dict[str, Any]:
     """A bucket's lowest reading is `zero + unit * low`, and its highest is `unit * rise` more. None is missing."""
-    readings = np.where(np.isfinite(readings), readings, np.nan).astype(np.float64).clip(-1e300, 1e300)
-    lows, highs = np.fmin.reduceat(readings, starts), np.fmax.reduceat(readings, starts)
+    readings = np.where(np.isfinite(readings), readings, np.nan)
+    extremes = (extreme.reduceat(extreme.reduce(readings, axis=1), starts) for extreme in (np.fmin, np.fmax))
+    lows, highs = (each.astype(np.float64).clip(-1e300, 1e300) for each in extremes)
     zero, unit = _scale(lows, highs)
     lows, highs = ((each - zero).clip(-unit * 1e15, unit * 1e15) / unit for each in (lows, highs))
     return {"zero": zero, "unit": unit, "low": _whole(lows), "rise": _whole(highs.round() - lows.round())}

@@ -50,10 +50,11 @@
     const afterGaps = new Set(timeline.buckets.after_gaps);
     summed(timeline.buckets.from).forEach((from, i) => {
       const [x, length] = [onAxis(from), timeline.buckets.length[i]];
+      const isBlock = length || rise[i];
       const y = low[i] === null ? NaN : zero + unit * low[i];
       if (afterGaps.has(i)) trace.line.push({ x, y: NaN });
-      trace.line.push({ x, y: length ? NaN : y });
-      if (length && low[i] !== null) {
+      trace.line.push({ x, y: isBlock ? NaN : y });
+      if (isBlock && low[i] !== null) {
         trace.blocks.push({ left: x, right: onAxis(from + length), bottom: y, top: y + unit * rise[i] });
       }
     });
@@ -74,6 +75,10 @@
     source.data = Object.fromEntries(source.columns().map((column) => [column, records.map((each) => each[column])]));
   }
 
+  function listedMarks() {
+    return timeline.marks.slice(0, timeline.marks.length - timeline.featured.length);
+  }
+
   function show(index) {
     timeline = data.timelines[index];
     keyLines.forEach((line, i) => line.classList.toggle("chosen", i === index));
@@ -87,7 +92,7 @@
       fill(`${name} line`, line);
       fill(`${name} dots`, line.filter(isAlone));
     }
-    const options = timeline.marks.map((mark, i) => new Option(`${inWords(mark.at)}: ${mark.words}`, i));
+    const options = listedMarks().map((mark, i) => new Option(`${inWords(mark.at)}: ${mark.words}`, i));
     const prompt = options.length ? "Go to a mistake or an alarm, worst first…" : "No mistakes or alarms";
     element("marks").replaceChildren(new Option(prompt, ""), ...options);
     zoom(-Infinity, Infinity);
@@ -102,7 +107,6 @@
   }
 
   function goTo(index) {
-    element("marks").value = index;
     const mark = timeline.marks[index];
     if (mark) zoom(onAxis(mark.from), onAxis(mark.to));
   }
@@ -151,7 +155,7 @@
   document.querySelectorAll("button.featured").forEach((button, number) => {
     button.onclick = () => {
       show(data.timelines.findIndex((each) => each.featured.includes(number)));
-      goTo(timeline.featured.indexOf(number));
+      goTo(listedMarks().length + timeline.featured.indexOf(number));
       element("shown").scrollIntoView();
     };
   });

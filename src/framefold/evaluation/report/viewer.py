@@ -3,7 +3,7 @@
 import base64
 import gzip
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +13,9 @@ from framefold._text import shortened
 from framefold.evaluation.metrics import Metrics
 from framefold.evaluation.predictions import Predictions
 from framefold.evaluation.report.drawings import allowances, drawing
-from framefold.evaluation.report.marks import Mark, around, marks_of, mistake_words
+from framefold.evaluation.report.marks import mark_of_window, marks_of
 from framefold.evaluation.report.plotting import BLUE, GREY, RED, Figures, figure, models
-from framefold.evaluation.report.signals import telling_columns
+from framefold.evaluation.report.signals import Signal, most_telling, signals_of
 from framefold.evaluation.report.timelines import Place, Timeline, worst_timelines
 from framefold.evaluation.wording import percent
 
@@ -59,8 +59,8 @@ def viewer(result: Metrics, featured: Sequence[Place], figures: Figures) -> list
     if not timelines:
         return []
     fold = timelines[0].predictions
-    columns = telling_columns(fold)
-    names = fold.dataset.row_schema.number_names()
+    all_signals = signals_of(fold)
+    signals = most_telling(fold, all_signals)
     bands = _bands_of(folds)
     colours = _colours(folds)
     scale = _Scale.of(fold)
@@ -69,14 +69,14 @@ def viewer(result: Metrics, featured: Sequence[Place], figures: Figures) -> list
         "bands": bands,
         "colours": {"-1": _UNDECIDED, "other": _OTHER, "flag": RED} | {str(index): colours[index] for index in colours},
         "classes": {-1: "(undecided)"} | dict(enumerate(map(shortened, fold.dataset.classes[:_MOST_NAMED_CLASSES]))),
-        "timelines": list(_drawings(timelines, columns, featured)),
+        "timelines": list(_drawings(timelines, signals, featured)),
     }
     packed = gzip.compress(json.dumps(data, separators=(",", ":"), allow_nan=False).encode(), 6, mtime=0)
     remarks = [_HOW]
     if total > len(timelines):
         remarks.append(f"These are the {len(timelines)} worst of {total:,} keys.")
-    if len(names) > len(columns):
-        remarks.append(f"Of {len(names):,} columns, these {len(columns)} differ most between decisions.")
+    if len(all_signals) > len(signals):
+        remarks.append(f"Of {len(all_signals):,} columns, these {len(signals)} differ most between decisions.")
     if len(fold.dataset) < fold.dataset.rows_read and len(folds) == 1:
         remarks.append("Rows outside the sample are blank too.")
     return [
@@ -87,28 +87,22 @@ def viewer(result: Metrics, featured: Sequence[Place], figures: Figures) -> list
         _legend(fold, colours) if bands != ["alarm"] else Html(),
         tag(
             "div",
-            *_panels(figures, scale, bands, [names[column] for column in columns]),
+            *_panels(figures, scale, bands, [signal.name for signal in signals]),
             id="panels",
             **{"data-drawings": base64.b64encode(packed).decode()},
         ),
     ]
 
 
-def _drawings(timelines: Sequence[Timeline], columns: Sequence[int], featured: Sequence[Place]) -> Iterator[Any]:
-    """A featured decision's mark comes first, and so is the first to get a close-up."""
-    for timeline, most in zip(timelines, allowances(timelines, len(columns)), strict=True):
-        own = {}
-        for number, place in enumerate(featured):
-            if place.fold == timeline.fold and place.window in timeline.window_numbers:
-                index = int(np.searchsorted(timeline.window_numbers, place.window))
-                own[number] = around(timeline, index, index + 1, mistake_words(timeline, index))
-        words = {mark.words for mark in own.values()}
-        others = [mark for mark in marks_of(timeline) if mark.words not in words or not _holds_any(mark, own.values())]
-        yield drawing(timeline, columns, [*own.values(), *others], most) | {"featured": list(own)}
-
-
-def _holds_any(mark: Mark, others: Iterable[Mark]) -> bool:
-    return any(mark.row <= other.row < mark.end for other in others)
+def _drawings(timelines: Sequence[Timeline], signals: Sequence[Signal], featured: Sequence[Place]) -> Iterator[Any]:
+    """The marks of featured decisions come last, and are not listed."""
+    for timeline, most in zip(timelines, allowances(timelines, len(signals)), strict=True):
+        own = {
+            number: mark_of_window(timeline, int(np.searchsorted(timeline.window_numbers, place.window)))
+            for number, place in enumerate(featured)
+            if place.fold == timeline.fold and place.window in timeline.window_numbers
+        }
+        yield drawing(timeline, signals, [*marks_of(timeline), *own.values()], most) | {"featured": list(own)}
 
 
 def _bands_of(folds: Sequence[Predictions]) -> list[str]:
