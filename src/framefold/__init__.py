@@ -34,6 +34,9 @@ if TYPE_CHECKING:
     from framefold.model import Model, load
     from framefold.pipeline.decision import Decision
     from framefold.pipeline.input_check.log import InputFault
+    from framefold.pipeline.monitoring.drift import Drift
+    from framefold.pipeline.monitoring.health import FaultyKeys
+    from framefold.pipeline.monitoring.key_faults import KeyFault
     from framefold.recipe import Recipe
     from framefold.stream import Stats, Stream
     from framefold.warming import warm
@@ -43,10 +46,13 @@ shipped.MODULES += ["framefold.methods", "framefold.io.logs.readers", "framefold
 # These are imported when first used, so that `framefold --help` does not wait for Numba and Arrow.
 _HOMES = {
     "Decision": "pipeline.decision",
+    "Drift": "pipeline.monitoring.drift",
     "Evaluation": "evaluation.result",
     "Events": "evaluation.events.result",
     "Explanation": "evaluation.explanations.explanation",
+    "FaultyKeys": "pipeline.monitoring.health",
     "InputFault": "pipeline.input_check.log",
+    "KeyFault": "pipeline.monitoring.key_faults",
     "Model": "model",
     "Recipe": "recipe",
     "Rejection": "engine.causes",
@@ -64,13 +70,16 @@ __all__ = [
     "CannotUpdateError",
     "DataError",
     "Decision",
+    "Drift",
     "Evaluation",
     "Events",
     "Explanation",
+    "FaultyKeys",
     "FileError",
     "FramefoldError",
     "FramefoldWarning",
     "InputFault",
+    "KeyFault",
     "Model",
     "PluginError",
     "Recipe",

@@ -3,7 +3,7 @@
 import json
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NoReturn, TypeVar
 
@@ -22,11 +22,15 @@ from framefold.io.cells.values import key_array
 from framefold.io.conforming import Conformer
 from framefold.io.rejections import OnRejected
 from framefold.io.row_schema import check_types, load_types, save_types
-from framefold.io.tables import raw_rows
-from framefold.parts import Arrays
+from framefold.io.tables import RawRows, raw_rows
+from framefold.parts import Arrays, Label
 from framefold.parts.columns import Need
 from framefold.pipeline.decision import Decision
 from framefold.pipeline.input_check.log import InputFault
+from framefold.pipeline.monitoring.drift import Drift
+from framefold.pipeline.monitoring.health import FaultyKeys
+from framefold.pipeline.monitoring.key_faults import KeyFault
+from framefold.pipeline.monitoring.tally import Confidence
 from framefold.pipeline.overrides import Setup
 from framefold.pipeline.resuming import fit_state, recorded
 from framefold.pipeline.stages import Stages
@@ -54,6 +58,19 @@ class Stats:
     """Serials that were skipped and have not been used since. They are counted only with `input.consecutive`."""
     input_faults: tuple[InputFault, ...] = ()
     """The first hundred ways in which a key's column was unlike training, and so got no label."""
+    labels: dict[Label, int] = field(default_factory=dict)
+    """The decisions by label. With `reasons`, they add up to `decisions`."""
+    reasons: dict[str, int] = field(default_factory=dict)
+    """The decisions that have no label, by reason."""
+    confidence: Confidence = field(default_factory=Confidence)
+    alarms: int = 0
+    """How many separate alarms have been raised."""
+    drift: dict[str, Drift] = field(default_factory=dict)
+    """For each number column, how its recent readings differ from those of training."""
+    faulty_keys: dict[str, FaultyKeys] = field(default_factory=dict)
+    """The live keys that are faulty now, by cause: `alarm`, `missing`, or the reason why their input gets no label."""
+    key_faults: tuple[KeyFault, ...] = ()
+    """The latest hundred ways in which a key's rows lacked a reading, misspelt a field or were rejected."""
 
 
 class Stream:
@@ -77,8 +94,10 @@ class Stream:
         """The place in the source that the snapshot was given, if this stream was restored from one."""
         self._setup, self._pipeline, self._fingerprint = setup, pipeline, fingerprint
         self._stages = stages = Stages(
-            pipeline, fingerprint, recipe, columns, on_rejected, whole("workers", workers, 1)
+            pipeline, fingerprint, recipe, columns, on_rejected, whole("workers", workers, 1), monitored=True
         )
+        assert stages.health
+        self._health = stages.health
         self._ingest, self._decider, self._output = stages.ingest, stages.decider, stages.output
         self._builder, self._sequencer = stages.ingest.builder, stages.ingest.sequencer
         self._steps = stages.ingest.steps
@@ -108,6 +127,7 @@ class Stream:
 
         `rows` is a list of dicts, such as parsed JSON, or a table. Those that do not fit are left out, and come back
         as rejections. Keys become text, a field that is absent is null, and "acc.x" also reaches into an inner dict.
+        Nothing changes but `stats.key_faults`.
 
         >>> from framefold.testing.samples import sensor_model
         >>> rows = [{"pump": 7, "second": 0, "vibration": "0.5"}, {"pump": 7, "second": 1, "vibration": "loud"}]
@@ -115,7 +135,12 @@ class Stream:
         >>> batch["vibration"].to_pylist(), rejections[0].row
         ([0.5], 1)
         """
-        return self._conformer(rows)
+        batch, rejections = self._conformer(rows)
+        with self._lock:
+            self._health.note_rejected(rejections)
+            if isinstance(rows, list) and (rejections or any(column.null_count for column in batch.columns)):
+                self._health.note_spelling(rows, list(self._ingest.needs))
+        return batch, rejections
 
     def push(self, batch: Any) -> pa.RecordBatch:
         """Take a table or a list of dicts, with rows of any keys, and give the decisions that they completed.
@@ -126,7 +151,10 @@ class Stream:
         """
         if type(batch) is pa.RecordBatch:
             return self._exclusively(self._decided, self._ingest.push_batch, batch)
-        return self._exclusively(self._decided, self._ingest.push, raw_rows(batch, self._ingest.needs))
+        rows = raw_rows(batch, self._ingest.needs)
+        if isinstance(batch, list) and rows.lacks_fields:
+            return self._exclusively(self._decided, self._push_uneven, batch, rows)
+        return self._exclusively(self._decided, self._ingest.push, rows)
 
     def push_row(self, row: Mapping[str, Any]) -> list[Decision]:
         """Take one row, and give the decisions that it completed.
@@ -216,6 +244,7 @@ class Stream:
         with self._lock:
             sequencer, rejections = self._sequencer, dict(self._ingest.rejections.counts)
             waiting, rejected = sequencer.waiting.count, sum(rejections.values())
+            health = self._health
             return Stats(
                 rows=sequencer.arrived,
                 used=sequencer.arrived - waiting - sequencer.repeated - rejected,
@@ -229,6 +258,13 @@ class Stream:
                 decisions=self._output.count,
                 gaps=sequencer.serials.gaps if self.recipe.input.consecutive else 0,
                 input_faults=self._decider.input_faults,
+                labels=health.tally.labels,
+                reasons=health.tally.reasons,
+                confidence=health.tally.confidence,
+                alarms=health.alarms,
+                drift=health.drift.drift if health.drift else {},
+                faulty_keys=health.faulty_keys,
+                key_faults=health.faults.listed,
             )
 
     def snapshot(self, position: Any = None) -> bytes:
@@ -285,6 +321,10 @@ class Stream:
         self._steps.trim()
         return batch
 
+    def _push_uneven(self, dicts: list[Any], rows: RawRows) -> None:
+        self._ingest.push(rows)
+        self._health.note_spelling(dicts, list(self._ingest.needs))
+
     def _peek(self, key: Any) -> Decision | None:
         found = self._sequencer.slots_of(self._ingest.keys_of([key]))
         if not len(found):
@@ -321,6 +361,7 @@ class Stream:
             },
             "rejections": self._ingest.rejections.counts,
             "input_faults": self._decider.input_check.log.save() if self._decider.input_check else [],
+            "health": self._health.save(),
         }
         return b"".join(SNAPSHOT.pack(header, arrays))
 
@@ -330,6 +371,7 @@ class Stream:
         check_counts(header["rejections"])
         fit_state(header, arrays, self._setup, self._sequencer.slots)
         self._decider.convert_saved(arrays)
+        self._health.restore(header.get("health"), arrays)
         self._sequencer.restore(counts, arrays)
         if check := self._decider.input_check:
             check.log.restore(header["input_faults"])

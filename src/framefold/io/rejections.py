@@ -35,6 +35,8 @@ class Rejections:
     def __init__(self, recipe: Recipe, on_rejected: OnRejected | None) -> None:
         self.counts = Counter[str]()
         self.on_rejected = handler(on_rejected)
+        self.on_counted: Callable[[list[Rejection]], object] | None = None
+        """Told of the rejections of each call, once they count."""
         self._recipe = recipe
 
     def of_batch(self, verdicts: Array, faults: list[Fault], values: Callable[[int], Any], behind: Array) -> None:
@@ -42,13 +44,15 @@ class Rejections:
 
     def report(self, rejections: Iterable[Rejection], values: Callable[[int], Any]) -> None:
         """Raise for the first, or hand each to `on_rejected`. They count only if that raises nothing."""
-        causes = Counter[str]()
+        handed = []
         for rejection in rejections:
             if self.on_rejected is None:
                 raise RowError(rejection.row, rejection.cause, rejection.problem)
-            self.on_rejected(rejection._replace(values=values(rejection.row)))
-            causes[rejection.cause] += 1
-        self.counts += causes
+            handed.append(rejection._replace(values=values(rejection.row)))
+            self.on_rejected(handed[-1])
+        self.counts.update(rejection.cause for rejection in handed)
+        if self.on_counted:
+            self.on_counted(handed)
 
     def _each(self, verdicts: Array, faults: list[Fault], behind: Array) -> Iterator[Rejection]:
         for row in map(int, np.flatnonzero(verdicts > REPEAT)):

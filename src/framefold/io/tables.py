@@ -22,6 +22,8 @@ class RawRows(NamedTuple):
     """The rows that were found unusable in making columns of them."""
     row: Callable[[int], Any]
     """Gives a row as it came."""
+    lacks_fields: bool = False
+    """Whether they came as dicts, of which some may lack a field."""
 
     @classmethod
     def of(cls, columns: dict[str, RawColumn]) -> "RawRows":
@@ -62,7 +64,8 @@ def of_dicts(rows: Sequence[Any], names: Collection[str]) -> RawRows:
         except DataError as error:
             found.append({})
             problems[place] = str(error)
-    return RawRows({name: [row.get(name) for row in found] for name in names}, len(rows), problems, rows.__getitem__)
+    columns = {name: [row.get(name) for row in found] for name in names}
+    return RawRows(columns, len(rows), problems, rows.__getitem__, lacks_fields=True)
 
 
 def row_fields(row: Any, names: Collection[str]) -> dict[str, Any]:

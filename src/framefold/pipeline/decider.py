@@ -18,6 +18,7 @@ from framefold.parts import Arrays
 from framefold.parts.decision_buffers import DecisionBuffers
 from framefold.pipeline.fitted import Pipeline
 from framefold.pipeline.input_check.log import InputFault
+from framefold.pipeline.monitoring.health import Health
 from framefold.pipeline.ruling import Ruling
 from framefold.pipeline.withholding import InputCheck, KeyText
 
@@ -40,6 +41,7 @@ class Decider:
         window: Window,
         feeds: Sequence[Feed] | None = None,
         key_text: KeyText | None = None,
+        health: Health | None = None,
     ) -> None:
         """`feeds` is for a caller who has some frames already. `key_text` names keys, for the log of input faults."""
         self._pipeline, self._tracks = pipeline, pipeline.tracks_for_rules
@@ -47,7 +49,8 @@ class Decider:
         self.engine = WindowEngine(slots, window, self._tracks, pipeline.recipe.kept_columns, self._locates)
         self._feeds = feeds or feeds_for(slots, [track.frames for track in self._tracks], self._locates)
         self.input_check = InputCheck.of(slots, pipeline, window, key_text)
-        self._ruling = Ruling(slots, pipeline, self._locates) if pipeline.rules else None
+        self._ruling = Ruling(slots, pipeline, self._locates, health) if pipeline.rules else None
+        self._health = health
 
     @contextmanager
     def each_block(self, steps: StepTable, piece: PieceBuffers, peeking: bool = False) -> Iterator[DecisionBuffers]:
@@ -72,16 +75,20 @@ class Decider:
     def each_scored_block(
         self, steps: StepTable, piece: PieceBuffers, evidence: Sequence[Evidence], peeking: bool = False
     ) -> Iterator[DecisionBuffers]:
-        progress = self.engine.schedule.progress
+        progress, health = self.engine.schedule.progress, None if peeking else self._health
         with self.engine.each_plan(steps, piece, evidence) as ended:
             decisions = self._pipeline.add_steps(steps, ended.plan.windows, ended.sums)
             decisions.kept = ended.kept
             decisions.start_char, decisions.end_char = ended.characters or (None, None)
             if self.input_check:
                 self.input_check.add_steps(steps, piece, decisions, progress, peeking)
+            if health:
+                health.watch_windows(steps, decisions)
             if self._ruling:
                 decisions = self._ruling.add_steps(steps, ended.plan, decisions, peeking)
             with steps.when(has_rows, decisions.label):
+                if health:
+                    health.tally.add_steps(steps, decisions)
                 yield decisions
         if self.input_check:
             self.input_check.add_finishing(steps, piece, progress)

@@ -22,6 +22,7 @@ from framefold.parts.decision_buffers import DecisionBuffers
 from framefold.pipeline import fusing
 from framefold.pipeline.branches import FittedBranch
 from framefold.pipeline.descriptions import add_describing
+from framefold.pipeline.drift_reference import DriftReference
 from framefold.pipeline.input_check.faults import REASONS as INPUT_FAULTS
 from framefold.pipeline.input_check.profile import Profile
 from framefold.pipeline.rules import FittedRule, dtype_of
@@ -77,6 +78,8 @@ class Pipeline:
         self.profile = Profile.load(profile, sum(row_schema.frame_widths.values())) if profile else None
         """What the readings looked like in training."""
         self.input_limits = self.profile.limits() if self.profile else None
+        drift, width = unnest("drift", arrays), sum(row_schema.frame_widths.values())
+        self.drift_reference = DriftReference.load(drift, width) if drift else None
         self.calibration = Calibration(unnest("calibration", arrays), len(classes), self.shares, summed)
         self.rules = _fitted_rules(recipe, classes, arrays)
 

@@ -13,12 +13,13 @@ from framefold.parts import Decisions
 from framefold.parts.decision_buffers import DecisionBuffers
 from framefold.pipeline.fitted import Pipeline
 from framefold.pipeline.look_ahead import HeldBack
+from framefold.pipeline.monitoring.health import Health
 from framefold.pipeline.rules import choice_counts
 
 
 class Ruling:
-    def __init__(self, slots: Slots, pipeline: Pipeline, locates: bool) -> None:
-        self._rules = pipeline.rules
+    def __init__(self, slots: Slots, pipeline: Pipeline, locates: bool, health: Health | None = None) -> None:
+        self._rules, self._health = pipeline.rules, health
         self._states = [
             (KeyState if rule.spans_runs else RunState)(
                 slots, f"rule{i}", rule.state_size + locates * rule.part.span_state_size
@@ -54,6 +55,8 @@ class Ruling:
                 steps.add(peek.show, decisions.as_now())
             else:
                 run_state.add_storing(steps, runs.table, state)
+                if self._health:
+                    self._health.watch_rule(steps, decisions, rule.columns)
         return decisions
 
     def check_restored(self, seen: int, types: Mapping[str, pa.DataType]) -> None:

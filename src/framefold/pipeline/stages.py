@@ -10,6 +10,7 @@ from framefold.io.rejections import OnRejected
 from framefold.pipeline.decider import Decider
 from framefold.pipeline.fitted import Pipeline
 from framefold.pipeline.ingest import Ingest
+from framefold.pipeline.monitoring.health import Health
 from framefold.pipeline.output import Output
 from framefold.pipeline.withholding import KeyText
 from framefold.pipeline.workers import Workers
@@ -36,12 +37,18 @@ class Stages:
         columns: Mapping[str, str] | None = None,
         on_rejected: OnRejected | None = None,
         workers: int = 1,
+        monitored: bool = False,
     ) -> None:
         self._pipeline = pipeline
         slots, key_name = Slots(), _KeyNames()
-        self.decider = decider = Decider(slots, pipeline, recipe.window, key_text=KeyText(itemgetter("slot"), key_name))
+        self.health = health = Health(slots, pipeline, key_name) if monitored else None
+        key_text = KeyText(itemgetter("slot"), key_name)
+        self.decider = decider = Decider(slots, pipeline, recipe.window, key_text=key_text, health=health)
         grows = any(track.retains for track in pipeline.tracks)
         self.ingest = ingest = Ingest(slots, recipe, pipeline.row_schema, columns, on_rejected, grows=grows)
+        if health:
+            health.key_columns = [ingest.names.get(name, name) for name in recipe.input.key]
+            ingest.watch_rows, ingest.rejections.on_counted = health.watch_rows, health.note_rejected
         ingest.piece_rows = decider.engine.piece_rows
         names = ingest.sequencer.keys.names
         key_name.names = names if recipe.input.key else None

@@ -22,6 +22,7 @@ from framefold.training import cohort
 from framefold.training.calibration import calibration_from, scored
 from framefold.training.collecting import Progress
 from framefold.training.dataset import Dataset
+from framefold.training.drift_reference import reference_arrays, updated_reference_arrays
 from framefold.training.folds import Folds, HeldOutFit, classes_in, window_rows
 from framefold.training.input_profile import profile_arrays
 from framefold.training.rules import HeldDecisions, fit_rules, held_decisions
@@ -44,7 +45,7 @@ def finish(
     bare = fits.learn(recipe, dataset)
     rules, window, classes = recipe.decision.rules, recipe.window, len(bare.classes)
     calibrates, teaches = recipe.decision.calibrate and classes > 1, any(rule.learns for rule in rules)
-    arrays = bare.arrays | profile_arrays(recipe, dataset)
+    arrays = bare.arrays | profile_arrays(recipe, dataset) | reference_arrays(recipe, dataset)
     if not teaches and not (calibrates and (dataset.labels >= 0).sum() >= LEAST_WINDOWS):
         held_out_fits = []
     elif progress:
@@ -80,7 +81,7 @@ def update_pipeline(earlier: Pipeline, dataset: Dataset, emphasis: Emphasis, ear
     curve = aged(earlier.calibration.arrays, growth, share)
     if not curve and recipe.decision.calibrate and grew:
         curve = cautious(len(bare.classes), bare.shares, bare.context.summed)
-    arrays = bare.arrays | nest("calibration", curve)
+    arrays = bare.arrays | nest("calibration", curve) | updated_reference_arrays(earlier.drift_reference, dataset)
     if earlier.profile:
         arrays |= profile_arrays(recipe, dataset, earlier.profile)
     final = _whole(recipe, bare, arrays, rules=False)

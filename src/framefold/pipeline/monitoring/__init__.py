@@ -1,0 +1,1 @@
+"""What a stream counts of its decisions, its readings and its keys, for `Stream.stats`. It changes no decision."""
