@@ -33,6 +33,7 @@ def replayed(model, **options):
         (("smooth", "confidence"), {"confidence": {"least": 0.7}}, {"rules": ["smooth", SURE]}),
         (("smooth", "confidence"), {"confidence": False}, {"rules": ["smooth"]}),
         (("smooth", "confidence"), {"rules": []}, {}),
+        (("unknown",), {"unknown": {"rate": 0.2}}, {"rules": [{"kind": "unknown", "rate": 0.2}]}),
     ],
 )
 def test_it_decides_as_a_model_that_was_fitted_so(own, given, whole):
@@ -41,6 +42,22 @@ def test_it_decides_as_a_model_that_was_fitted_so(own, given, whole):
     assert replayed(model, decision=given) == replayed(oracle) != before
     assert replayed(model) == before
     assert model.evaluate(LOG, decision=given).to_dict() == oracle.evaluate(LOG).to_dict()
+
+
+def test_the_error_of_early_decisions_can_be_set():
+    growing, log = {"kind": "sequence", "hop": 2}, walk(300, 30)
+    model, oracle = (fitted(growing, log, rules=[{"kind": "early", "error": error}]) for error in (0.02, 0.2))
+    assert replayed(model, decision={"early": {"error": 0.2}}) == replayed(oracle) != replayed(model)
+
+
+@pytest.mark.parametrize("updated", [False, True])
+def test_a_rate_between_those_that_were_fitted_is_met(updated):
+    model = model_with("unknown").update(walk(20, 240, seed=3, classes="d")) if updated else model_with("unknown")
+    log = walk(60, 240, seed=7, classes="abcd" if updated else "abc")
+    reasons = model.replay(log, decision={"unknown": {"rate": 0.15}}).read_all()["reason"].to_pylist()
+    assert reasons.count("unknown") / len(reasons) == pytest.approx(0.15, abs=0.04)
+    with pytest.raises(ff.RecipeError, match=r"thresholds from 0\.0001 to 0\.4"):
+        model.stream(decision={"unknown": {"rate": 1e-6}})
 
 
 def test_a_subset_of_the_classes_takes_the_best_of_those():

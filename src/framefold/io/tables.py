@@ -64,7 +64,7 @@ def of_dicts(rows: Sequence[Any], names: Collection[str]) -> RawRows:
         except DataError as error:
             found.append({})
             problems[place] = str(error)
-    columns = {name: [row.get(name) for row in found] for name in names}
+    columns: dict[str, RawColumn] = {name: [row.get(name) for row in found] for name in names}
     return RawRows(columns, len(rows), problems, rows.__getitem__, lacks_fields=True)
 
 

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from framefold._support.kernels import Doubles2, Flags, Ints, Longs, Out
 from framefold._support.steps import computed
+from framefold.methods.rules.ladders import RATES, ladder_of, thresholds_at
 from framefold.parts import Arrays, Growth, HeldOut, Label, stored
 from framefold.parts.compiled import Buffer, CompiledRule, DecisionBuffers, Grows, StepTable, Windows, resized, step
 
@@ -21,6 +22,7 @@ class Early(CompiledRule):
 
     kind = "early"
     stops_early = True
+    tunable = ("error",)
 
     error: float = Field(default=0.02, gt=0, lt=1)
     """The share of early decisions that may be wrong."""
@@ -31,12 +33,22 @@ class Early(CompiledRule):
 
     def fit(self, held: HeldOut) -> Arrays:
         decisions, runs = DecisionBuffers.of(held.decisions), held.decisions.run.max(initial=0) + 1
-        for error in self.error * 0.8 ** np.arange(40):
-            stops = computed(partial(_add_stops, decisions, 1 - error), np.zeros((runs, 1)))
-            judged = stops & (held.truth >= 0) & (held.decisions.windows["complete"] == 0)
-            if (held.decisions.label != held.truth)[judged].sum() <= self.error * judged.sum():
-                break
-        return {"confidence": np.array([1 - error])}
+        can_judge = (held.truth >= 0) & (held.decisions.windows["complete"] == 0)
+        is_wrong = held.decisions.label != held.truth
+
+        def confidence_for(error: float) -> float:
+            for doubt in error * 0.8 ** np.arange(40):
+                judged = can_judge & computed(partial(_add_stops, decisions, 1 - doubt), np.zeros((runs, 1)))
+                if is_wrong[judged].sum() <= error * judged.sum():
+                    break
+            return float(1 - doubt)
+
+        ladder = np.array([[confidence_for(error)] for error in RATES])
+        return {"confidence": np.array([confidence_for(self.error)]), "ladder": ladder}
+
+    def retune(self, arrays: Arrays) -> Arrays:
+        confidence = thresholds_at(ladder_of(arrays, 1), self.error, "early.error")
+        return arrays | {"confidence": np.maximum(confidence, 1 - self.error)}
 
     def update(self, arrays: Arrays, held: HeldOut, growth: Growth) -> Arrays:
         return arrays

@@ -19,6 +19,7 @@ from framefold.methods.rules.fits import (
     add_score_fits,
     measure_for,
 )
+from framefold.methods.rules.ladders import RATES, ladder_of, thresholds_at
 from framefold.methods.rules.lengths import Lengths
 from framefold.methods.rules.reading_distance import ReadingModel, contiguous_folds
 from framefold.methods.rules.tails import upper_bound
@@ -47,6 +48,8 @@ class Fitted(NamedTuple):
     measure: int
     """What a window's fit is: one of `SCORE`, `READINGS` and `KNOWN_TOKENS`."""
     readings: ReadingModel | None
+    ladder: Array | None
+    """The margins at other rates."""
 
 
 class Unknown(CompiledRule):
@@ -62,6 +65,7 @@ class Unknown(CompiledRule):
     novel_reasons = ("unknown",)
     needs_likelihoods = True
     reads_readings = True
+    tunable = ("rate",)
 
     rate: float = Field(default=0.02, gt=0, lt=0.5)
     """The share of ordinary windows that may be called unknown."""
@@ -72,15 +76,16 @@ class Unknown(CompiledRule):
         if len(decisions) < 2:
             warnings.warn("unknown: there are too few windows to learn from. Add data.", FramefoldWarning, stacklevel=2)
             norms = Norms(np.zeros(classes), np.full(classes, np.inf), 0.0, _ANY_LENGTH)
-            return _named(Fitted(norms, SCORE, None))
+            return _named(Fitted(norms, SCORE, None, None))
         # An unseen token is taken to be as unlikely as three usual ones together.
         typical = float(np.median(_of(decisions, lambda steps, block: add_score_fits(steps, block, block.label, 0.0))))
         norms = Norms(np.zeros(classes), np.zeros(classes), typical - 2 * abs(typical), _ANY_LENGTH)
-        return _named(self._learnt(Fitted(norms, measure, None), decisions, np.full(classes, True)))
+        unlearnt = Fitted(norms, measure, None, np.zeros((len(RATES), classes)))
+        return _named(self._learnt(unlearnt, decisions, np.full(classes, True)))
 
     def update(self, arrays: Arrays, held: HeldOut, growth: Growth) -> Arrays:
         """Classes that are new, or have enough new windows, get new norms. A new one with none is never unknown."""
-        norms, measure, readings = _fitted(arrays, len(growth.places))
+        norms, measure, readings, ladder = _fitted(arrays, len(growth.places))
         if (norms.margins == np.inf).all():
             return self.fit(held)
         decisions, carry = _ordinary(held, measure), growth._replace(retain=1.0).carry
@@ -89,8 +94,13 @@ class Unknown(CompiledRule):
         counts = np.bincount(decisions.label, minlength=growth.classes)
         changed = np.where(margins == np.inf, counts > 1, held.taught & (counts * self.rate >= 1))
         readings = readings and readings._replace(means=carry(readings.means), scales=carry(readings.scales))
-        grown = Fitted(norms._replace(centres=carry(norms.centres), margins=margins), measure, readings)
+        ladder = None if ladder is None else np.where(margins == np.inf, np.inf, carry(ladder.T).T)
+        grown = Fitted(norms._replace(centres=carry(norms.centres), margins=margins), measure, readings, ladder)
         return _named(self._learnt(grown, decisions, changed) if changed.any() else grown)
+
+    def retune(self, arrays: Arrays) -> Arrays:
+        ladder = ladder_of(arrays, len(arrays["margins"]))
+        return arrays | {"margins": thresholds_at(ladder, self.rate, "unknown.rate")}
 
     def prepare(self, arrays: Arrays, classes: tuple[Label, ...]) -> Fitted:
         return _fitted(arrays, len(classes))
@@ -124,11 +134,17 @@ class Unknown(CompiledRule):
         sizes = np.minimum(abs(shortfalls), np.quantile(abs(shortfalls), 0.99))
         spreads = np.array([(sizes[own].sum() + _POOLED * sizes.mean()) / (len(own) + _POOLED) for own in members])
         spreads = np.maximum(spreads, 1e-12 * (1 + abs(centres)))
-        margins = spreads * max(upper_bound(shortfalls / spreads[label], self.rate), 1.0)
-        for c, own in enumerate(members):
-            if len(own) * self.rate >= _BEYOND:
-                margins[c] = max(upper_bound(shortfalls[own], self.rate), spreads[c])
-        centres, margins = np.where(changed, [centres, margins], [norms.centres, norms.margins])
+
+        def margins_at(rate: float) -> Array:
+            margins: Array = spreads * max(upper_bound(shortfalls / spreads[label], rate), 1.0)
+            for c, own in enumerate(members):
+                if len(own) * rate >= _BEYOND:
+                    margins[c] = max(upper_bound(shortfalls[own], rate), spreads[c])
+            return margins
+
+        if fitted.ladder is not None:
+            fitted = fitted._replace(ladder=np.where(changed, [margins_at(rate) for rate in RATES], fitted.ladder))
+        centres, margins = np.where(changed, [centres, margins_at(self.rate)], [norms.centres, norms.margins])
         return fitted._replace(norms=norms._replace(centres=centres, margins=margins))
 
 
@@ -176,6 +192,7 @@ def _learnt_readings(earlier: ReadingModel | None, decisions: Decisions, changed
 def _named(fitted: Fitted) -> Arrays:
     norms = fitted.norms
     arrays = {"centres": norms.centres, "margins": norms.margins, "shape": np.array([norms.penalty, *norms.lengths])}
+    arrays |= {} if fitted.ladder is None else {"ladder": fitted.ladder}
     return arrays | {"measure": np.array(fitted.measure)} | (fitted.readings._asdict() if fitted.readings else {})
 
 
@@ -187,7 +204,8 @@ def _fitted(arrays: Arrays, classes: int) -> Fitted:
     is_sound = norms.lengths.are_sound and abs(penalty) < np.inf
     if not is_sound or measure not in (SCORE, READINGS, KNOWN_TOKENS):
         raise FileError('the arrays of the rule "unknown" are impossible')
-    return Fitted(norms, measure, ReadingModel.load(arrays, classes) if measure == READINGS else None)
+    readings = ReadingModel.load(arrays, classes) if measure == READINGS else None
+    return Fitted(norms, measure, readings, ladder_of(arrays, classes))
 
 
 class _Reasons(NamedTuple):

@@ -41,8 +41,7 @@ class MissingColumns:
 
     def flags(self, keys: int) -> Array:
         """Whether the key in each slot lacks a column now."""
-        found: Array = self._state.rows[:keys, :, _KNOWN].any(axis=1)
-        return found
+        return np.asarray(self._state.rows[:keys, :, _KNOWN].any(axis=1))
 
     def _note(self, onsets: Buffer) -> None:
         for slot, column in onsets.rows.tolist():
