@@ -65,6 +65,17 @@ def test_readings_that_are_missing_now_and_then_or_were_in_training_are_no_fault
     assert stream.stats.key_faults == sparse.stats.key_faults == ()
 
 
+def test_a_key_is_named_though_resampling_makes_nothing_of_its_rows():
+    resampling = fitted(parts={"transforms": [{"kind": "resample", "rate": 1}]})
+    log, stream = troubled(), resampling.stream()
+    assert 3 not in stream.push(log)["key"].to_pylist()
+    assert "key '3': 10 rows in a row have no reading at all" in str(stream.stats.key_faults[-1])
+    stream = resampling.stream(snapshot=stream.snapshot())
+    assert stream.stats.faulty_keys["missing"].names == ("1", "3")
+    stream.push(walk(5, 30, start=120))
+    assert "missing" not in stream.stats.faulty_keys
+
+
 def test_the_stats_are_the_same_however_the_rows_come():
     log, whole = troubled(), model().stream(workers=2)
     whole.push(log)

@@ -29,8 +29,8 @@ from framefold.io.rejections import OnRejected, Rejections
 from framefold.io.row_schema import RowSchema
 from framefold.io.single_rows import SingleRows
 from framefold.io.tables import RawRows, raw_rows, row_fields
-from framefold.parts import Array
 from framefold.pipeline.early_transforms import early_stages
+from framefold.pipeline.monitoring.health import Health
 from framefold.pipeline.transforms import transform_stages
 from framefold.recipe import Recipe
 
@@ -89,8 +89,8 @@ class Ingest:
         self.steps = StepTable()
         self.missing = np.zeros(1, np.int64)
         """One number: how many readings of the pieces have been missing."""
-        self.watch_rows: Callable[[StepTable, PieceBuffers, Array], None] | None = None
-        """Adds more steps for each piece that has numbers. It is also given `missing`."""
+        self.health: Health | None = None
+        """If it is set before the table is finished, it watches the rows."""
         self._single_rows = SingleRows(self.converter, builder, self.sequencer.arrivals)
         self._batches = ArrowBatches(self.converter, builder, self.sequencer.arrivals)
         self._has_quick_ways = False
@@ -232,13 +232,15 @@ class Ingest:
         transformed = []
         with self.sequencer.each_piece(steps) as piece:
             self.sentinels.add_steps(steps, piece.numbers)
+            if self.health:
+                self.health.watch_arrivals(steps, piece)
             for transform in self._transforms:
                 piece = transform.add_steps(steps, piece)
                 transformed.append(piece)
             if piece.numbers.shape[0]:
                 steps.add(_count_missing, piece.numbers, self.missing)
-                if self.watch_rows:
-                    self.watch_rows(steps, piece, self.missing)
+                if self.health:
+                    self.health.watch_rows(steps, piece, self.missing)
             yield piece
         if self.sequencer.arrivals.arrow_cells:
             for piece in transformed:

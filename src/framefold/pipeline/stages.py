@@ -48,7 +48,7 @@ class Stages:
         self.ingest = ingest = Ingest(slots, recipe, pipeline.row_schema, columns, on_rejected, grows=grows)
         if health:
             health.key_columns = [ingest.names.get(name, name) for name in recipe.input.key]
-            ingest.watch_rows, ingest.rejections.on_counted = health.watch_rows, health.note_rejected
+            ingest.health, ingest.rejections.on_counted = health, health.note_rejected
         ingest.piece_rows = decider.engine.piece_rows
         names = ingest.sequencer.keys.names
         key_name.names = names if recipe.input.key else None

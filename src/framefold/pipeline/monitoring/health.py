@@ -21,7 +21,7 @@ from framefold.pipeline.fitted import Pipeline
 from framefold.pipeline.input_check.faults import REASONS
 from framefold.pipeline.monitoring.drift import DriftMeter
 from framefold.pipeline.monitoring.key_faults import LONGEST_KEY, KeyFaults
-from framefold.pipeline.monitoring.missing import MissingColumns
+from framefold.pipeline.monitoring.missing import EmptyRows, MissingColumns
 from framefold.pipeline.monitoring.spelling import misspelt
 from framefold.pipeline.monitoring.tally import Tally
 
@@ -49,7 +49,9 @@ class Health:
         self.drift = pipeline.drift_reference and DriftMeter(
             pipeline.drift_reference, pipeline.row_schema.number_names()
         )
-        self._missing = MissingColumns(slots, _expected_columns(pipeline), self.faults, name_of)
+        self._missing = MissingColumns(slots, "health/missing", _expected_columns(pipeline), self.faults, name_of)
+        may_drop_rows = any(each.changes_rows or each.holds_rows for each in pipeline.recipe.later_transforms)
+        self._empty = EmptyRows(slots, self.faults, name_of) if may_drop_rows and pipeline.row_schema.widths else None
         self._fault, self._alarm = slots.array("health/fault", np.uint8), slots.array("health/alarm", np.uint8)
         self._has_alarms = any(rule.columns.get("alarm") == (False, True) for rule in pipeline.rules)
         self._alarms = np.zeros(1, np.int64)
@@ -58,6 +60,11 @@ class Health:
         self._fault_codes = np.array(codes, np.uint8)
         self.key_columns: Sequence[str] = ()
         """As the data calls them."""
+
+    def watch_arrivals(self, steps: StepTable, piece: PieceBuffers) -> None:
+        """Before the transforms."""
+        if self._empty:
+            self._empty.add_piece(steps, piece)
 
     def watch_rows(self, steps: StepTable, piece: PieceBuffers, missing: Array) -> None:
         """After the transforms. `missing` is the count of missing readings."""
@@ -91,6 +98,8 @@ class Health:
     def faulty_keys(self) -> dict[str, FaultyKeys]:
         keys = self._slots.count
         flags = {"alarm": self._alarm.rows[:keys], "missing": self._missing.flags(keys)}
+        if self._empty:
+            flags["missing"] |= self._empty.flags(keys)
         if (faults := self._fault.rows[:keys]).any():
             flags |= {reason: faults == code for code, reason in enumerate(_FAULTS, 1)}
         return {cause: self._named(np.flatnonzero(each)) for cause, each in flags.items() if each.any()}

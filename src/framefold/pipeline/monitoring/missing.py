@@ -5,7 +5,8 @@ current count has lacked. A count ends after `ROWS` rows, and starts again if it
 """
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, NamedTuple
+from types import SimpleNamespace
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -26,14 +27,22 @@ _ONSET = record("slot", "column")
 
 class MissingColumns:
     def __init__(
-        self, slots: Slots, columns: Mapping[str, range], faults: KeyFaults, name_of: Callable[[int], str | None]
+        self,
+        slots: Slots,
+        name: str,
+        columns: Mapping[Any, range],
+        faults: KeyFaults,
+        name_of: Callable[[int], str | None],
     ) -> None:
-        """`columns` has the places of each one's numbers in a row. It is missing where the first and the last are."""
+        """`columns` has the places of each one's numbers in a row. It is missing where the first and the last are.
+
+        `name` is that of the state, in a snapshot.
+        """
         self._names, self._faults, self._name_of = list(columns), faults, name_of
         self._places = np.array([(places[0], places[-1]) for places in columns.values()], np.int64).reshape(-1, 2)
-        self._state = slots.array("health/missing", np.uint32, ceil_div(len(columns), _BITS), 3)
+        self._state = slots.array(name, np.uint32, ceil_div(len(columns), _BITS), 3)
 
-    def add_steps(self, steps: StepTable, piece: PieceBuffers, missing: Array) -> None:
+    def add_steps(self, steps: StepTable, piece: object, missing: Array) -> None:
         """`missing` is the count of missing readings, with this piece's."""
         onsets = Buffer.empty(_ONSET)
         with steps.when(_find_onsets, piece, self._places, missing, np.zeros(1, np.int64), self._state, onsets):
@@ -46,8 +55,22 @@ class MissingColumns:
     def _note(self, onsets: Buffer) -> None:
         for slot, column in onsets.rows.tolist():
             name = self._names[column]
-            problem = f'{ROWS} rows in a row have no reading of "{name}". Check the sensor, and the name of the field.'
+            lacked = "at all" if name is None else f'of "{name}"'
+            problem = f"{ROWS} rows in a row have no reading {lacked}. Check the sensor, and the names of the fields."
             self._faults.add(self._name_of(slot), "missing", name, problem)
+
+
+class EmptyRows(MissingColumns):
+    """Finds the keys whose rows have no reading at all, from which a transform such as `resample` makes no row."""
+
+    def __init__(self, slots: Slots, faults: KeyFaults, name_of: Callable[[int], str | None]) -> None:
+        super().__init__(slots, "health/empty", {None: range(1)}, faults, name_of)
+
+    def add_piece(self, steps: StepTable, piece: PieceBuffers) -> None:
+        readings = Buffer.empty(np.float64, 1)
+        empty = np.ones(1, np.int64)  # not 0, as keys that are restored may have state
+        steps.add(_pick_any_reading, piece.numbers, empty, readings)
+        self.add_steps(steps, SimpleNamespace(slots=piece.slots, marks=piece.marks, numbers=readings), empty)
 
 
 class _Piece(NamedTuple):
@@ -70,6 +93,18 @@ def _lacked(numbers: Doubles2, row: int, places: Longs2, word: int) -> int:
         if not (_is_present(numbers, row, places[column, 0]) or _is_present(numbers, row, places[column, 1])):
             bits |= 1 << bit
     return bits
+
+
+@step
+def _pick_any_reading(numbers: Doubles2, empty: Out[Longs], results: Grows[Doubles2]) -> None:
+    """Each row's first reading or, if it has none, NaN. Those rows are counted in `empty`."""
+    picked = resized(results, len(numbers))
+    for row in range(len(numbers)):
+        place = 0
+        while place < numbers.shape[1] - 1 and not _is_present(numbers, row, place):
+            place += 1
+        picked[row, 0] = numbers[row, place]
+        empty[0] += not _is_present(numbers, row, place)
 
 
 @step
