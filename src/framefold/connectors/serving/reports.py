@@ -8,6 +8,7 @@ import pyarrow as pa
 from framefold import Stream
 from framefold._support.serve_log import log
 from framefold._text import repeats_and_gaps
+from framefold.connectors.serving.key_reports import KeyReports
 
 _REPORT_SECONDS = 60
 
@@ -20,6 +21,7 @@ class Reports:
         self._watched_columns = [name for name, need in needs.items() if need.is_feature and not need.is_channel]
         """The readings that have not yet been reported as absent."""
         self._faults: set[tuple[str | None, str, str]] = set()
+        self._keys = KeyReports()
         self._totals: list[str] = []
         self._totals_at = time.monotonic()
 
@@ -29,11 +31,13 @@ class Reports:
             self._report_input_faults(stream)
 
     def now_and_then(self, stream: Stream) -> None:
+        self._keys.now_and_then(stream)
         if time.monotonic() > self._totals_at + _REPORT_SECONDS:
             self._totals_at = time.monotonic()
             self._report_totals(stream)
 
     def on_stopping(self, stream: Stream) -> None:
+        self._keys.on_stopping(stream)
         self._report_totals(stream)
 
     def _report_totals(self, stream: Stream) -> None:
