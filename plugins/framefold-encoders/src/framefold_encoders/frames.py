@@ -21,7 +21,6 @@ _COST_OF_A_BYTE = 2.5e6
 class Fitted(NamedTuple):
     network: Network
     passages: Passages
-    size: int
 
 
 class Encoder(Frames):
@@ -77,10 +76,10 @@ class Encoder(Frames):
         if not re.fullmatch("[0-9a-f]{64}", checksum) or not re.fullmatch(f"({COMMIT})?", commit):
             raise FileError("the encoder's checksum or commit is malformed")
         network = opened(found(Source(self.model, commit, self.file), checksum))
-        return Fitted(network, Passages(network.tokenizer, self.prefix, self.tokens), network.size)
+        return Fitted(network, Passages(network.tokenizer, self.prefix, self.tokens))
 
     def layout(self, fitted: Fitted) -> Layout:
-        return Layout("numbers", fitted.size)
+        return Layout("numbers", fitted.network.size)
 
     def make(self, fitted: Fitted, rows: Rows) -> Ragged:
         by_row = [fitted.passages.of_all(texts) for texts in _texts_by_row(rows.text[0])]
