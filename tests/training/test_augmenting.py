@@ -6,7 +6,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import framefold as ff
-from framefold.parts import Scorer
+from framefold.methods.frames.filters import Filters
+from framefold.methods.frames.statistics import Statistics
+from framefold.parts import Problem, Scorer
 from framefold.parts.augment import axes_among
 
 AXES = ["acc_x", "acc_y", "acc_z"]
@@ -175,3 +177,21 @@ def test_what_cannot_be_altered_is_refused(augment, message):
 def test_text_is_refused():
     with pytest.raises(ff.RecipeError, match="read text"):
         ff.Recipe(frames={"kind": "words", "column": "text"}, augment={"warp": 2})
+
+
+@pytest.mark.parametrize(
+    ("columns", "whole_runs", "wanted"),
+    [
+        (AXES, False, {"mirror"}),
+        ([f"emg{place}" for place in range(8)], False, {"shift", "rescale"}),
+        (["heat", "light", "noise"], False, set()),
+        (AXES, True, set()),
+    ],
+)
+def test_the_search_is_offered_the_copies_that_suit_the_columns(columns, whole_runs, wanted):
+    widths = (1,) * len(columns)
+    problem = Problem(None, tuple(columns), "numbers", "numbers", True, len(columns), 0.0, 64, 2, widths, 64)
+    for part in Filters, Statistics:
+        offers = part.candidates(problem._replace(whole_runs=whole_runs))
+        branches = [ff.Recipe.read(offer.tables()).branches[0] for offer in offers]
+        assert {name for each in branches if each.augment for name in each.augment.model_fields_set} == wanted

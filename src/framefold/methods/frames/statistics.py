@@ -51,12 +51,17 @@ class Statistics(Segmenting):
         axes = 3 if problem.width % 3 == 0 else None
         frames = cls(columns=problem.columns, size=size, hop=size // 2, axes=axes)
         cost = 80 * problem.width
+        augment = other_wearings(problem)
+        scorers = [{"kind": "linear", "loss": "ridge"}]
         if problem.width <= _MOST_GAUSSIAN_WIDTH:
-            yield Candidate("statistics", cost, frames, {"kind": "gaussian", "covariance": "shared"})
-        yield Candidate("statistics", cost + 1, frames, {"kind": "linear", "loss": "ridge"})
+            scorers.insert(0, {"kind": "gaussian", "covariance": "shared"})
+        for place, scorer in enumerate(scorers):
+            yield Candidate("statistics", cost + place, frames, scorer)
+        if augment:
+            yield Candidate("statistics", cost + len(scorers), frames, scorers[0], augment=augment)
         if Trees.can_fit():
             yield Candidate("trees", cost + 4000 / frames.stride, frames, Trees())
-            if augment := other_wearings(problem):
+            if augment:
                 yield Candidate("trees", cost + 4000 / frames.stride + 1, frames, Trees(), augment=augment)
 
     def fit(self, rows: Rows) -> Arrays:
