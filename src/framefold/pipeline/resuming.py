@@ -68,7 +68,7 @@ def setup_for(snapshot: bytes, given: Overrides, own: Pipeline, fingerprint: str
         if header["model"] == fingerprint:
             added = transforms[: len(transforms) - len(own.recipe.transforms)]
             earlier = Overrides(dict(header["window"]), transforms=added, decision=dict(header.get("decision", {})))
-            regrouping = {name: dict(header[name]) for name in ("input", "frames") if name in header}
+            regrouping: dict[str, Any] = {name: dict(header[name]) for name in ("input", "frames") if name in header}
             earlier = replace(earlier, **regrouping)
             left = {name: value for name, value in vars(earlier).items() if getattr(given, name) is None}
             layout = _saved_layout(header, own)
