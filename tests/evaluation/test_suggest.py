@@ -128,6 +128,38 @@ def test_the_filled_file_labels_just_the_suggested_rows(way, key, run):
     assert result.windows == 40 and len(set(result.outcomes["truth"])) == len(rows)
 
 
+@pytest.mark.parametrize(
+    ("time", "given", "settings"),
+    [
+        ("04.03.2026 10:{0:02}:{1:02}", {}, {"time_format": "%d.%m.%Y %H:%M:%S", "timezone": "Europe/Berlin"}),
+        ("04.03.2026 10:{0:02}:{1:02}", {}, {}),
+        ("2026-03-04 10:{0:02}:{1:02}", {}, {"encoding": "utf-16"}),
+        ("{2},25", {"time_unit": "s"}, {"decimal": ","}),
+        ("{2},125", {"time_unit": "s"}, {}),
+    ],
+)
+def test_rounds_of_tables_are_read_back_however_the_log_is_spelt(time, given, settings, run):
+    lines = [f"{time.format(*divmod(row, 60), row)};{row // 50 % 2 * 3},{row % 7}" for row in range(400)]
+    Path("plant.csv").write_text("\n".join(["t;x", *lines]), settings.get("encoding"))
+    frames = {"kind": "numeric", "columns": ["x"]}
+    recipe = {
+        "input": {"time": "t"} | given,
+        "log": settings,
+        "frames": frames,
+        "window": {"kind": "sliding", "size": 10},
+    }
+    model = ff.fit(recipe, "plant.csv")
+    model.save("m.ffm")
+    Path("rounds").mkdir()
+    for number, earlier in enumerate(["", "--labels rounds"]):
+        run(f"suggest m.ffm plant.csv --count 2 -o {number}.csv {earlier}")
+        text = Path(f"{number}.csv").read_text(settings.get("encoding"))
+        assert " 10:" not in text  # a spreadsheet would round such a time
+        Path(f"rounds/{number}.csv").write_text(text.replace(",,", f",round {number},"), settings.get("encoding"))
+    labels = model.evaluate("plant.csv", labels="rounds").folds[0].dataset.labels.reshape(40, 10)
+    assert (labels == labels[:, :1]).all() and len(np.unique(labels)) == 3
+
+
 def test_labelled_stretches_are_not_suggested_again():
     log = sensor_log("ef").drop_columns("state")
     first = sensor_model().suggest(log, 15)
