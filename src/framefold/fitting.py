@@ -22,7 +22,7 @@ from framefold.training.pipeline import fit_pipeline
 from framefold.training.recordings import with_files_as_streams
 from framefold.training.regularity import with_learnt_gap
 from framefold.training.search import BUDGET
-from framefold.training.search.search import search
+from framefold.training.search.detectors import search_with_detectors
 from framefold.training.shared_fits import SharedFits
 from framefold.training.window_sizes import with_frames_for_window
 
@@ -82,7 +82,7 @@ def fit(
         fits = SharedFits(dataset, recipe.limits)
         leaderboard = held_out_fits = None
         if auto:
-            recipe, fits, leaderboard, held_out_fits = search(recipe, fits, budget, plugins, progress)
+            recipe, fits, leaderboard, held_out_fits = search_with_detectors(recipe, fits, budget, plugins, progress)
         pipeline = fit_pipeline(recipe, fits, progress, held_out_fits or None)
         return Model(pipeline, Training.on(fits.dataset), plugins, leaderboard)
 

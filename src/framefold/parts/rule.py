@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -90,6 +90,11 @@ class Rule(Part):
         return False
 
     @property
+    def warms_up(self) -> bool:
+        """If it `detects`: whether it learns from each key's first windows, and judges none until it has."""
+        return False
+
+    @property
     def looks_ahead(self) -> bool:
         """Whether the engine holds each decision back until it can give `decisions.following`. Only the last may."""
         return False
@@ -174,6 +179,10 @@ class Rule(Part):
         `withheld` marks those whose input was unlike training. `run` rises wherever the rule's state starts anew.
         """
         return ()
+
+    def for_trials(self) -> Self:
+        """If it `detects`: with settings that little data can meet. A search fits it so, and reads only `anomaly`."""
+        return self
 
     def accepted_claims(self, fitted: Any, decisions: Decisions) -> Array:
         """For `evaluate`, if it `verifies`: (decisions, classes), whether each window would pass for each class."""

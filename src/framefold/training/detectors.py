@@ -5,6 +5,7 @@ from typing import Any
 from framefold.engine.grid import Grid
 from framefold.errors import RecipeError
 from framefold.parts import Rule
+from framefold.parts.by_kind import part_from
 from framefold.parts.calling import is_default
 from framefold.recipe import Branch, Recipe
 
@@ -31,6 +32,12 @@ def with_detectors(recipe: Recipe, has_intervals: bool) -> Recipe:
     return recipe.replace(branches=branches)
 
 
+def with_alarm(recipe: Recipe) -> Recipe:
+    """With the default alarm, unless it has a rule that detects."""
+    rules = recipe.decision.rules
+    return recipe if any(rule.detects for rule in rules) else recipe.with_rules([part_from(Rule.role, "alarm"), *rules])
+
+
 def without_conditions(recipe: Recipe) -> list[Branch]:
     """Its branches, less the one that describes the operating columns."""
     conditions = recipe.operating_columns
@@ -44,6 +51,12 @@ def describing(frames: Any) -> Branch:
     return Recipe(frames=frames, accumulator=_DESCRIBING).branches[0]
 
 
+def can_describe(branch: Branch) -> bool:
+    """Whether its frames are numbers, and no bank of filters, which would be too wide."""
+    is_narrow = all(is_default(frames, "fuse") and is_default(frames, "taps") for frames in branch.chain)
+    return is_narrow and branch.last_frames.makes == "numbers"
+
+
 def _lacks_description(rule: Rule, branches: list[Branch], recipe: Recipe) -> bool:
     if any(branch.accumulator.describes for branch in branches):
         return False
@@ -54,12 +67,12 @@ def _lacks_description(rule: Rule, branches: list[Branch], recipe: Recipe) -> bo
 
 
 def _describing_each(branches: list[Branch]) -> list[Branch]:
-    """One for each set of number columns. Banks of filters are too wide, and give way to the readings themselves."""
+    """One for each set of number columns. Frames that cannot be described give way to the readings themselves."""
     found: dict[tuple[str, ...], Branch] = {}
     for branch in branches:
         if branch.last_frames.makes != "numbers":
             continue
         columns = branch.first_frames.inputs
-        is_narrow = all(is_default(frames, "fuse") and is_default(frames, "taps") for frames in branch.chain)
-        found.setdefault(columns, describing(branch.frames if is_narrow else {"kind": "numeric", "columns": columns}))
+        frames = branch.frames if can_describe(branch) else {"kind": "numeric", "columns": columns}
+        found.setdefault(columns, describing(frames))
     return list(found.values())

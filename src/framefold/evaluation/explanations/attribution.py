@@ -32,7 +32,7 @@ def attribute(pipeline: Pipeline, dataset: Dataset, means: Array, label: int, ri
     def margin_of(scores: Array) -> Array:
         return less(scores[:, label], scores[:, rival] if rival >= 0 else 0.0)
 
-    branches = [Evidence(branch, dataset, skip, margin_of) for branch in pipeline.branches]
+    branches = [Evidence(pipeline.branches[i], dataset, skip, margin_of) for i in pipeline.scoring]
     prior = 0.0 if pipeline.log_prior is None else float(margin_of(pipeline.log_prior[None])[0])
     rows = len(dataset) - skip
     stretch_rows = ceil_div(rows, min(_MOST_STRETCHES, *(each.affordable for each in branches)))
@@ -41,7 +41,7 @@ def attribute(pipeline: Pipeline, dataset: Dataset, means: Array, label: int, ri
     for weight in chain.from_iterable(each.weights for each in by_stretch):
         first = weight.name * stretch_rows
         frames.append(weight._replace(name=range(first, min(rows, first + stretch_rows))))
-    tokens = [weight for each in branches for weight in _tokens(each, dataset)]
+    tokens = [weight for each in branches for weight in token_weights(each, dataset)]
     columns = [weight for each in branches for weight in _columns(each, dataset, skip, margin_of, means)]
     return Explanation(
         label=pipeline.classes[label],
@@ -49,10 +49,10 @@ def attribute(pipeline: Pipeline, dataset: Dataset, means: Array, label: int, ri
         margin=_total([prior, *(each.margin for each in branches)]),
         base=sum((each.base or 0.0 for each in by_stretch), prior),
         exact=all(each.base is not None for each in by_stretch),
-        tokens=_merged(tokens),
-        columns=_merged(columns),
-        frames=_merged(frames),
-        features=_merged(weight for each in branches for weight in _features(each, dataset)),
+        tokens=merged(tokens),
+        columns=merged(columns),
+        frames=merged(frames),
+        features=merged(weight for each in branches for weight in _features(each, dataset)),
     )
 
 
@@ -75,16 +75,16 @@ def _by_set(evidence: Evidence, numbers: Array) -> _Attribution:
     return _Attribution(list(map(Weight, names[chosen].tolist(), weights.tolist(), counts[chosen].tolist())), None)
 
 
-def _tokens(evidence: Evidence, dataset: Dataset) -> list[Weight]:
+def token_weights(evidence: Evidence, dataset: Dataset) -> list[Weight]:
     frames = evidence.branch.fitted_scorer.fitted_frames
     if frames.layout.kind != "tokens":
         return []
     weights = _by_set(evidence, evidence.frames).weights
-    names = _token_names(frames, dataset, [each.name for each in weights])
+    names = token_names(frames, dataset, [each.name for each in weights])
     return [each._replace(name=name) for each, name in zip(weights, names, strict=True)]
 
 
-def _token_names(frames: FittedFrames, dataset: Dataset, codes: list[int]) -> list[Any]:
+def token_names(frames: FittedFrames, dataset: Dataset, codes: list[int]) -> list[Any]:
     """A token whose text the model does not keep gets it from the rows that are being explained."""
     vocabulary = frames.part.vocabulary(frames.fitted)
     names = [vocabulary[code] if len(vocabulary) else code for code in codes]
@@ -167,7 +167,7 @@ def _total(weights: Iterable[float]) -> float:
     return 0.0 if np.isnan(total) else total
 
 
-def _merged(weights: Iterable[Weight]) -> list[Weight]:
+def merged(weights: Iterable[Weight]) -> list[Weight]:
     """What several branches see is listed once."""
     merged: dict[object, Weight] = {}
     for each in weights:

@@ -7,20 +7,23 @@ from typing import Any
 
 import numpy as np
 
+from framefold.engine.grid import Grid
 from framefold.engine.settings import Sequence
 from framefold.errors import DataError, suggest
 from framefold.evaluation.explanations.attribution import MOST_ROWS, attribute
+from framefold.evaluation.explanations.causes import causes_of
 from framefold.evaluation.explanations.explanation import Explanation
 from framefold.io import sequences as plain
 from framefold.io.logs.reading import column_names
 from framefold.io.rejections import OnRejected
 from framefold.io.tables import are_dicts, as_batch, is_table, joined
-from framefold.parts import Array, Label
+from framefold.parts import Array, Decisions, Label
 from framefold.pipeline.fitted import Pipeline
 from framefold.recipe import Input, Recipe
 from framefold.training.collecting import collect
 from framefold.training.dataset import Dataset
-from framefold.training.passes import windows_of
+from framefold.training.passes import decisions_of, windows_of
+from framefold.training.truth import Spans
 
 
 def explain(
@@ -35,6 +38,36 @@ def explain(
     chosen = _class_index(pipeline, "label", label)
     rival = _class_index(pipeline, "against", against)
     dataset = _one_window(pipeline, rows, plugins, on_rejected)
+    rule = next((rule for rule in pipeline.rules if rule.part.detects), None)
+    if rule is None:
+        return _of_classes(pipeline, dataset, means, chosen, rival)
+    dataset, earlier = _last_window(pipeline, dataset) if rule.part.warms_up else (dataset, None)
+    explanation = _of_classes(pipeline, dataset, means, chosen, rival)
+    anomaly, columns, tokens, features = causes_of(pipeline, rule, dataset, means, earlier)
+    explanation = replace(explanation, anomaly=anomaly, causes=tokens or columns)
+    if len(pipeline.classes) > 1 or anomaly is None:
+        return explanation
+    return replace(explanation, tokens=tokens, columns=columns, features=features, frames=())
+
+
+def _last_window(pipeline: Pipeline, dataset: Dataset) -> tuple[Dataset, Decisions | None]:
+    """The rows of the last whole window, and the decisions of those before it."""
+    window, runs = pipeline.recipe.window, dataset
+    if window.longest_gap:
+        runs = dataset.cut_before(np.flatnonzero(np.diff(dataset.times) > window.longest_gap) + 1)
+    is_timed = dataset.times.any() or not Grid.of(window).by_time
+    decisions = decisions_of(runs, pipeline.keeping(lambda rule: False), window) if is_timed else None
+    if decisions is None or len(decisions) < 2:
+        return dataset, None
+    spans = Spans.of(runs, decisions.windows)
+    last = np.flatnonzero(spans.whole)[-1]
+    rows = np.arange(len(dataset))
+    return dataset.select((rows >= spans.start[last]) & (rows < spans.end[last])), decisions.take(np.arange(last))
+
+
+def _of_classes(
+    pipeline: Pipeline, dataset: Dataset, means: Array, chosen: int | None, rival: int | None
+) -> Explanation:
     [decision] = map(pipeline.decide, windows_of(dataset, Sequence(), pipeline.tracks))
     best = int(decision.label[0])
     if not decision.frames[0] or (best < 0 and chosen is None):
@@ -61,7 +94,8 @@ def _one_window(pipeline: Pipeline, rows: Any, plugins: Iterable[object], on_rej
     rows = _as_log(pipeline, rows)
     header = _header(rows, recipe, plugins)
     wanted = Input(key=given.key if set(given.key) <= set(header) else (), burst=given.burst)
-    if any(transform.needs_time for transform in recipe.transforms):
+    has_windows = given.time in header and any(rule.warms_up for rule in recipe.decision.rules)
+    if has_windows or any(transform.needs_time for transform in recipe.transforms):
         wanted = wanted.model_copy(update=given.model_dump(include={"time", "time_unit", "sample_rate"}))
     if recipe.early_transforms:
         wanted = given

@@ -56,6 +56,11 @@ class Explanation:
     """Why there is no label: "no_evidence", or "impossible" if the rows rule out every class."""
     features: Sequence[Weight] = ()
     """As `columns`, for each named number that frames such as `statistics` make from them."""
+    anomaly: float | None = None
+    """For a model with the rule `alarm`: how strange the rows are."""
+    causes: Sequence[Weight] = ()
+    """The columns or tokens that make them so, each with how far the anomaly falls once it alone is put right.
+    A model with one class has no label to explain, so its `columns`, `tokens` and `features` are such causes too."""
 
     def __repr__(self) -> str:
         lines = [self._headline()]
@@ -81,6 +86,13 @@ class Explanation:
         return tag("div", *tables, style="display:flex;flex-wrap:wrap;gap:.5em 2em;align-items:flex-start")
 
     def _headline(self) -> str:
+        if self.anomaly is None:
+            return self._of_label()
+        rarity = f"{10**self.anomaly:,.0f}" if self.anomaly < 6 else "over a million"
+        strange = f"Anomaly {self.anomaly:.1f}: one healthy window in {rarity} is as strange."
+        return strange if self.against is None else f"{self._of_label()}. {strange}"
+
+    def _of_label(self) -> str:
         if self.label is None:
             cause = "rule out every class" if self.reason == "impossible" else "give no evidence"
             return f"Undecided: these rows {cause}."
@@ -90,7 +102,7 @@ class Explanation:
         return f"{self.label!r}{rival}{sure}: a margin of {self.margin:+.4g}, {how}"
 
     def _shown(self) -> Iterator[tuple[str, list[Weight]]]:
-        for title in ("tokens", "columns", "features", "frames"):
+        for title in ("tokens", "columns", "features", "frames", *["causes"] * (self.against is not None)):
             weights: Sequence[Weight] = getattr(self, title)
             most = 3 if title == "frames" else _SHOWN
             chosen = [each for each in weights[:most] if each.weight > 0]

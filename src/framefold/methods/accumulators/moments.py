@@ -2,10 +2,22 @@
 
 import math
 from collections.abc import Iterable
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
+from framefold._support.kernels.lanes import (
+    add,
+    divide,
+    fill,
+    fma,
+    if_less,
+    load_first,
+    multiply,
+    store_first,
+    subtract,
+)
+from framefold._support.kernels.powers import log2
 from framefold.errors import FileError, RecipeError
 from framefold.methods.statistics.moments import LARGEST
 from framefold.methods.statistics.products import check_size
@@ -20,6 +32,7 @@ from framefold.parts.compiled import (
     Grows,
     Longs,
     StepTable,
+    inline,
     resized,
     step,
 )
@@ -33,6 +46,7 @@ _LEAST_FLOOR = 1e-150
 _LEAST_REACH = 1e-3
 """For a number that never changed in training, as a share of its size."""
 _WILD_SHARE = 0.05
+_LANES = 8
 
 
 class Scales(NamedTuple):
@@ -129,16 +143,27 @@ def _scales_of(blocks: Iterable[Array], size: int) -> Scales:
 def _lift(frames: Doubles2, scales: Scales, results: Grows[Doubles2]) -> None:
     lifted = resized(results, len(frames))
     size = frames.shape[1]
-    for i in range(len(frames)):
-        for j in range(size):
-            offset = frames[i, j] - scales.centre[j]
-            is_ordinary = abs(offset) <= scales.reach[j]
-            is_wild = (abs(offset) > scales.reach[j]) & (abs(frames[i, j]) < np.inf)
-            offset = offset if is_ordinary else 0.0
-            lifted[i, _SUM * size + j] = offset
-            lifted[i, _SQUARES * size + j] = offset * offset
-            lifted[i, _COUNT * size + j] = 1.0 if is_ordinary else 0.0
-            lifted[i, _WILD * size + j] = 1.0 if is_wild else 0.0
+    for j in range(0, size, _LANES):
+        left = size - j
+        centre, reach = load_first(scales.centre, j, left), load_first(scales.reach, j, left)
+        zero, one = fill(centre, 0), fill(centre, 1)
+        for i in range(len(frames)):
+            offset = subtract(load_first(frames, i * size + j, left), centre)
+            square = multiply(offset, offset)
+            ordinary = if_less(square, multiply(reach, reach), one, zero)
+            present = if_less(square, fill(centre, np.inf), one, zero)
+            at = i * _TOTALS * size + j
+            store_first(lifted, at + _SUM * size, if_less(zero, ordinary, offset, zero), left)
+            store_first(lifted, at + _SQUARES * size, if_less(zero, ordinary, square, zero), left)
+            store_first(lifted, at + _COUNT * size, ordinary, left)
+            store_first(lifted, at + _WILD * size, subtract(present, ordinary), left)
+
+
+@inline
+def _kept_wild(count: Any, wild: Any) -> Any:
+    """None, where they are a few among enough others."""
+    tolerated = fma(count, fill(count, _WILD_SHARE), fill(count, 1))
+    return if_less(count, fill(count, _LEAST_FOR_SPREAD), wild, if_less(tolerated, wild, wild, fill(count, 0)))
 
 
 @step
@@ -147,19 +172,28 @@ def _describe(
 ) -> None:
     scores = resized(no_scores, len(totals))
     features = resized(results, len(totals))
+    for at in range(scores.size):
+        scores.flat[at] = 0.0
     size = len(scales.centre)
-    for i in range(len(totals)):
-        for c in range(scores.shape[1]):
-            scores[i, c] = 0.0
-        for j in range(size):
-            count = totals[i, _COUNT * size + j]
-            wild = totals[i, _WILD * size + j]
-            if count >= _LEAST_FOR_SPREAD and wild <= 1 + _WILD_SHARE * count:
-                wild = 0.0
-            count += wild  # those that stay count as if they lay at the reach
-            mean = (totals[i, _SUM * size + j] + wild * scales.reach[j]) / max(count, 1.0)
-            square = (totals[i, _SQUARES * size + j] + wild * scales.reach[j] ** 2) / max(count, 1.0)
-            variance = max(square - mean * mean, 0.0) + scales.floor[j] ** 2
-            is_known = count > 0 and count >= 0.5 * scales.presence[j] * frames[i] and variance < np.inf
-            features[i, j] = scales.centre[j] + mean if is_known else -np.inf
-            features[i, size + j] = 0.5 * math.log(variance) if is_known and count >= _LEAST_FOR_SPREAD else -np.inf
+    for j in range(0, size, _LANES):
+        left = size - j
+        centre, reach = load_first(scales.centre, j, left), load_first(scales.reach, j, left)
+        floor, presence = load_first(scales.floor, j, left), load_first(scales.presence, j, left)
+        zero, one, missing = fill(centre, 0), fill(centre, 1), fill(centre, -np.inf)
+        for i in range(len(totals)):
+            at = i * _TOTALS * size + j
+            count = load_first(totals, at + _COUNT * size, left)
+            wild = _kept_wild(count, load_first(totals, at + _WILD * size, left))
+            count = add(count, wild)  # those count as if they lay at the reach
+            each = divide(one, count)
+            mean = multiply(fma(wild, reach, load_first(totals, at + _SUM * size, left)), each)
+            squares = fma(wild, multiply(reach, reach), load_first(totals, at + _SQUARES * size, left))
+            variance = subtract(multiply(squares, each), multiply(mean, mean))
+            variance = fma(floor, floor, if_less(zero, variance, variance, zero))
+            spread = multiply(log2(variance), fill(centre, math.log(2) / 2))
+            spread = if_less(count, fill(centre, _LEAST_FOR_SPREAD), missing, spread)
+            # With under half of its usual frames, a number is too noisy to judge.
+            least = multiply(presence, fill(centre, frames[i] / 2))
+            mean = if_less(mean, fill(centre, np.inf), add(centre, mean), missing)
+            store_first(features, 2 * i * size + j, if_less(count, least, missing, mean), left)
+            store_first(features, (2 * i + 1) * size + j, if_less(count, least, missing, spread), left)

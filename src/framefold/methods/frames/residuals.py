@@ -1,14 +1,17 @@
 """How far each reading is from a short prediction of it."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
+from framefold._support.kernels.lanes import fill, if_less, load_first, multiply, store_first, subtract
+from framefold.methods.candidates import is_signal
 from framefold.methods.statistics.moments import LARGEST
 from framefold.methods.statistics.ranges import Range
-from framefold.parts import Array, Arrays, Layout, Rows, stored
+from framefold.parts import Array, Arrays, Candidate, Layout, Problem, Rows, stored
 from framefold.parts.compiled import (
     Buffer,
     CompiledFrames,
@@ -30,6 +33,7 @@ _WANDERING = 0.9
 _LEVEL_SHARE = 0.25
 """Of the prediction of a column that wanders. With none, a level that jumped would be strange only as it did so."""
 _RIDGE = 1e-9
+_LANES = 8
 
 
 class Predictor(NamedTuple):
@@ -64,6 +68,12 @@ class Residuals(CompiledFrames):
     """Columns of numbers, or of lists of numbers."""
     order: Annotated[int, Field(ge=1, le=64)] = 2
     """How many earlier rows the prediction reads."""
+
+    @classmethod
+    def candidates(cls, problem: Problem) -> Iterator[Candidate]:
+        if problem.classes == 1 and is_signal(problem) and problem.segment_rows > 2:
+            frames = cls(columns=problem.columns)
+            yield Candidate("residuals", 8 * problem.width, frames, accumulator="moments", leads=True)
 
     @property
     def lookback(self) -> int:
@@ -136,13 +146,16 @@ def _wanders(readings: Array, runs: Array) -> bool:
 def _find_residuals(numbers: Doubles2, ends: Longs, predictor: Predictor, out: Grows[Doubles2]) -> None:
     frames = resized(out, len(ends))
     centre, weights, reach = predictor
-    for frame in range(len(ends)):
-        row = ends[frame]
-        for column in range(len(centre)):
-            offset = numbers[row, column] - centre[column]
-            residual = offset
+    width = len(centre)
+    for j in range(0, width, _LANES):
+        left = width - j
+        middle, farthest = load_first(centre, j, left), load_first(reach, j, left)
+        for frame in range(len(ends)):
+            at = ends[frame] * width + j
+            residual = offset = subtract(load_first(numbers, at, left), middle)
             for lag in range(len(weights)):
-                earlier = numbers[row - 1 - lag, column] - centre[column]
-                is_wild = abs(earlier - offset) > reach[column]
-                residual -= np.nan if is_wild else weights[lag, column] * earlier
-            frames[frame, column] = residual
+                earlier = subtract(load_first(numbers, at - (1 + lag) * width, left), middle)
+                jump = subtract(offset, earlier)
+                residual = subtract(residual, multiply(load_first(weights, lag * width + j, left), earlier))
+                residual = if_less(multiply(farthest, farthest), multiply(jump, jump), fill(jump, np.nan), residual)
+            store_first(frames, frame * width + j, residual, left)

@@ -84,6 +84,13 @@ class Alarm(CompiledRule):
     def needs_description(self) -> bool:
         return bool(self.operating or self.baseline)
 
+    @property
+    def warms_up(self) -> bool:
+        return bool(self.baseline)
+
+    def for_trials(self) -> Self:
+        return self.model_copy(update={"false_alarms": 0.1})
+
     def fit(self, held: HeldOut) -> Arrays:
         classes = self._healthy_classes(held.decisions.context.classes)
         decisions, places = _healthy_windows(held, classes)

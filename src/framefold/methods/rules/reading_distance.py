@@ -5,7 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from framefold._support.arithmetic import ceil_div
 from framefold._support.kernels import Doubles, Doubles2, Ints, Out, inline
+from framefold._support.kernels.lanes import (
+    any_positive,
+    fill,
+    fma,
+    if_less,
+    load_eight,
+    load_first,
+    multiply,
+    store,
+    subtract,
+)
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold.parts import Array, Arrays, stored
 
@@ -13,7 +25,7 @@ _POOLED = 10
 """How many windows' worth of the variance within all classes each class's variance starts from."""
 _RIDGE = 0.05
 _FARTHEST = 1e6
-_SWEEPS = 6
+_SWEEPS, _LANES = 6, 8
 _TAIL_WINDOWS = 50
 """How many windows' worth of a normal tail each one starts from."""
 _MOST_CORRELATED = 1024
@@ -72,7 +84,8 @@ class ReadingModel(NamedTuple):
     def add_distances(self, steps: StepTable, readings: Buffer, label: Buffer) -> Buffer:
         """The readings must be as wide as the means."""
         distances = Buffer.empty(np.float64)
-        steps.add(_find_distances, self, readings, label, np.empty((2, self.means.shape[1])), distances)
+        scratch = np.zeros((2, _LANES * ceil_div(self.means.shape[1], _LANES)))
+        steps.add(_find_distances, self, readings, label, scratch, distances)
         return distances
 
     def add_fits(self, steps: StepTable, readings: Buffer, label: Buffer) -> Buffer:
@@ -97,9 +110,42 @@ def contiguous_folds(label: Array, count: int = 4) -> Iterator[Array]:
 
 
 @inline
-def _add_column(precision: Doubles2, j: int, factor: float, weighted: Doubles) -> None:
-    for other in range(len(weighted)):
-        weighted[other] += precision[j, other] * factor
+def _standardise(model: ReadingModel, readings: Doubles2, window: int, own: int, standard: Doubles) -> bool:
+    """Gives whether any feature is missing. Those get 0."""
+    size, lacks_any = readings.shape[1], False
+    for j in range(0, size, _LANES):
+        reading = load_first(readings, window * size + j, size - j)
+        offset = subtract(reading, load_first(model.means, own * size + j, size - j))
+        score = multiply(offset, load_first(model.scales, own * size + j, size - j))
+        zero, low, high = fill(score, 0), fill(score, -_FARTHEST), fill(score, _FARTHEST)
+        clipped = if_less(low, score, if_less(score, high, score, high), if_less(score, high, low, zero))
+        store(standard, j, clipped)
+        lacks_any |= any_positive(if_less(multiply(offset, zero), high, zero, high))
+    return lacks_any
+
+
+@inline
+def _weigh(precision: Doubles2, standard: Doubles, weighted: Doubles) -> None:
+    size = len(precision)
+    for j in range(0, len(standard), _LANES):
+        total = load_eight(standard, j)
+        if size:
+            total = fill(total, 0)
+        for k in range(size):
+            total = fma(load_first(precision, k * size + j, size - j), fill(total, standard[np.uint64(k)]), total)
+        store(weighted, j, total)
+
+
+@inline
+def _fill_in(model: ReadingModel, readings: Doubles, own: int, weighted: Doubles) -> None:
+    """A missing feature is given its likeliest value, which makes its own weight 0, by Gauss-Seidel sweeps."""
+    precision = model.precision
+    for _ in range(_SWEEPS):
+        for j in range(len(precision)):
+            if np.isnan(readings[j]) and model.scales[own, j]:
+                change = weighted[j] / precision[j, j]
+                for other in range(len(precision)):
+                    weighted[other] -= precision[j, other] * change
 
 
 @step
@@ -107,27 +153,27 @@ def _find_distances(
     model: ReadingModel, readings: Doubles2, label: Ints, scratch: Out[Doubles2], out: Grows[Doubles]
 ) -> None:
     distances = resized(out, len(label))
-    standard, weighted, precision = scratch[0], scratch[1], model.precision
+    standard, weighted = scratch[0], scratch[1]
+    size = model.tails.shape[1]
     for window in range(len(label)):
         own = max(label[window], 0)
-        lacking = 0
-        for j in range(len(standard)):
-            score = (readings[window, j] - model.means[own, j]) * model.scales[own, j]
-            lacking += np.isnan(score)
-            standard[j] = 0.0 if np.isnan(score) else max(-_FARTHEST, min(_FARTHEST, score))
-            weighted[j] = 0.0 if len(precision) else standard[j]
-        for j in range(len(precision)):
-            _add_column(precision, j, standard[j], weighted)
-        # A missing feature is given its likeliest value, which makes its own weight 0, by Gauss-Seidel sweeps.
-        for _ in range(_SWEEPS if lacking else 0):
-            for j in range(len(precision)):
-                if np.isnan(readings[window, j]) and model.scales[own, j]:
-                    _add_column(precision, j, -weighted[j] / precision[j, j], weighted)
+        lacks_any = _standardise(model, readings, window, own, standard)
+        _weigh(model.precision, standard, weighted)
+        if lacks_any:
+            _fill_in(model, readings[window], own, weighted)
+        zero = squares = fourths = fill(load_eight(standard, 0), 0)
+        for j in range(0, len(standard), _LANES):
+            score = load_eight(standard, j)
+            squares = fma(score, load_eight(weighted, j), squares)
+            below, above = load_first(model.tails, j, size - j), load_first(model.tails, size + j, size - j)
+            square = multiply(score, score)
+            fourths = fma(multiply(square, square), if_less(zero, score, above, below), fourths)
+        store(standard, 0, squares)
+        store(weighted, 0, fourths)
         squared = fourth = 0.0
-        for j in range(len(standard)):
-            squared += standard[j] * weighted[j]
-        for j in range(model.tails.shape[1]):
-            fourth += model.tails[int(standard[j] > 0), j] * (standard[j] * standard[j]) ** 2
+        for lane in range(_LANES):
+            squared += standard[lane]
+            fourth += weighted[lane]
         distances[window] = np.sqrt(max(squared, 0.0) + np.sqrt(fourth))
 
 

@@ -38,13 +38,17 @@ class Found(NamedTuple):
     """The winner, fitted without each fold; or none, where the search has no such fits."""
 
 
+def check_budget(budget: object) -> None:
+    if not isinstance(budget, Real) or not float(budget) >= 0:
+        raise RecipeError(f"budget: expected a number of seconds, found {budget!r}.")
+
+
 def search(
     recipe: Recipe, fits: SharedFits, budget: float, plugins: Iterable[object], progress: Progress | None
 ) -> Found:
     """`budget` is in seconds, and includes the last fit, but not the making of the recipe's own frames."""
     dataset = fits.dataset
-    if not isinstance(budget, Real) or not budget >= 0:
-        raise RecipeError(f"budget: expected a number of seconds, found {budget!r}.")
+    check_budget(budget)
     if len(dataset.classes) < 2:
         raise DataError("a search needs labels of at least two classes. Set input.label, or fit the recipe as it is.")
     for branch in recipe.branches:  # as an encoder's, which would otherwise seem to be the time of one candidate
