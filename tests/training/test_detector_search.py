@@ -54,6 +54,7 @@ def test_too_few_rows_for_trials_get_the_best_in_general():
     assert model.recipe.branches[0].first_frames.kind == "residuals"
 
 
+@pytest.mark.slow
 def test_a_classifier_is_searched_for_beside_the_detector():
     readings, label = noise(6000, 0), np.arange(6000) // 500 % 3 == 2
     speed = np.arange(6000) // 130 % 2 * 1.0

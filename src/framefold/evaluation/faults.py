@@ -44,7 +44,7 @@ def _by_default(fold: Predictions) -> list[bool]:
     """The rule says which of the model's classes are healthy. Any other label goes by its name."""
     rule, learnt = fold.alarm_rule, fold.pipeline.classes
     assert rule is not None
-    healthy = rule.part.healthy_classes(rule.fitted)
+    healthy = rule.part.healthy_classes(learnt)
     verdicts = dict.fromkeys(learnt, healthy is None) | {
         learnt[index]: True for index in ([] if healthy is None else healthy)
     }

@@ -169,8 +169,8 @@ class Rule(Part):
         """For `evaluate`, if it adds the column `alarm`: the false alarms that it was asked to keep to."""
         return None
 
-    def healthy_classes(self, fitted: Any) -> Iterable[int] | None:
-        """For `evaluate`, if it adds the column `alarm`: the classes that should not alarm, or None for all."""
+    def healthy_classes(self, classes: tuple[Label, ...]) -> Iterable[int] | None:
+        """If it adds the column `alarm`: the indices of the classes that should not alarm, or None for all."""
         return None
 
     def at_budgets(self, fitted: Any, anomalies: Array, withheld: Array, run: Array) -> Iterable[tuple[Any, Array]]:

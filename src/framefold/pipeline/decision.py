@@ -162,7 +162,7 @@ class _Unread:
         raise AttributeError(self._name)
 
 
-for _name in Decision.__annotations__.keys() - {_RECORD}:
+for _name in Decision.__annotations__.keys() - {_RECORD} | {"anomaly", "alarm"}:
     setattr(Decision, _name, _Unread(_name, is_optional=hasattr(Decision, _name)))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from framefold._support.kernels import Doubles2, Longs
+from framefold._support.kernels.lanes import fill, if_less, load_first, store_first
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 
 
@@ -21,9 +22,11 @@ def add_describing(steps: StepTable, vectors: Sequence[tuple[Buffer, Buffer]]) -
 def _lay_out(vectors: Doubles2, frames: Longs, first_column: int, results: Grows[Doubles2]) -> None:
     """There are vectors only for the windows that have frames."""
     readings = resized(results, len(frames))
-    row = 0
+    row, size = 0, vectors.shape[1]
     for i in range(len(frames)):
-        for column in range(vectors.shape[1]):
-            feature = vectors[row, column] if frames[i] > 0 else -np.inf
-            readings[i, first_column + column] = feature if feature > -np.inf else np.nan
+        for j in range(0, size, 8):
+            features = load_first(vectors, row * size + j, size - j if frames[i] > 0 else 0)
+            least = fill(features, -np.inf if frames[i] > 0 else np.inf)
+            features = if_less(least, features, features, fill(features, np.nan))
+            store_first(readings, i * readings.shape[1] + first_column + j, features, size - j)
         row += frames[i] > 0

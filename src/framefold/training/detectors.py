@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from framefold.engine.grid import Grid
 from framefold.errors import RecipeError
 from framefold.parts import Rule
 from framefold.parts.by_kind import part_from
 from framefold.parts.calling import is_default
 from framefold.recipe import Branch, Recipe
+from framefold.training.dataset import Dataset
 
 _DESCRIBING = "moments"
 
@@ -49,6 +52,15 @@ def without_conditions(recipe: Recipe) -> list[Branch]:
 
 def describing(frames: Any) -> Branch:
     return Recipe(frames=frames, accumulator=_DESCRIBING).branches[0]
+
+
+def healthy_part(recipe: Recipe, dataset: Dataset) -> Dataset:
+    """Without the rows that are labelled as faults, which would teach a detector to expect them."""
+    of_rules = [rule.healthy_classes(dataset.classes) for rule in recipe.decision.rules if rule.detects]
+    if not of_rules or of_rules[0] is None:
+        return dataset
+    is_healthy = np.isin(dataset.labels, [-1, *of_rules[0]])
+    return dataset if is_healthy.all() or not is_healthy.any() else dataset.select(is_healthy)
 
 
 def can_describe(branch: Branch) -> bool:

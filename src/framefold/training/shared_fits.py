@@ -19,6 +19,7 @@ from framefold.recipe import Branch, Recipe
 from framefold.training.augmenting import augmented
 from framefold.training.branches import Learner, bare_pipeline, first_come, fit_branch, plain_arrays
 from framefold.training.dataset import Dataset
+from framefold.training.detectors import healthy_part
 from framefold.training.examples import Windows
 from framefold.training.passes import with_frame_store
 
@@ -42,15 +43,29 @@ class SharedFits:
         """Parts must be selected from this, so that they know their `origins`."""
         self._frames: dict[str, tuple[FittedFrames, Arrays]] = {}
         self._described: dict[str, _Described] = {}
+        self._detectors: dict[str, FittedBranch] = {}
         self._limits = limits
         self._augmented: dict[str, tuple[SharedFits, Array]] = {}
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def learn(self, recipe: Recipe, part: Dataset) -> Pipeline:
         """The branches alone, fitted to the dataset or to a part of it: a pipeline with no calibration and no rules."""
-        branches = [self._fit_with_copies(branch, part, recipe.window) for branch in recipe.branches]
+        branches = [
+            self._detector(branch, recipe)
+            if branch.accumulator.describes
+            else self._fit_with_copies(branch, part, recipe.window)
+            for branch in recipe.branches
+        ]
         _check_priors(branches)
         return bare_pipeline(recipe, part, branches, first_come(part))
+
+    def _detector(self, branch: Branch, recipe: Recipe) -> FittedBranch:
+        """All folds share it, so that rules learn from descriptions in the very units that streams will give."""
+        name = repr(branch)
+        with self._locks[name]:
+            if name not in self._detectors:
+                self._detectors[name] = fit_branch(branch, healthy_part(recipe, self.dataset), recipe.window)
+            return self._detectors[name]
 
     def _fit_with_copies(self, branch: Branch, part: Dataset, window: Window) -> FittedBranch:
         """Any altered copies are made once, and a part has those of its own rows."""

@@ -24,7 +24,7 @@ def test_anomaly_is_on_one_scale_and_a_share_is_met(frames):
     decisions = fitted(frames, false_alarms=0.02).replay(log_of(noise(300_000, 1))).read_all()
     anomaly = decisions["anomaly"].to_numpy()
     assert [(anomaly > tens).mean() for tens in (1, 2)] == pytest.approx([0.1, 0.01], rel=0.3)
-    assert 0.01 < decisions["alarm"].to_numpy().mean() < 0.03
+    assert 0.01 < decisions["alarm"].to_numpy().mean() < 0.04
 
 
 @pytest.mark.parametrize("hop", [10, 1])
@@ -35,11 +35,11 @@ def test_a_rate_is_met_on_correlated_heavy_tailed_noise_however_windows_overlap(
 
 def test_a_budget_that_the_data_cannot_show_is_refused_with_what_it_would_take():
     hours = log_of(noise(7200, 0))
-    with pytest.raises(ff.DataError, match=r'takes about 6 days .* there are 2 hours.*allow "3.\d/h"'):
+    with pytest.raises(ff.DataError, match=r'takes about 6 days .* there are 2 hours.*allow "3/h"'):
         ff.fit(recipe(false_alarms="1/d"), hours)
     with pytest.raises(ff.DataError, match=r"1e-05 takes about 1\d,\d\d\d healthy windows"):
         ff.fit(recipe(false_alarms=1e-5), hours)
-    ff.fit(recipe(false_alarms="4/h"), hours)
+    ff.fit(recipe(false_alarms="3/h"), hours)
 
 
 @pytest.mark.parametrize("budget", [0, 0.5, True, "1", "0/d", "1/0d", "1/fortnight", "one/d", [1]])

@@ -92,7 +92,7 @@ class Alarm(CompiledRule):
         return self.model_copy(update={"false_alarms": 0.1})
 
     def fit(self, held: HeldOut) -> Arrays:
-        classes = self._healthy_classes(held.decisions.context.classes)
+        classes = self.healthy_classes(held.decisions.context.classes)
         decisions, places = _healthy_windows(held, classes)
         if not len(decisions):
             raise DataError("alarm: no healthy window could be held out. Add data, or use a smaller window.")
@@ -120,7 +120,7 @@ class Alarm(CompiledRule):
         """What is normal stays as it was, and new classes are faults."""
         normal, carry = Normal.load(arrays, len(growth.places)), growth._replace(retain=1.0).carry
         healthy = growth.places[normal.observer.healthy].astype(np.int64)
-        if len(self._healthy_classes(held.decisions.context.classes)) != len(healthy):
+        if len(self.healthy_classes(held.decisions.context.classes)) != len(healthy):
             raise RecipeError(
                 'the rule "alarm" cannot take on new healthy classes. Fit the model again on all data, or name the '
                 "healthy classes in the rule, so that new ones are faults."
@@ -176,16 +176,13 @@ class Alarm(CompiledRule):
     def budget(self) -> float | str:
         return self.false_alarms
 
-    def healthy_classes(self, fitted: Fitted) -> Array:
-        return fitted.normal.observer.healthy
-
     def at_budgets(
         self, fitted: Fitted, anomalies: Array, withheld: Array, run: Array
     ) -> Iterable[tuple[float | str, Array]]:
         thresholds = thresholds_beside(self.false_alarms, fitted.curves, fitted.exposure)
         return alarms_at(thresholds, fitted.curves, fitted.hysteresis.clear_after, anomalies, withheld, run)
 
-    def _healthy_classes(self, classes: tuple[Label, ...]) -> Array:
+    def healthy_classes(self, classes: tuple[Label, ...]) -> Array:
         names = list(map(label_name, classes))
         wanted = list(map(label_name, self.healthy)) or [name for name in names if name.lower() in _HEALTHY_NAMES]
         if strangers := [name for name in wanted if name not in names]:

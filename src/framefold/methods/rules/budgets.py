@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import BeforeValidator
 
-from framefold._support.kernels import Doubles
+from framefold._support.kernels import Doubles, Longs
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold.errors import DataError, FileError
 from framefold.methods.rules.hysteresis import Hysteresis
@@ -125,7 +125,7 @@ class Curves(NamedTuple):
 
     def add_anomalies(self, steps: StepTable, strangeness: Buffer) -> Buffer:
         anomalies = Buffer.empty(np.float64)
-        steps.add(_interpolate, strangeness, self.levels, self.anomalies, anomalies)
+        steps.add(_interpolate, strangeness, self.levels, self.anomalies, Buffer.empty(np.int64), anomalies)
         return anomalies
 
 
@@ -195,15 +195,20 @@ def _in_words(duration: float) -> str:
 
 
 @step
-def _interpolate(values: Doubles, levels: Doubles, heights: Doubles, out: Grows[Doubles]) -> None:
+def _interpolate(values: Doubles, levels: Doubles, heights: Doubles, places: Grows[Longs], out: Grows[Doubles]) -> None:
+    """All the binary searches go on side by side, so that none waits for a load."""
+    low = resized(places, len(values))
     results = resized(out, len(values))
     for i in range(len(values)):
-        low = 0
-        span = len(levels) - 1
-        while span > 1:
-            half = span // 2
-            low = low + half if levels[np.uint64(low + half)] <= values[i] else low
-            span -= half
-        along = (values[i] - levels[low]) / (levels[low + 1] - levels[low])
-        height = heights[low] + min(max(along, 0.0), 1.0) * (heights[low + 1] - heights[low])
+        low[i] = 0
+    span = len(levels) - 1
+    while span > 1:
+        half = span // 2
+        for i in range(len(values)):
+            low[i] += half * (levels[np.uint64(low[i] + half)] <= values[i])
+        span -= half
+    for i in range(len(values)):
+        below, above = np.uint64(low[i]), np.uint64(low[i] + 1)
+        along = (values[i] - levels[below]) / (levels[above] - levels[below])
+        height = heights[below] + min(max(along, 0.0), 1.0) * (heights[above] - heights[below])
         results[i] = np.nan if np.isnan(values[i]) else height

@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from framefold._support.kernels import Bytes, Doubles, Doubles2, Flags, Ints, Longs, Out
+from framefold._support.kernels.lanes import fill, if_less, load_first, multiply, store_first
+from framefold._support.kernels.powers import log2
 from framefold.errors import FileError
 from framefold.methods.rules.baselines import Baseline, compare_with_baseline
 from framefold.methods.rules.fits import KNOWN_TOKENS, READINGS, SCORE, add_known_shares, add_lengths, add_score_fits
@@ -20,7 +22,7 @@ from framefold.methods.rules.reading_distance import ReadingModel
 from framefold.parts import Arrays, nest, stored, unnest
 from framefold.parts.compiled import Buffer, DecisionBuffers, Grows, StepTable, resized, step
 
-_FARTHEST = 1e12
+_FARTHEST, _FARTHEST_BELOW = 1e12, 1e3
 _MISMATCH = 'model: the rule "alarm" does not match the branches that describe its windows. Fit it again.'
 
 
@@ -195,7 +197,7 @@ def _take_readings(readings: Doubles2, places: Longs, frames: Longs, out: Grows[
     for i in range(len(readings)):
         lengths[i] = frames[i]
         for j in range(len(places)):
-            features[i, j] = readings[i, places[j]]
+            features[i, j] = readings[i, np.uint64(places[j])]
 
 
 @step
@@ -218,10 +220,15 @@ def _find_shortfalls(model: ReadingModel, fits: Doubles2, label: Ints, out: Grow
 def rescale(features: Doubles2, widths: Doubles, median: float, spread: float, distances: Out[Doubles]) -> None:
     """From distance to strangeness."""
     for i in range(len(distances)):
-        has_features = False
-        for j in range(features.shape[1]):
-            has_features |= not np.isnan(features[i, j])
+        first = 0
+        while first < features.shape[1] and np.isnan(features[i, np.uint64(first)]):
+            first += 1
+        distances[i] = distances[i] if first < features.shape[1] else np.nan
+    for i in range(len(distances)):
         spreads = (distances[i] / widths[i] - median) / spread
-        size = min(abs(spreads), _FARTHEST)
-        strangeness = math.copysign(math.log(size + math.sqrt(size * size + 1)), spreads)
-        distances[i] = strangeness if has_features and not np.isnan(spreads) else np.nan
+        spreads = _FARTHEST if spreads > _FARTHEST else -_FARTHEST_BELOW if spreads < -_FARTHEST_BELOW else spreads
+        distances[i] = spreads + math.sqrt(spreads * spreads + 1)
+    for i in range(0, len(distances), 8):
+        values = load_first(distances, i, len(distances) - i)
+        logs = multiply(log2(values), fill(values, math.log(2)))
+        store_first(distances, i, if_less(fill(values, 0), values, logs, values), len(distances) - i)

@@ -90,7 +90,12 @@ def _search(
     recipe: Recipe, dataset: Dataset, deadline: float, plugins: Iterable[object], progress: Progress | None
 ) -> tuple[Recipe, Leaderboard]:
     branches = _detectors(recipe, dataset, plugins)
-    recipes = [with_detectors(recipe.model_copy(update={"branches": (each,)}), False) for each in branches]
+    teams = [(each,) for each in branches]
+    # What foresees a slow signal well is deaf to its level, so the leader is also tried with the readings themselves.
+    teams[2:2] = [(branches[0], each) for each in branches[1:] if _describes_levels(each) and _describes(branches[0])][
+        :1
+    ]
+    recipes = [with_detectors(recipe.model_copy(update={"branches": team}), False) for team in teams]
     window_rows = max(usual_window(dataset, recipe.window).rows, 1)
     split = _split(_thinned(dataset, window_rows), recipe, window_rows)
     columns = [name for name in dataset.row_schema.frame_widths if name not in recipe.operating_columns]
@@ -133,6 +138,14 @@ def _detectors(recipe: Recipe, dataset: Dataset, plugins: Iterable[object]) -> l
     branches = [each for each in branches if not reads_samples(each)] or list(given.branches)
     settled = with_frames_for_window(recipe.model_copy(update={"branches": tuple(branches)}), dataset).branches
     return list({branch.model_dump_json(): branch for branch in settled}.values())
+
+
+def _describes(branch: Branch) -> bool:
+    return branch.accumulator.describes
+
+
+def _describes_levels(branch: Branch) -> bool:
+    return _describes(branch) and branch.last_frames.cheap and not branch.last_frames.lookback
 
 
 def _thinned(dataset: Dataset, window_rows: int) -> Dataset:
