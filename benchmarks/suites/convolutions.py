@@ -20,9 +20,15 @@ COLUMNS, CLASSES, SIZE = [f"x{column}" for column in range(6)], 12, 128
 ROWS, PEER_ROWS, BATCH = 512_000, 8_192, 64_000
 FILTERS = {"kind": "convolutions", "columns": COLUMNS, "hop": 2, "dilations": [1, 3, 9, 27, 81]}
 SEGMENTS = {"kind": "segments", "columns": COLUMNS, "size": 64, "hop": 16}
-CHOSEN = [{"frames": FILTERS, "accumulator": "mean"}, {"frames": SEGMENTS, "scorer": "linear"}]
-"""What the search picks for `activity`."""
+CONVOLVED = [{"frames": FILTERS, "accumulator": "mean"}, {"frames": SEGMENTS, "scorer": "linear"}]
 POOLED = [{"frames": {"kind": "filters", "columns": COLUMNS}, "accumulator": "pooling"}]
+MAGNITUDES = {"kind": "numeric", "columns": COLUMNS, "axes": 3}
+STATISTICS = {"kind": "statistics", "columns": COLUMNS, "size": 128, "hop": 64, "axes": 3}
+CHOSEN = [
+    {"frames": [MAGNITUDES, {"kind": "filters", "columns": ["frame"]}], "accumulator": "pooling"},
+    {"frames": STATISTICS, "scorer": {"kind": "linear", "loss": "ridge"}},
+]
+"""What the search picks for `activity`."""
 FLEET, FLEET_BATCH, MOST_KEY_BYTES = 10_000, 1_000, 17_000
 PEER = Path(__file__).parents[1] / "peers" / "minirocket.py"
 
@@ -42,18 +48,23 @@ def measure():
     readings = np.random.default_rng(0).normal(size=(ROWS, len(COLUMNS))).astype(np.float32)
     recipe = {
         "input": {"key": "key", "label": "label"},
-        "branches": CHOSEN,
+        "branches": CONVOLVED,
         "window": {"kind": "sliding", "size": SIZE, "hop": 64},
     }
     model = ff.fit(recipe, log(readings[:24_576], 1))
     pooled = ff.fit(recipe | {"branches": POOLED}, log(readings[:24_576], 1))
+    chosen = ff.fit(recipe | {"branches": CHOSEN}, log(readings[:24_576], 1))
     yield from fleet(model, readings)
     yield pooled_state(pooled, readings)
     with tempfile.TemporaryDirectory() as folder:
         np.save(rows := Path(folder, "rows.npy"), readings[:PEER_ROWS])
         command = [os.environ.get("AEON_PYTHON", sys.executable), PEER, rows]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
-            models = {"convolutions and segments": model, "filters and pooling": pooled}
+            models = {
+                "convolutions and segments": model,
+                "filters and pooling": pooled,
+                "filters and statistics": chosen,
+            }
             yield from races(models, {"one key": log(readings, 1), "1,000 interleaved keys": log(readings, 1000)}, peer)
 
 

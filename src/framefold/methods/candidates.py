@@ -46,8 +46,8 @@ def other_wearings(problem: Problem) -> dict[str, Any] | None:
 
 
 def text_frames(problem: Problem, kind: str, **settings: Any) -> dict[str, Any]:
-    continues = getattr(problem.frames, "continues", False)
-    return {"kind": kind, "column": problem.columns[0], "continues": continues, **settings}
+    pieces = {"continues": True} if getattr(problem.frames, "continues", False) else {}
+    return {"kind": kind, "column": problem.columns[0], **pieces, **settings}
 
 
 def diagonal_cost(width: int) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -29,6 +29,7 @@ class Folds:
     count: int
     """Fewer than were asked for if the dataset is tiny, and 0 if it cannot be split."""
     by: Literal["groups", "stretches"]
+    _held: dict[int, Dataset] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, dataset: Dataset, window: Window, count: int) -> "Folds":
@@ -50,7 +51,10 @@ class Folds:
         return self.dataset.select(self.of_rows != fold)
 
     def held(self, fold: int) -> Dataset:
-        return self.dataset.select(self.of_rows == fold)
+        """Made once, as a search keeps the held rows of many fits."""
+        if fold not in self._held:
+            self._held[fold] = self.dataset.select(self.of_rows == fold)
+        return self._held[fold]
 
     def held_out_fit(self, fold: int, learner: Callable[[Dataset], Pipeline]) -> "HeldOutFit":
         training = self.training(fold)
