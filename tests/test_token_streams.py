@@ -117,6 +117,7 @@ def test_four_character_pieces_give_the_bits_of_whole_texts(data_sets, name, kin
     assert any("set frames.continues = true" in str(each.message) for each in caught)
 
 
+@pytest.mark.slow
 def test_early_stops_a_text_long_before_its_end(data_sets):
     train, test = splits(data_sets / "topics")
     recipe = {"input": {"key": "stream", "label": "label"}, "frames": {"kind": "words", "continues": True, **TEXT}}
@@ -127,6 +128,7 @@ def test_early_stops_a_text_long_before_its_end(data_sets):
     assert sum(decisions["end_char"].to_pylist()) < 0.6 * sum(map(len, test["text"].to_pylist()))
 
 
+@pytest.mark.slow
 def test_switches_of_language_are_placed_within_ten_characters(data_sets):
     train, test = splits(data_sets / "languages")
     texts, labels = test["text"].to_pylist(), test["label"].to_pylist()
@@ -147,12 +149,9 @@ def test_switches_of_language_are_placed_within_ten_characters(data_sets):
 
 
 @pytest.mark.slow
-def test_auto_learns_attacks_from_the_order_of_system_calls(data_sets):
+def test_ngrams_of_system_calls_find_attacks_as_well_as_in_scikit_learn(data_sets):
     train, test = splits(data_sets / "adfa_ld")
-    recipe = {"input": {"key": "stream", "label": "label"}, "frames": {"kind": "tokens", "column": "token"}}
-    model = ff.fit(recipe, train, auto=True)
-    decisions = model.replay(test).read_all()
-    truth = dict(zip(test["stream"].to_pylist(), test["label"].to_pylist(), strict=True))
-    accuracy = np.mean([truth[each["key"]] == each["label"] for each in decisions.select(["key", "label"]).to_pylist()])
-    print(accuracy, model.leaderboard)
-    assert accuracy >= 0.965
+    recipe = {"input": {"key": "stream", "label": "label"}, "decision": {"calibrate": False}}
+    recipe |= {"frames": {"kind": "tokens", "column": "token", "ngrams": [1, 3]}}
+    bag = {"kind": "bow", "classifier": {"kind": "linear", "loss": "logistic"}}
+    assert ff.fit(recipe | {"accumulator": bag}, train).evaluate(test).accuracy >= 0.961

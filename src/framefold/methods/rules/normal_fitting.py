@@ -25,6 +25,7 @@ _FOLDS, _LEAST_KEYS = 8, 3
 _LEAST_FIT_SPREAD = 0.01
 """Fits that differ by less may do so only because they come from different folds."""
 _LEAST_SPREAD = 0.1
+_FEW_UNSEEN = 0.1
 _RIDGE, _DISTANCE_RIDGE = 0.05, 1.0
 
 
@@ -137,7 +138,17 @@ def _observer(healthy: Healthy, operating: tuple[str, ...]) -> Observer:
     # An unseen token is rarer than one in all of training, and than any window of known ones.
     fits = _observe(observer, decisions)[0]
     penalty = min(-math.log(10 * max(decisions.offered.sum(), 1)), np.fmin.reduce(fits, axis=None, initial=0) - 1)
-    return observer._replace(penalty=max(float(penalty), -1000.0))
+    return observer._replace(penalty=max(min(float(penalty), _penalty_if_rare(decisions, fits[:, 0])), -1000.0))
+
+
+def _penalty_if_rare(decisions: Decisions, fits: Array) -> float:
+    """Where few healthy windows have an unseen token, even one must stand out from how the fits of the others vary."""
+    are_known = np.isfinite(fits) & (decisions.frames == decisions.offered)
+    share = (np.count_nonzero(decisions.frames < decisions.offered) + 1) / (len(fits) + 1)
+    if share >= _FEW_UNSEEN or not are_known.any():
+        return 0.0
+    spreads = math.log(_FEW_UNSEEN / share)
+    return float(fits[are_known].mean() - spreads * fits[are_known].std() * np.quantile(decisions.offered, 0.9))
 
 
 def _observe(observer: Observer, decisions: Decisions) -> list[Array]:
