@@ -40,12 +40,12 @@ def pieces(name: str, kind: str) -> Iterator[Result]:
     model = ff.fit({"input": {"label": "label"}, "frames": {"kind": kind, "column": "text"}}, train)
     texts, whole = test["text"].to_pylist(), test.select(["text"]).combine_chunks().to_batches()[0]
     megabytes = sum(len(text.encode()) for text in texts) / 1e6
-    plain, continuing = model.stream(), model.stream(input={"key": "key", "end": "last"}, frames={"continues": True})
-    for size in (4, 16):
-        batches = batches_of_pieces(texts, size)
+    plain, batches = model.stream(), batches_of_pieces(texts, 4)
+    for when, hop, target in (("at the end", None, 0.5), ("every 16 pieces too", 16, None)):
+        continuing = model.stream({"hop": hop}, input={"key": "key", "end": "last"}, frames={"continues": True})
         ours, theirs = race(lambda: list(map(continuing.push, batches)), lambda: plain.push(whole), rounds=9)  # noqa: B023
-        work = f"`{kind}` on `{name}`, in pieces of {size} characters"
-        yield Result(work, megabytes / ours, "the same texts whole", megabytes / theirs, "MB/s", 0.5)
+        work = f"`{kind}` on `{name}`, in pieces of 4 characters, decided {when}"
+        yield Result(work, megabytes / ours, "the same texts whole", megabytes / theirs, "MB/s", target)
 
 
 def system_calls() -> Iterator[Result]:

@@ -16,9 +16,11 @@ from framefold.engine.reshaping import add_frames_as_rows
 from framefold.engine.runs import RunFinder, RunState
 from framefold.engine.slots import Slots, offsets_of
 from framefold.engine.text_feed import FrameInput as FrameInput
-from framefold.engine.text_feed import TextFeed, TextFrameMaker
+from framefold.engine.text_feed import TextFeed, TextFrameMaker, Wanted
 from framefold.parts import Array, Taps
 from framefold.parts.buffers import FrameBuffers, RowBuffers, longs
+
+_FRAMES_ALONE = Wanted()
 
 
 class Feed(Protocol):
@@ -52,19 +54,19 @@ class FrameMaker(TextFrameMaker, Protocol):
         """The frames of the piece's rows."""
 
 
-def feed_for(slots: Slots, name: str, frames: FrameMaker, locates: bool = False) -> Feed:
-    if locates or frames.part.closes_runs:
-        return TextFeed(slots, name, frames, locates)
+def feed_for(slots: Slots, name: str, frames: FrameMaker, wanted: Wanted = _FRAMES_ALONE) -> Feed:
+    if wanted.locates or frames.part.closes_runs:
+        return TextFeed(slots, name, frames, wanted)
     earlier = feed_for(slots, f"{name}/earlier", frames.earlier) if frames.earlier else None
     return FrameFeed(slots, name, frames, earlier)
 
 
-def feeds_for(slots: Slots, each_track: Sequence[FrameMaker], locates: bool = False) -> list[Feed]:
+def feeds_for(slots: Slots, each_track: Sequence[FrameMaker], wanted: Wanted = _FRAMES_ALONE) -> list[Feed]:
     """Tracks that have the same frames share a feed, and so its state."""
     feeds: dict[FrameMaker, Feed] = {}
     for place, frames in enumerate(each_track):
         if frames not in feeds:
-            feeds[frames] = feed_for(slots, f"branch{place}", frames, locates)
+            feeds[frames] = feed_for(slots, f"branch{place}", frames, wanted)
     return [feeds[frames] for frames in each_track]
 
 

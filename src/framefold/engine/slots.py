@@ -21,6 +21,8 @@ AHEAD = 8
 """How many rows ahead a kernel prefetches its key's state."""
 _LEAST_ARENA = 2**14
 """So that a few keys that come and go seldom fill one."""
+_KEPT_BYTES = 2**22
+"""Arrays no larger than this in all never shrink, as keys that come and go would have them grow for every batch."""
 
 Record = Any
 """One item of an array of records, inside a kernel. Assigning to a field writes to the array."""
@@ -256,7 +258,7 @@ class SlotBytes:
 
 @inline
 def is_too_roomy(count: int, capacity: int, bytes_each: int) -> bool:
-    return 4 * count < capacity and capacity * bytes_each > 2**16
+    return 4 * count < capacity and capacity * bytes_each > _KEPT_BYTES
 
 
 @step

@@ -28,6 +28,14 @@ class FrameInput(NamedTuple):
     """int64 (frames, 2), if they were asked for: where each frame starts and ends in its run's text."""
 
 
+class Wanted(NamedTuple):
+    """What a stream's window asks of its frames."""
+
+    locates: bool = False
+    whole_runs: bool = False
+    """Whether a run is decided only when it ends."""
+
+
 class TextFrameMaker(Protocol):
     """What this feed needs of fitted frames."""
 
@@ -47,10 +55,11 @@ class TextFrameMaker(Protocol):
 class TextFeed:
     """A key's state is changed in place, as it can be far larger than a piece of text."""
 
-    def __init__(self, slots: Slots, name: str, frames: TextFrameMaker, locates: bool) -> None:
+    def __init__(self, slots: Slots, name: str, frames: TextFrameMaker, wanted: Wanted) -> None:
         self._frames, self._closes = frames, frames.part.closes_runs
         self._state = slots.array(f"{name}/state", np.float64, frames.state_size) if self._closes else None
-        self._characters = slots.array("characters/seen", np.int64) if locates else None
+        self._characters = slots.array("characters/seen", np.int64) if wanted.locates else None
+        self._comes_again = slots.array(None, np.bool_) if self._closes and wanted.whole_runs else None
 
     def add_steps(self, steps: StepTable, piece: PieceBuffers) -> FrameInput:
         texts = tuple(piece.texts[f"text/{column}"] for column in self._frames.part.inputs)
@@ -59,6 +68,9 @@ class TextFeed:
         steps.add(_list_rows, piece, self._closes, rows, marks)
         if self._closes:
             rows = replace(rows, text=tuple(add_null_texts(steps, marks, text) for text in texts), state=self._state)
+        if self._comes_again:
+            rows.may_wait = Buffer.empty(np.bool_)
+            steps.add(_mark_all_but_last, rows.run, self._comes_again, rows.may_wait)
         if self._characters is None:
             return self._frames.add_carrying(steps, rows)
         rows.positions = longs()
@@ -94,6 +106,18 @@ def _list_rows(piece: ElementArrays, closes: bool, room: _RowRoom, mark_room: Gr
                 ticks[at] = event != ROW
                 marks[at] = event
                 at += np.uint64(1)
+
+
+@step
+def _mark_all_but_last(run: Longs, comes_again: Out[Flags], results: Grows[Flags]) -> None:
+    """Of each key's rows. `comes_again` is all false between pieces."""
+    flags = resized(results, len(run))
+    for row in range(len(run) - 1, -1, -1):
+        slot = np.uint64(run[np.uint64(row)])
+        flags[np.uint64(row)] = comes_again[slot]
+        comes_again[slot] = True
+    for key in run:
+        comes_again[np.uint64(key)] = False
 
 
 @step

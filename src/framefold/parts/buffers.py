@@ -98,6 +98,9 @@ class RowBuffers:
     """For a compiled transform, whose `state` has a row for each key: which rows must first zero that, as they start
     a run. `state_start` does so."""
     positions: Buffer | None = None
+    may_wait: Buffer | None = None
+    """For frames that close runs: which rows may leave their frames to a later row or tick among these, as no decision
+    comes between. It may be empty."""
 
     @classmethod
     def of(cls, rows: Rows) -> Self:

@@ -13,6 +13,7 @@ from framefold.engine.frame_feed import Feed, FrameInput, feeds_for, lookbacks_o
 from framefold.engine.piece_buffers import PieceBuffers
 from framefold.engine.settings import Window
 from framefold.engine.slots import Slots
+from framefold.engine.text_feed import Wanted
 from framefold.engine.windows import WindowEngine
 from framefold.parts import Arrays
 from framefold.parts.decision_buffers import DecisionBuffers
@@ -47,7 +48,8 @@ class Decider:
         self._pipeline, self._tracks = pipeline, pipeline.tracks_for_rules
         self._slots, self._locates = slots, feeds is None and locates(pipeline, window)
         self.engine = WindowEngine(slots, window, self._tracks, pipeline.recipe.kept_columns, self._locates)
-        self._feeds = feeds or feeds_for(slots, [track.frames for track in self._tracks], self._locates)
+        wanted = Wanted(self._locates, whole_runs=not (self.engine.grid.hop or self._locates))
+        self._feeds = feeds or feeds_for(slots, [track.frames for track in self._tracks], wanted)
         self.input_check = InputCheck.of(slots, pipeline, window, key_text)
         self._ruling = Ruling(slots, pipeline, self._locates, health) if pipeline.rules else None
         self._health = health

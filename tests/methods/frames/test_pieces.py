@@ -105,7 +105,7 @@ def test_a_bag_takes_pieces():
     assert decided(model, cut(texts(1), 0)) == decided(model, whole(texts(1)))
 
 
-@pytest.mark.parametrize("window", [{"kind": "sequence", "hop": 1}, WINDOWS["sliding"]])
+@pytest.mark.parametrize("window", [{"kind": "sequence", "hop": 1}, WINDOWS["sliding"], WINDOWS["whole"]])
 def test_single_rows_snapshots_and_workers_give_the_same_decisions(window):
     model, log = model_of("mixed"), cut(texts(1, 12), 0)
     stream, found = model.stream(window=window), []
@@ -115,6 +115,16 @@ def test_single_rows_snapshots_and_workers_give_the_same_decisions(window):
     assert [*found, *stream.flush().to_pylist()] == model.replay(log, window=window).read_all().to_pylist()
     many = cut(texts(2, 1500), 0, 4)
     assert model.replay(many, workers=2).read_all() == model.replay(many).read_all()
+
+
+def test_batches_leave_the_state_that_single_rows_do():
+    model, log = model_of("mixed"), cut([*texts(1, 12), "1 2 " * 400, "x" * 1500], 0)
+    by_rows, by_batches = model.stream(), model.stream()
+    for batch in log.to_batches(300):
+        by_batches.push(batch)
+        for row in batch.to_pylist():
+            by_rows.push_row(row)
+        assert by_batches.snapshot() == by_rows.snapshot()
 
 
 def test_a_piece_may_end_inside_a_character():

@@ -12,7 +12,7 @@ from framefold._support.kernels import Longs, Of, Out, inline
 from framefold._support.kernels.memory import move_bytes, set_word, word_at
 from framefold._support.steps import Buffer, Grows, RowBytes, StepTable, resized, step
 from framefold.methods.text.normalising import MARGIN, GrowingText, Normalised, NormalisedBuffers
-from framefold.methods.text.segments import HELD_BYTES, MORE_FOLLOWS, NOTHING_FOLLOWS, Segments, copy_short, store_short
+from framefold.methods.text.segments import HELD_BYTES, MORE_FOLLOWS, NOTHING_FOLLOWS, Segments, copy_short, store
 from framefold.methods.text.unicode import DIGIT, GAP, LETTER, TAIL
 from framefold.parts import Array
 from framefold.parts.buffers import SLACK, longs
@@ -154,8 +154,8 @@ def _overlap(
         limit = limits[index] = _overlap_start(out, start, end, words, reach.characters - 1, most_bytes)
         set_word(state, home + _HAS_BEGUN, 1)
         set_word(state, home + _LENGTH, end - limit)
-        store_short(state, home + _OVERLAP, out.data, limit, end - limit)
-        store_short(state, home + roles_at, out.roles, limit, end - limit)
+        store(state, home + _OVERLAP, kept, out.data, limit, end - limit)
+        store(state, home + roles_at, kept, out.roles, limit, end - limit)
         if reach.words and reach.characters:
             _hide_cut_word(out, start, limit, end, state, key, roles_at)
         if len(origins):

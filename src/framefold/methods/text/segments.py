@@ -5,6 +5,7 @@ Each key holds back the raw text since its last break. Where the breaks are depe
 """
 
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ HELD_BYTES = _HELD + _MOST_HELD
 _IN_NUMBER, _AFTER_TEXT, _READ = 1, 2, 4
 """The word at `_SCAN` has two flags, and `_READ` for each byte that has been read."""
 _AHEAD = 8
+_ZEROS = np.zeros(1024, np.uint8)  # as many as any text that a key keeps
 
 SPACE_FOLLOWS, MORE_FOLLOWS, NOTHING_FOLLOWS = range(3)
 """How a segment ends."""
@@ -55,8 +57,11 @@ class SegmentBuffers:
 
 def add_segments(steps: StepTable, rows: RowBuffers, masks: bool) -> SegmentBuffers:
     segments, progress = SegmentBuffers(), np.zeros(1, _PROGRESS)
-    data, ticks, positions = segments.text.data, rows.ticks or Buffer.empty(np.bool_), rows.positions or longs()
-    with steps.loop(_cut, TRAITS, rows.text[0], rows.run, ticks, positions, rows.state, masks, progress, segments):
+    data, none = segments.text.data, Buffer.empty(np.bool_)
+    given = SimpleNamespace(
+        run=rows.run, ticks=rows.ticks or none, positions=rows.positions or longs(), may_wait=rows.may_wait or none
+    )
+    with steps.loop(_cut, TRAITS, rows.text[0], given, rows.state, masks, progress, segments):
         steps.add(lambda: learn_traits(data.rows[progress["bytes"][0] :].tobytes()))
     return segments
 
@@ -66,6 +71,13 @@ class _Pieces(NamedTuple):
     starts: Longs
     ends: Longs
     lists: Longs
+
+
+class _Rows(NamedTuple):
+    run: Longs
+    ticks: Flags
+    positions: Longs
+    may_wait: Flags
 
 
 class _TextRoom(NamedTuple):
@@ -144,27 +156,36 @@ def copy_short(target: Array, to: int, source: Array, start: int, length: int) -
 
 
 @inline
-def store_short(state: RowBytes, to: int, source: Bytes, start: int, length: int) -> None:
-    """It may write zeros after the bytes, up to 8 in all, but never what follows them, which may be another key's."""
-    if length < 8:
+def store(state: RowBytes, to: int, replaced: int, source: Bytes, start: int, length: int) -> None:
+    """Write some bytes in the place of `replaced` others, and leave zeros after them. Eight must fit at least."""
+    if length < 8:  # what follows them in the source may be another key's
         set_word(state, to, word_at(source, start) & ((np.uint64(1) << np.uint64(8 * length)) - np.uint64(1)))
     else:
         move_bytes(state, to, source, start, length)
+    if replaced > max(length, 8):
+        move_bytes(state, to + length, _ZEROS, 0, replaced - length)
+
+
+@inline
+def _gather(pieces: _Pieces, first: int, stop: int, data: Bytes, to: int) -> None:
+    for piece in range(first, stop):
+        if pieces.ends[piece] > pieces.starts[piece]:
+            copy_short(data, to, pieces.data, pieces.starts[piece], pieces.ends[piece] - pieces.starts[piece])
+            to += pieces.ends[piece] - pieces.starts[piece]
 
 
 @step
 def _cut(
     traits: Ints,
     pieces: _Pieces,
-    run: Longs,
-    ticks: Flags,
-    positions: Longs,
+    rows: _Rows,
     state: Out[RowBytes],
     masks: bool,
     progresses: Out[Annotated[Array, Of(_PROGRESS)]],
     room: _Room,
 ) -> bool:
     """True if it has stopped at a row with a new character. It goes on from its progress, as when `room` has grown."""
+    run, ticks, positions, may_wait = rows
     progress = progresses[0]
     lists = resized(room.text.lists, len(run) + 1)
     firsts = resized(room.firsts, len(positions))
@@ -172,40 +193,49 @@ def _cut(
     out = _Written(resized(room.text.starts, most), resized(room.text.ends, most), resized(room.about, most))
     are_lists = len(pieces.lists) > 0
     for row in range(progress.row, len(run)):
+        progress.row = row
+        lists[row] = progress.segments
         key = run[row]
         home = key * state.shape[1]
         prefetch(state, run[min(row + _AHEAD, len(run) - 1)] * state.shape[1])
         held = min(max(np.int64(word_at(state, home + _LENGTH)), 0), _MOST_HELD)
-        scan = min(max(np.int64(word_at(state, home + _SCAN)), 0), _READ * (min(held, _MOST_READ) + 1) - 1)
         first = pieces.lists[row] if are_lists else row
         stop = pieces.lists[row + 1] if are_lists else row + 1
-        start = progress.bytes
-        end = start + held
+        size = 0
         for piece in range(first, stop):
-            end += max(pieces.ends[piece] - pieces.starts[piece], 0)
-        data = resized(room.text.data, end + SLACK)
+            size += max(pieces.ends[piece] - pieces.starts[piece], 0)
+        is_tick = len(ticks) > 0 and ticks[row]
+        # One long segment costs less than many short ones.
+        if (
+            len(may_wait)
+            and may_wait[row]
+            and not is_tick
+            and stop == first + 1
+            and 0 < size <= LONGEST_UNBROKEN - held
+        ):
+            store(state, home + _HELD + held, 0, pieces.data, pieces.starts[first], size)
+            set_word(state, home + _LENGTH, held + size)
+            continue
 
+        start = progress.bytes
+        end = start + held + size
+        data = resized(room.text.data, end + SLACK)
         copy_short(data, start, state, home + _HELD, held)
-        to = start + held
+        _gather(pieces, first, stop, data, start + held)
         if len(positions):
-            firsts[row] = positions[row] - count_characters(data, start, to)
-        for piece in range(first, stop):
-            if pieces.ends[piece] > pieces.starts[piece]:
-                copy_short(data, to, pieces.data, pieces.starts[piece], pieces.ends[piece] - pieces.starts[piece])
-                to += pieces.ends[piece] - pieces.starts[piece]
-        if len(ticks) and ticks[row]:
-            taken = end
-            count = _write(out, progress.segments, start, end, key, NOTHING_FOLLOWS)
-            state[key, :HELD_BYTES] = 0
-        else:
-            taken, scan, count = _write_segments(traits, data, start, end, scan, masks, key, out, progress.segments)
-            if taken < 0:
-                return True
-            set_word(state, home + _LENGTH, end - taken)
-            set_word(state, home + _SCAN, scan)
-            store_short(state, home + _HELD, data, taken, end - taken)
-        lists[row] = progress.segments
-        progress.row = row + 1
+            firsts[row] = positions[row] - count_characters(data, start, start + held)
+        if is_tick:
+            progress.segments = _write(out, progress.segments, start, end, key, NOTHING_FOLLOWS)
+            progress.bytes = end
+            move_bytes(state, home, _ZEROS, 0, HELD_BYTES)
+            continue
+        scan = min(max(np.int64(word_at(state, home + _SCAN)), 0), _READ * (min(held, _MOST_READ) + 1) - 1)
+        taken, scan, count = _write_segments(traits, data, start, end, scan, masks, key, out, progress.segments)
+        if taken < 0:
+            return True
+        set_word(state, home + _LENGTH, end - taken)
+        set_word(state, home + _SCAN, scan)
+        store(state, home + _HELD, held, data, taken, end - taken)
         progress.segments = count
         progress.bytes = taken
     lists[len(run)] = progress.segments
