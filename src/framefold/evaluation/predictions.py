@@ -129,7 +129,7 @@ def _outcome_blocks(
     dataset_to_model[model_to_dataset[:-1]] = np.arange(len(pipeline.classes))
     novel = {reason for rule in pipeline.rules for reason in rule.part.novel_reasons}
     says_unknown = np.array([reason in novel for reason in pipeline.reasons])
-    truth_filters = [each for rule in pipeline.rules if (each := rule.part.truth_filter(rule.fitted))]
+    truth_filters = [found for rule in pipeline.rules if (found := rule.part.truth_filter(rule.fitted))]
     for decisions in filter(len, decision_blocks(dataset, pipeline, window, input_faults)):
         spans = Spans.of(dataset, decisions.windows)
         for truth_filter in truth_filters:
