@@ -207,8 +207,14 @@ def test_a_few_windows_from_a_new_person_halve_their_errors():
         before += 1 - accuracy(model, person(seed, 1000))
         after += 1 - accuracy(updated, person(seed, 1000))
     assert 0 <= after < before / 2
-    some = person(20, 50)
-    np.testing.assert_array_equal(updated.score_frames(some, branch=1), model.score_frames(some, branch=1))
+
+
+@pytest.mark.parametrize(("labels", "learns"), [([0, 1], True), ([0] * 9 + [1], False)])
+def test_a_density_sits_a_heavy_update_out_where_one_class_is_the_background(labels, learns):
+    branches = [{"frames": NUMERIC, "scorer": scorer} for scorer in ("linear", "gaussian")]
+    model, sample = ff.fit(ROWS | {"branches": branches}, shifted(labels * 50)), shifted([0, 1] * 5, 2)
+    before, after = (each.score_frames(sample, branch=1) for each in (model, model.update(sample, weight=50)))
+    assert np.array_equal(before, after) != learns
 
 
 def named(log, *names):

@@ -10,14 +10,12 @@ from framefold.recipe import Branch
 from framefold.training.dataset import Dataset
 from framefold.training.manifest import Training
 from framefold.training.summary import group_hashes, key_hashes, overlap
-from framefold.training.updating import is_density_of_readings, refuses_weight
+from framefold.training.updating import has_background, is_density_of_readings, refuses_weight
 
 _LEAST_GROUPS = 2
 _SHORT = 0.75  # of the rows that a group had in training
 _SHARE, _MOST_WEIGHT = 0.2, 50.0
 """A sample is weighted up to this share of all the data, but no row counts more often than this."""
-_BACKGROUND = 0.6
-"""A class with this much of the prior is all that happens between events, which a few seconds cannot stand for."""
 
 
 def with_usual_weight(earlier: Pipeline, training: Training, dataset: Dataset) -> tuple[Dataset, float]:
@@ -27,7 +25,7 @@ def with_usual_weight(earlier: Pipeline, training: Training, dataset: Dataset) -
     classes = len(earlier.classes)
     prior = np.full(classes, 1 / classes) if earlier.log_prior is None else np.exp(earlier.log_prior)
     weight = float(np.clip(_SHARE / (1 - _SHARE) * training.rows / len(dataset), 1, _MOST_WEIGHT))
-    return _with_shares(dataset, prior), 1.0 if prior.max() >= _BACKGROUND else weight
+    return _with_shares(dataset, prior), 1.0 if has_background(earlier) else weight
 
 
 def _can_adapt(earlier: Pipeline, training: Training) -> bool:

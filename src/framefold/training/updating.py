@@ -25,6 +25,7 @@ _LEAST_RETAINED = 1e-12
 _STAGES_PER_HALF_LIFE = 2
 _MOST_STAGES = 24
 _WINDOWS_PER_STRETCH = 16
+_BACKGROUND = 0.6  # of the prior
 
 
 class Emphasis(NamedTuple):
@@ -96,16 +97,23 @@ def logged_rows(dataset: Dataset) -> float:
 def _turns(earlier: Pipeline, growth: Growth, emphasis: Emphasis) -> list[list[int]]:
     """The branches that are to learn, and then those that learn only if none of the first can.
 
-    Densities of readings leave an update that weighs more than usual to the other branches. A few seconds of one person
-    would make a rare class's density describe that person, and so claim all else that they do. But a new class, or
-    forgetting, needs every branch.
+    Where there is a background class, densities of readings leave an update that weighs more than usual to the other
+    branches. A few seconds of one person would make a rare event's density describe that person, and so claim all else
+    that they do. But a new class, or forgetting, needs every branch.
     """
     branches = earlier.recipe.branches
     every = list(range(len(branches)))
-    if emphasis.weight <= 1 or growth.adds_classes or emphasis.forget or emphasis.half_life:
+    if emphasis.weight <= 1 or not has_background(earlier):
+        return [every]
+    if growth.adds_classes or emphasis.forget or emphasis.half_life:
         return [every]
     densities = [i for i in every if is_density_of_readings(branches[i])]
     return [[i for i in every if i not in densities], densities]
+
+
+def has_background(pipeline: Pipeline) -> bool:
+    """Whether one class is most of the data: all that happens between events, which a few seconds cannot stand for."""
+    return pipeline.log_prior is not None and math.exp(pipeline.log_prior.max()) >= _BACKGROUND
 
 
 def is_density_of_readings(branch: Branch) -> bool:
