@@ -33,7 +33,15 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-class Mosquitto:
+class Closing:
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+
+class Mosquitto(Closing):
     """The client has a listener of its own, so that lines about passwords and TLS apply to the service alone."""
 
     def __init__(self, folder, lines):
@@ -90,7 +98,7 @@ class Mosquitto:
         self.stop()
 
 
-class Kafka:
+class Kafka(Closing):
     """librdkafka's mock cluster, which lives as long as the producer that asks for it."""
 
     def __init__(self):

@@ -102,6 +102,8 @@ def test_each_new_package_passes_its_own_tests(run, install, start):
     assert {(check.part.role, check.part.kind) for check in tests["CHECKS"]} == {(STARTS[start].role, "my-own")}
     for check in tests["CHECKS"]:
         assert check() in (None, "exact")
+    if start == "transport":
+        return
     tables = tomllib.loads(Path("my-own/README.md").read_text().split("```toml")[1].split("```")[0])
     ff.Recipe(**{"frames": {"kind": "numeric", "columns": ["x"]}} | tables)
 

@@ -71,13 +71,19 @@ def check(
     sample: Annotated[
         list[Path] | None, Option(metavar="FILE", exists=True, dir_okay=False, help="A sound file, for a reader.")
     ] = None,
+    url: Annotated[str | None, Option("--url", metavar="URL", help="A topic to test on, for a transport.")] = None,
 ) -> None:
     """Run the conformance checks, and say whether batch cuts leave decisions exact."""
     from framefold.testing import EXACT, ROUNDED, CheckError, checks_for
 
     parts, faults = _named(name)
     outcomes: list[str | None] = []
-    for each in checks_for(*parts, samples=sample or ()):
+    checks = checks_for(*parts, samples=sample or (), url=url)
+    if unchecked := [part.kind for part in parts if not any(type(each.part) is part for each in checks)]:
+        note(f"To check {', '.join(unchecked)}, give a topic on a broker that is there for tests, with --url.")
+        if not checks:
+            raise Exit(1)
+    for each in checks:
         try:
             with status(str(each)):
                 outcomes.append(each())

@@ -13,8 +13,8 @@ from functools import partial
 from pathlib import Path
 
 from framefold.errors import FramefoldError, FramefoldWarning, PluginError
-from framefold.parts import Frames, Part, Reader, Transform
-from framefold.testing import files, steps, streams
+from framefold.parts import Frames, Part, Reader, Transform, Transport
+from framefold.testing import files, steps, streams, transports
 from framefold.testing.abilities import ABILITIES
 from framefold.testing.cases import Case, cases_of, example_of
 from framefold.testing.comparing import EXACT, ROUNDED, CheckError
@@ -50,13 +50,17 @@ class Check:
 
 
 def checks_for(
-    *parts: Part | type[Part], exact: bool = False, samples: Iterable[str | os.PathLike[str]] = ()
+    *parts: Part | type[Part],
+    exact: bool = False,
+    samples: Iterable[str | os.PathLike[str]] = (),
+    url: str | None = None,
 ) -> list[Check]:
     """The checks of some parts. Nothing is fitted until one is called.
 
     A class gets its default settings, and for one that has them the first of its `Field(examples=[...])`. With `exact`,
     decisions that agree only to rounding fail. `samples` are sound files for a reader to read. A part that
-    parses text gives some as its `example_rows`.
+    parses text gives some as its `example_rows`. `url` is a topic for a transport to write and read, on a broker that
+    is there for tests. Without one, or an `example_url`, a transport has no checks.
 
     >>> from framefold.testing.samples import sensor_model
     >>> scorer = sensor_model().recipe.branches[0].scorer
@@ -70,6 +74,11 @@ def checks_for(
             checks += [Check(part, check.__name__, "", partial(check, part)) for check in files.OF_READERS]
             for path in paths:
                 checks += [Check(part, c.__name__, path.name, partial(c, part, path)) for c in files.OF_SAMPLES]
+        elif isinstance(part, Transport):
+            if place := url if url and url.startswith(f"{part.kind}:") else part.example_url:
+                checks += [
+                    Check(part, c.__name__, "", partial(transports.run, c, part, place)) for c in transports.CHECKS
+                ]
         else:
             for case in cases_of(part):
                 checks += [Check(part, c.__name__, case.name, partial(c, case), exact) for c in _applying(case)]

@@ -15,6 +15,7 @@ class Start(NamedTuple):
 
     role: str
     recipe: str
+    """Empty for a transport, which a URL picks."""
 
 
 STARTS = {
@@ -26,6 +27,7 @@ STARTS = {
     "projection": Start("projection", '[accumulator]\nkind = "bow"\nprojection = { kind = "$name" }'),
     "rule": Start("rule", '[[decision.rules]]\nkind = "$name"'),
     "reader": Start("reader", '[log]\nformat = "$name"  # only for files whose names do not end in .$name'),
+    "transport": Start("transport", ""),
 }
 """Each has a file of its name in `templates`, with a part of the kind "mine"."""
 
@@ -49,11 +51,11 @@ def write_package(name: str, start: str, parent: Path) -> Path:
     words |= {"recipe": Template(recipe).substitute(name=name), "version": framefold.__version__}
     words["samples"] = ', samples=[Path(__file__).with_name("sample.' + name + '")]' if role == "reader" else ""
     words["imports"] = "from pathlib import Path\n\n" if role == "reader" else ""
-    source = re.sub(r'(?<=[".])mine(?=")', name, _template(f"{start}.py").replace("Mine", part))
+    source = re.sub(r'(?<=[".])mine(?="|://)', name, _template(f"{start}.py").replace("Mine", part))
     contents = {
         f"src/{module}/__init__.py": source.replace("framefold_contract = 1", f"framefold_contract = {CONTRACT}"),
         "pyproject.toml": Template(_template("pyproject.txt")).substitute(words),
-        "README.md": Template(_template("readme.txt")).substitute(words),
+        "README.md": Template(_template("readme.txt" if recipe else "transport_readme.txt")).substitute(words),
         f"tests/test_{module}.py": Template(_template("test.txt")).substitute(words),
     }
     if role == "reader":
