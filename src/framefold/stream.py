@@ -267,6 +267,23 @@ class Stream:
                 key_faults=health.faults.listed,
             )
 
+    def gaps(self) -> list[tuple[Any, int]]:
+        """The live keys that have a share in `stats.gaps`, each with its share.
+
+        >>> from framefold.testing.samples import sensor_model
+        >>> sensor_model().stream().gaps()
+        []
+        """
+        with self._lock:
+            if not self.recipe.input.consecutive:
+                return []
+            counts = self._sequencer.serials.counters.rows["gaps"][: self._sequencer.slots.count]
+            slots = np.flatnonzero(counts).astype(np.int32)
+            keys = [None] * len(slots)
+            if fields := [pa.field(name, self._builder.types[f"key/{name}"]) for name in self.recipe.input.key]:
+                keys = key_array(self._sequencer.keys.names.get(slots), fields).to_pylist()
+            return list(zip(keys, counts[slots].tolist(), strict=True))
+
     def snapshot(self, position: Any = None) -> bytes:
         """All the state, for `Model.stream(snapshot=...)`. `position` is any JSON value: your place in the source.
 

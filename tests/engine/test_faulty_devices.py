@@ -99,6 +99,8 @@ class Device:
             elif highest is not None and row["serial"] != highest:
                 change = max(row["serial"] - highest - 1, -1)
                 self.missing, self.gaps = self.missing + change, self.gaps + change
+                if change > 8:
+                    self.runs.append([])
             self.serials.append(row["serial"])
             self.unbroken = self.unbroken if self.missing else max(self.serials)
             self.runs[-1].append(row["note"])

@@ -13,12 +13,12 @@ LONG = 20_000
 
 @pytest.fixture(scope="module")
 def timed():
-    return summing_model({"kind": "sequence"}, time="t", serial="serial", consecutive=True)
+    return summing_model({"kind": "sequence"}, time="t", serial="serial", consecutive=True, max_missing=100)
 
 
 @pytest.fixture(scope="module")
 def untimed():
-    return summing_model({"kind": "sequence"}, serial="serial", consecutive=True)
+    return summing_model({"kind": "sequence"}, serial="serial", consecutive=True, max_missing=100)
 
 
 def rows(serials, times=None, readings=None):
@@ -69,6 +69,25 @@ def test_holes_are_gaps_until_they_are_filled(timed, untimed):
     ):
         assert (lengths, stats.gaps, stats.repeated) == ([600], 0, 0)
     assert runs(timed, rows(rest), rows(holes))[1].rejections == {"late": 30}
+
+
+@pytest.mark.parametrize("time", [None, "t"])
+@pytest.mark.parametrize(
+    ("settings", "lengths", "gaps"),
+    [
+        ({"consecutive": True}, [192, 91], [("k", 17)]),
+        ({"consecutive": True, "max_missing": 0}, [100, 92, 91], [("k", 17)]),
+        ({"consecutive": False, "max_missing": 0}, [283], []),
+    ],
+)
+def test_a_long_gap_starts_a_run_and_is_counted_by_key(time, settings, lengths, gaps):
+    model = summing_model({"kind": "sequence"}, time=time, serial="serial", **settings)
+    sent = rows(np.r_[0:100, 108:200, 209:300])
+    assert runs(model, sent)[0] == runs(model, *sent.to_batches(1))[0] == lengths
+    stream = model.stream()
+    stream.push(rows([0, 1]).set_column(0, "key", [["whole"] * 2]))
+    stream.push(sent)
+    assert stream.gaps() == model.stream(snapshot=stream.snapshot()).gaps() == gaps
 
 
 @pytest.mark.parametrize("wraps", [256, 2**32])

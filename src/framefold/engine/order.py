@@ -35,6 +35,7 @@ from framefold.engine.serials import (
     Counters,
     SerialState,
     count_serial,
+    follows_long_gap,
     judge_serial,
     make_room_to_remember,
     note_restart,
@@ -114,12 +115,15 @@ def _slot_at(slots: Ints, i: int) -> int:
 def _pass_on(state: State, elements: Elements, progress: Record, slot: int, row: Record) -> None:
     """Write the element of a row whose turn has come."""
     clock = state.clocks[slot]
+    has_lost_rows = state.serials.remembered > 0 and follows_long_gap(state.serials, slot, row.serial)
     restarted = state.serials.remembered > 0 and count_serial(state.serials, slot, row.serial)
     mark = ROW | ENDS if row.ends else ROW
     if not clock.running or restarted:
         mark |= CUT
     elif state.timing.gap and row.time > clock.last_sample + state.timing.gap:
         mark |= CUT | SILENT
+    elif has_lost_rows:
+        mark |= CUT
     last_sample = row.time + row.span
     clock.last_sample = last_sample if mark & CUT else max(clock.last_sample, last_sample)
     clock.running = not row.ends

@@ -50,6 +50,8 @@ class Shape(NamedTuple):
     has_slow_columns: bool
     merges_bursts: bool = False
     """Whether samples must be in time order, even if windows do not go by time."""
+    max_missing: int | None = None
+    """The most serials that may be skipped at once within a run, if they rise by one."""
 
 
 class Starts(NamedTuple):
@@ -80,7 +82,7 @@ class Sequencer:
         self.arrivals = ArrivalBuffers(shape.width - shape.burst_width, shape.cells)
         self.keys = Keys(slots)
         self.clocks = slots.array("clocks", CLOCK)
-        self.serials = Serials(slots if shape.has_serials else None, limits.remembered_rows)
+        self.serials = Serials(slots if shape.has_serials else None, limits.remembered_rows, shape.max_missing)
         self.waiting = ReorderBuffer(slots, self.arrivals, is_used=self.timing.lateness > 0)
         self.queues: dict[str, RowQueues] = {"store": self.waiting}
         """All that hold rows back, by the name that a snapshot has for those."""

@@ -50,6 +50,8 @@ COUNTER = record(
     "unbroken",  # the serial up to which none is missing
     "missing",  # how many are
     "passed_on",  # the fingerprint of the last
+    # Over all its restarts:
+    "gaps",  # serials that were skipped, and have not come since
 )
 TALLY = record(
     "gaps",  # serials that were skipped, and have not come since
@@ -68,16 +70,19 @@ class SerialState(NamedTuple):
     tally: Annotated[Array, Of(TALLY)]
     remembered: int
     """How many of a key's latest rows are all in its history. It is 0 where the recipe has no serial."""
+    max_missing: int
+    """The most serials that may be skipped at once within a run."""
 
 
 class Serials:
-    def __init__(self, slots: Slots | None, remembered_rows: int) -> None:
+    def __init__(self, slots: Slots | None, remembered_rows: int, max_missing: int | None) -> None:
         """With no `slots`, there are no serials, and keys take no room for them."""
         self._home = slots or Slots()
         self.counters = self._home.array("serials", COUNTER)
         self.histories = self._home.bytes_for_each("serials/history")
         self.tally = np.zeros(1, TALLY)
         self.remembered = remembered_rows if slots else 0
+        self.max_missing = _LONGEST_GAP if max_missing is None else min(max_missing, _LONGEST_GAP)
 
     @property
     def rise_by_one(self) -> bool:
@@ -245,6 +250,13 @@ def remember(state: SerialState, slot: int, serial: int, time: int, fingerprint:
 
 
 @inline
+def follows_long_gap(state: SerialState, slot: int, serial: int) -> bool:
+    """For a row that is about to be passed on: whether too many are missing before it for its run to go on."""
+    highest = state.counters[slot].highest
+    return bool(highest != NO_SERIAL and state.max_missing < serial - highest - 1 <= _LONGEST_GAP)
+
+
+@inline
 def count_serial(state: SerialState, slot: int, serial: int) -> bool:
     """Follow the serial of a row that is passed on. True if the counter has restarted, as when it wraps."""
     counter = state.counters[slot]
@@ -260,10 +272,12 @@ def count_serial(state: SerialState, slot: int, serial: int) -> bool:
         tally.rises_by_one += skipped == 0
         if 0 < skipped <= _LONGEST_GAP:
             counter.missing += skipped
+            counter.gaps += skipped
             tally.gaps += skipped
         counter.highest = serial
     elif serial < counter.highest:  # it fills a gap
         counter.missing -= 1
+        counter.gaps -= 1
         tally.gaps -= 1
     if not counter.missing:
         counter.unbroken = counter.highest
@@ -283,7 +297,7 @@ def take_next_serial(state: SerialState, slot: int, clock: Record, serial: int, 
     counter = state.counters[slot]
     if serial < counter.highest or not _is_plainly_new(counter, clock, serial, time):
         return False
-    if make_room_to_remember(state, slot):
+    if follows_long_gap(state, slot, serial) or make_room_to_remember(state, slot):
         return False
     _append(state, slot, serial, fingerprint_of(serial, stamp))
     count_serial(state, slot, serial)

@@ -81,6 +81,7 @@ class Ingest:
             sample_rate=rate,
             has_slow_columns=bool(row_schema.slow_columns),
             merges_bursts=bool(given.time) and any(each.needs_time for each in recipe.transforms),
+            max_missing=given.max_missing if given.consecutive else None,
         )
         self.sequencer = Sequencer(slots, recipe.window, recipe.limits, shape, grows)
         self.sequencer.arrivals.set_types(builder.types)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, PositiveFloat, model_validator
+from pydantic import BeforeValidator, NonNegativeInt, PositiveFloat, model_validator
 
 from framefold.parts import Settings
 
@@ -39,6 +39,8 @@ class Input(Settings):
     consecutive: bool | None = None
     """Whether the serial rises by one, so that those which never come are counted as gaps. By default, `fit` sees
     whether it did in training."""
+    max_missing: NonNegativeInt = 8
+    """With `consecutive`, the most rows that may be missing at once within a run. A longer gap starts a new run."""
     end: str | None = None
     """A flag that closes its key after its row."""
     burst: bool | Names = False

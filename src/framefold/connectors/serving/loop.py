@@ -86,7 +86,8 @@ class Loop:
             self._outbox.commit_and_send(self._journal.save, self._close(CloseIdle(since)))
 
     def _close(self, entry: Close | CloseIdle | Flush) -> list[pa.RecordBatch]:
-        return self._journal.close(entry)
+        with self._reports.closing_keys(lambda: self._journal.stream):
+            return self._journal.close(entry)
 
     def _stop(self) -> None:
         last_decisions = self._close(Flush()) if self._inbox.has_ended else []

@@ -1,13 +1,15 @@
 """What the log says of the rows that come."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import pyarrow as pa
 
 from framefold import Stream
 from framefold._support.serve_log import log
 from framefold._text import repeats_and_gaps
+from framefold.connectors.serving.gap_reports import GapReports
 from framefold.connectors.serving.key_reports import KeyReports
 
 _REPORT_SECONDS = 60
@@ -24,20 +26,30 @@ class Reports:
         self._keys = KeyReports()
         self._totals: list[str] = []
         self._totals_at = time.monotonic()
+        self._gaps = GapReports()
 
     def after_push(self, stream: Stream, rows: pa.RecordBatch, decisions: Sequence[pa.RecordBatch]) -> None:
         self._report_absent_columns(rows)
         if any(each["reason"].null_count < len(each) for each in decisions):
             self._report_input_faults(stream)
 
+    @contextmanager
+    def closing_keys(self, stream: Callable[[], Stream]) -> Iterator[None]:
+        """A key's count of gaps goes with it, so what has not been said of those that close is said now."""
+        self._gaps.look(stream())
+        yield
+        self._gaps.report_closed(stream())
+
     def now_and_then(self, stream: Stream) -> None:
         self._keys.now_and_then(stream)
+        self._gaps.now_and_then(stream)
         if time.monotonic() > self._totals_at + _REPORT_SECONDS:
             self._totals_at = time.monotonic()
             self._report_totals(stream)
 
     def on_stopping(self, stream: Stream) -> None:
         self._keys.on_stopping(stream)
+        self._gaps.report_all(stream)
         self._report_totals(stream)
 
     def _report_totals(self, stream: Stream) -> None:

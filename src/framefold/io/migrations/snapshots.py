@@ -87,6 +87,7 @@ def _counters(old: dict[str, Array]) -> Array:
         unbroken=passed_on,
         missing=0,
         passed_on=0,
+        gaps=0,
     )
 
 
