@@ -33,6 +33,14 @@ class HeldOut(NamedTuple):
     """In a fit: each window's key, run and last row in the training data, from before that was cut into folds."""
 
 
+def may_be_healthy(labels: Array, healthy: Iterable[int], classes: int) -> Array:
+    """Which of some labels, where -1 is none. Once faults have names, what has none is used only if it is needed."""
+    healthy = list(healthy)
+    is_named, is_unlabelled = np.isin(labels, healthy), labels < 0
+    suffices = len(healthy) < classes and 4 * is_named.sum() >= is_unlabelled.sum()
+    return is_named if suffices else is_named | is_unlabelled
+
+
 class Rule(Part):
     """Write `apply`; `state_size` to remember earlier decisions; and `fit` to learn.
 

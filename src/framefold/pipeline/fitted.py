@@ -142,8 +142,15 @@ class Pipeline:
         return np.where(self.context.allowed, 0.0 if self.log_prior is None else self.log_prior, -np.inf)
 
     def warn_if_uncalibrated(self, window: Window) -> None:
-        """Say so if a window is far longer than any that confidence was calibrated for."""
-        grid = Grid.of(window)
+        """Say so if a window is far longer than any that confidence was calibrated for, or is new to an alarm."""
+        grid, own = Grid.of(window), Grid.of(self.recipe.window)
+        if any(rule.part.detects for rule in self.rules) and (grid.size, grid.hop) != (own.size, own.hop):
+            warnings.warn(
+                "the budget of false alarms was learnt for the recipe's window, and may not hold for this one. "
+                "To be sure of it, fit with this window.",
+                FramefoldWarning,
+                stacklevel=3,
+            )
         if grid.size > _FAR * self.calibration.reach[0 if grid.by_frames else 2 if grid.by_time else 1]:
             warnings.warn(
                 f"window.size is far above the {self.calibration.lengths[-1]:,.0f} frames that confidence was "

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import numpy as np
-
 from framefold.engine.grid import Grid
 from framefold.errors import RecipeError
 from framefold.parts import Rule
 from framefold.parts.by_kind import part_from
 from framefold.parts.calling import is_default
+from framefold.parts.rule import may_be_healthy
 from framefold.recipe import Branch, Recipe
 from framefold.training.dataset import Dataset
 
@@ -59,7 +58,7 @@ def healthy_part(recipe: Recipe, dataset: Dataset) -> Dataset:
     of_rules = [rule.healthy_classes(dataset.classes) for rule in recipe.decision.rules if rule.detects]
     if not of_rules or of_rules[0] is None:
         return dataset
-    is_healthy = np.isin(dataset.labels, [-1, *of_rules[0]])
+    is_healthy = may_be_healthy(dataset.labels, of_rules[0], len(dataset.classes))
     return dataset if is_healthy.all() or not is_healthy.any() else dataset.select(is_healthy)
 
 

@@ -1,6 +1,7 @@
 """Alarms: how strange each window is, and whether that is too strange for a budget of false ones."""
 
 import math
+import warnings
 from collections.abc import Iterable
 from typing import Annotated, NamedTuple, Self
 
@@ -9,21 +10,24 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from framefold._support.kernels import Bytes, Doubles, Out
 from framefold._support.steps import computed
-from framefold.errors import DataError, FileError, RecipeError, suggest
+from framefold.errors import DataError, FileError, FramefoldWarning, RecipeError, suggest
 from framefold.methods.rules import hysteresis
 from framefold.methods.rules.budgets import Budget, Curves, Exposure, check_share
 from framefold.methods.rules.hysteresis import Hysteresis
 from framefold.methods.rules.normal import Normal
 from framefold.methods.rules.normal_fitting import Healthy, fit_normal
 from framefold.methods.rules.other_budgets import alarms_at, thresholds_beside
-from framefold.methods.rules.timelines import alike_in, overlap_of, pace_of
+from framefold.methods.rules.timelines import alike_in, longest_above, overlap_of, pace_of
 from framefold.parts import Array, Arrays, Decisions, Growth, HeldOut, Label, label_name, stored
 from framefold.parts.compiled import Buffer, CompiledRule, DecisionBuffers, StepTable, step
 from framefold.parts.durations import Extent, length
+from framefold.parts.rule import may_be_healthy
 
 _HEALTHY_NAMES = ("normal", "healthy", "ok")
 _CALM_WINDOWS, _CALM_LENGTHS = 3, 2
 """By default an alarm clears after this many windows, or this many times a window's length, whichever is longer."""
+_PLAINLY_STRANGE, _LASTING = 3.0, 10
+"""Training seems to hold a fault where so many separate windows in a row are ten spreads above the median."""
 _ONE_OR_MORE = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else (given,))
 
 
@@ -93,6 +97,7 @@ class Alarm(CompiledRule):
 
     def fit(self, held: HeldOut) -> Arrays:
         classes = self.healthy_classes(held.decisions.context.classes)
+        self._check_labels(held, classes)
         decisions, places = _healthy_windows(held, classes)
         if not len(decisions):
             raise DataError("alarm: no healthy window could be held out. Add data, or use a smaller window.")
@@ -107,6 +112,7 @@ class Alarm(CompiledRule):
         if not judged.any():
             cause = "every key ends within its baseline" if self.baseline else "none has all its readings"
             raise DataError(f"alarm: no healthy window could be judged, as {cause}. Add data.")
+        _warn_of_faults(decisions.windows, strangeness, key, overlap, has_times=pace > 0)
         strangeness, key, run = strangeness[judged], key[judged], run[judged]
         alike = max(overlap, alike_in(strangeness, key))
         exposure = Exposure(len(strangeness), len(strangeness) / alike, pace)
@@ -192,6 +198,16 @@ class Alarm(CompiledRule):
             )
         return np.flatnonzero(np.isin(names, wanted or names))
 
+    def _check_labels(self, held: HeldOut, healthy: Array) -> None:
+        """A few labels may well be a list of faults, which must not be learnt as what is normal."""
+        names = [label_name(held.decisions.context.classes[c]) for c in healthy]
+        are_named = self.healthy or names[0].lower() in _HEALTHY_NAMES
+        if not are_named and 2 * (held.truth < 0).sum() > len(held.truth) and (held.truth >= 0).any():
+            raise DataError(
+                f'alarm: most windows have no label, so it is unclear whether those such as "{names[0]}" are faults. '
+                'Label the healthy stretches "normal", or list the healthy classes in the rule\'s setting healthy.'
+            )
+
     def _clear_after(self, decisions: Decisions, run: Array, overlap: float, pace: float) -> int:
         if self.clear_after is not None:
             return _in_windows(self.clear_after, pace)
@@ -205,9 +221,21 @@ def _healthy_windows(held: HeldOut, classes: Array) -> tuple[Decisions, Array]:
     """Key after key, in order, with their places. One that has no label is taken at the model's word."""
     decisions = held.decisions
     guessed = np.where(held.truth >= 0, held.truth, decisions.label)
-    chosen = np.flatnonzero(np.isin(guessed, classes))
+    chosen = np.flatnonzero(may_be_healthy(held.truth, classes, len(held.taught)) & np.isin(guessed, classes))
     chosen = chosen[np.lexsort((held.places["row"][chosen], held.places["key"][chosen]))]
     return decisions.take(chosen), held.places[chosen]
+
+
+def _warn_of_faults(windows: Array, strangeness: Array, key: Array, overlap: float, has_times: bool) -> None:
+    first, count = longest_above(strangeness, key, _PLAINLY_STRANGE)
+    if count >= _LASTING * overlap:
+        start = np.datetime64(int(windows["start_time"][first]), "ns").astype("datetime64[s]")
+        warnings.warn(
+            f"alarm: {count:,} training windows in a row{f', from {start},' * has_times} are far stranger than the "
+            "rest. If they are a fault, leave them out or label them, or the alarm will be slow to find another.",
+            FramefoldWarning,
+            stacklevel=2,
+        )
 
 
 def _in_windows(extent: int | str, pace: float) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 
 from framefold._support.kernels import Doubles, Doubles2, Ints, Longs, Out
 from framefold._support.steps import Buffer, Grows, StepTable, computed, resized, step
+from framefold.methods.rules.timelines import stretches_of
 from framefold.parts import Array
 
 STATE_SIZE = 1
@@ -27,9 +28,8 @@ class Hysteresis(NamedTuple):
     def counts(self, strangeness: Array, run: Array) -> tuple[Array, int]:
         """The greatest strangeness in each alarm, and how many windows are in them. A run's windows lie together."""
         on = computed(self.add_steps, strangeness, run, np.zeros((run[-1] + 1, STATE_SIZE))).astype(bool)
-        places = np.flatnonzero(on)
-        starts = (np.diff(places, prepend=-2) > 1) | (np.diff(run[places], prepend=-1) != 0)
-        return np.maximum.reduceat(strangeness[places], np.flatnonzero(starts)), len(places)
+        lengths = stretches_of(on, run)[1]
+        return np.maximum.reduceat(strangeness[on], lengths.cumsum() - lengths), int(lengths.sum())
 
 
 @step

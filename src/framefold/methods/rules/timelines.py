@@ -14,11 +14,23 @@ def overlap_of(windows: Array) -> float:
     return max(1.0, float(np.median(windows["end_row"] - windows["start_row"]) / np.mean(hops.clip(0))))
 
 
+def stretches_of(flags: Array, key: Array) -> tuple[Array, Array]:
+    """Where each stretch of one key's flagged windows starts, and how many it has."""
+    places = np.flatnonzero(flags)
+    firsts = np.flatnonzero((np.diff(places, prepend=-2) > 1) | (np.diff(key[places], prepend=-1) != 0))
+    return places[firsts], np.diff(firsts, append=len(places))
+
+
 def alike_in(strangeness: Array, key: Array) -> float:
     """The mean length of a stretch of windows that are among the strangest tenth."""
-    places = np.flatnonzero(strangeness > np.quantile(strangeness, 0.9, method="higher"))
-    starts = (np.diff(places, prepend=-2) > 1) | (np.diff(key[places], prepend=-1) != 0)
-    return max(1.0, len(places) / max(int(starts.sum()), 1))
+    lengths = stretches_of(strangeness > np.quantile(strangeness, 0.9, method="higher"), key)[1]
+    return float(lengths.mean()) if len(lengths) else 1.0
+
+
+def longest_above(strangeness: Array, key: Array, level: float) -> tuple[int, int]:
+    """The start and the length of the longest stretch of windows above a level."""
+    starts, lengths = stretches_of(strangeness > level, key)
+    return (int(starts[lengths.argmax()]), int(lengths.max())) if len(starts) else (0, 0)
 
 
 def pace_of(windows: Array, places: Array) -> float:

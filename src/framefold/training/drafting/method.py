@@ -6,10 +6,11 @@ from framefold.training.drafting.columns import Column
 from framefold.training.drafting.document import Choice, Table
 
 _LEAST_FILTERED_ROWS = 8
+_LEAST_ALARM_WINDOWS = 200
 
 
 def for_numbers(
-    columns: list[str], *, window_rows: int, is_signal: bool, has_holes: bool, has_classes: bool
+    columns: list[str], *, window_rows: int, is_signal: bool, has_holes: bool, has_classes: bool, rows: int
 ) -> dict[str, Table]:
     """`is_signal` if the order of rows has a shape, and `has_holes` if many of them lack a reading."""
     is_signal = is_signal and not has_holes
@@ -19,7 +20,9 @@ def for_numbers(
         return {
             "frames": plain | deltas,
             "scorer": {"kind": Choice("gaussian", "a model of what is usual")},
-            "decision": _unknown(),
+            "decision": _alarm()
+            if rows >= _LEAST_ALARM_WINDOWS * max(window_rows, 1) and not has_holes
+            else _unknown(),
         }
     if is_signal and window_rows >= _LEAST_FILTERED_ROWS:
         frames = {"kind": Choice("filters", "usually the best on signals"), "columns": Choice(columns)}
@@ -60,6 +63,11 @@ def for_events(column: str, *, has_classes: bool) -> dict[str, Table]:
         return parts
     rule = {"kind": "alarm", "false_alarms": 0.01, "clear_after": 0, "carry": False}
     return parts | {"decision": {"rules": Choice([rule], "judges each window alone, and flags 1% of normal ones")}}
+
+
+def _alarm() -> Table:
+    rules = [{"kind": "alarm", "false_alarms": 0.01}, {"kind": "unknown"}]
+    return {"rules": Choice(rules, 'they flag what is unlike the log; false_alarms may be a rate, such as "1/d"')}
 
 
 def _unknown() -> Table:

@@ -38,8 +38,8 @@ _MOST_NUMBERS, _MOST_WINDOWS = 2**22, 20_000
 _MOST_WIDTH = 256
 """A wider row is taken to be a waveform, whose samples mean nothing one by one."""
 _ONE_IN_100 = 2.0
-_WORTH_A_CHANGE = 0.03
-"""How many more of the faults a detector must catch than one that comes before it."""
+_WORTH_A_CHANGE, _LUCKY_WINDOWS = 0.03, 2
+"""To replace one that comes before it, a detector must do better in this share of the windows, and in so many more."""
 
 
 @dataclass(frozen=True)
@@ -90,11 +90,7 @@ def _search(
     recipe: Recipe, dataset: Dataset, deadline: float, plugins: Iterable[object], progress: Progress | None
 ) -> tuple[Recipe, Leaderboard]:
     branches = _detectors(recipe, dataset, plugins)
-    teams = [(each,) for each in branches]
-    # What foresees a slow signal well is deaf to its level, so the leader is also tried with the readings themselves.
-    teams[2:2] = [(branches[0], each) for each in branches[1:] if _describes_levels(each) and _describes(branches[0])][
-        :1
-    ]
+    teams = _teams(branches, recipe, dataset)
     recipes = [with_detectors(recipe.model_copy(update={"branches": team}), False) for team in teams]
     window_rows = max(usual_window(dataset, recipe.window).rows, 1)
     split = _split(_thinned(dataset, window_rows), recipe, window_rows)
@@ -114,9 +110,9 @@ def _search(
         slowest = max(slowest, time.monotonic() - start)
     if not standings:  # too few rows to hold some out, so the best in general must do
         return recipes[0], DetectorBoard((), 1, "stretches", 0)
-    winner = standings[0]
+    winner, margin = standings[0], _WORTH_A_CHANGE + _LUCKY_WINDOWS * window_rows / split.is_later.sum()
     for standing in standings:
-        winner = standing if standing.accuracy > winner.accuracy + _WORTH_A_CHANGE else winner
+        winner = standing if standing.accuracy - standing.loss > winner.accuracy - winner.loss + margin else winner
     ranked = sorted((each._replace(chosen=each is winner) for each in standings), key=lambda each: -each.accuracy)
     return winner.recipe, DetectorBoard(tuple(ranked), 1, "stretches", untried)
 
@@ -140,12 +136,20 @@ def _detectors(recipe: Recipe, dataset: Dataset, plugins: Iterable[object]) -> l
     return list({branch.model_dump_json(): branch for branch in settled}.values())
 
 
-def _describes(branch: Branch) -> bool:
-    return branch.accumulator.describes
+def _teams(detectors: list[Branch], recipe: Recipe, dataset: Dataset) -> list[tuple[Branch, ...]]:
+    """The branches of each recipe to try. Where they describe the windows, they watch every narrow column."""
+    widths = dataset.row_schema.frame_widths
+    narrow = [name for name in widths if widths[name] <= _MOST_WIDTH and name not in recipe.operating_columns]
 
+    def with_levels(branch: Branch, columns: list[str]) -> tuple[Branch, ...]:
+        is_wanted = columns and branch.accumulator.describes
+        return (branch, describing({"kind": "numeric", "columns": columns})) if is_wanted else (branch,)
 
-def _describes_levels(branch: Branch) -> bool:
-    return _describes(branch) and branch.last_frames.cheap and not branch.last_frames.lookback
+    teams = [with_levels(each, [n for n in narrow if n not in each.first_frames.inputs]) for each in detectors]
+    # What foresees a slow signal well is deaf to its level, so the leader is also tried beside the readings themselves.
+    if detectors[0].first_frames.cheap and detectors[0].first_frames.lookback and detectors[0].accumulator.describes:
+        teams.insert(1, with_levels(detectors[0], narrow))
+    return teams
 
 
 def _thinned(dataset: Dataset, window_rows: int) -> Dataset:
