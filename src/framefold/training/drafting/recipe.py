@@ -60,7 +60,7 @@ def draft(
             is_signal=is_signal(pace),
             has_holes=pace.has_holes,
             has_classes=has_classes,
-            rows=int(features.channels[0].values.is_valid().true_count),
+            rows=int(len(timeline.order) * pace.rows_for_each),
         )
     else:
         text = features.texts[0]
