@@ -116,10 +116,14 @@ def fit_sequences(
     columns = {name: each for name, each in ((plain.LABEL, labels), (plain.GROUP, groups)) if each is not None}
     log = plain.with_columns(plain.as_log(sequences, widths, [] if widths else ["text"]), len(sequences), columns)
     given = {"key": plain.KEY} | {name: name for name in columns}
-    defaults: dict[str, Any] = {"input": given, "window": {"kind": "sequence" if widths else "row"}}
+    is_whole_run = bool(widths)
     plugins = as_handed(plugins)
     if "branches" not in tables:
         tables = with_default_parts(tables | {"frames": chosen}, frames, _has_classes(log), installed(plugins))
+        is_whole_run = (
+            is_whole_run or Recipe.read({"frames": tables["frames"]}, plugins).branches[0].first_frames.closes_runs
+        )
+    defaults: dict[str, Any] = {"input": given, "window": {"kind": "sequence" if is_whole_run else "row"}}
     return fit(defaults | tables, log, auto=auto, budget=budget, plugins=plugins)
 
 

@@ -60,13 +60,13 @@ class Case:
         return ff.Recipe(window=self._window(), **tables)
 
     def _window(self) -> dict[str, Any]:
-        """A sliding one, unless the part is a rule that needs another."""
+        """A sliding one, unless the part needs another."""
         stride = self.part.stride if isinstance(self.part, Frames) else 1
         windows: list[dict[str, Any]] = [
             {"kind": "sliding", "size": 7 * stride, "hop": 3 * stride},
             *({"kind": "sequence", "hop": 3}, {"kind": "sequence"}, {"kind": "row"}),
         ]
-        if isinstance(self.part, Rule):
+        if isinstance(self.part, Rule | Frames):
             for window in windows:
                 with suppress(ValueError):
                     self.part.check(window)

@@ -10,6 +10,9 @@ import text_oracle
 
 import framefold as ff
 from framefold.io.archive import SNAPSHOT
+from framefold.methods.frames.tokens import Tokens
+from framefold.methods.frames.words import Words
+from framefold.testing import checks_for
 
 FRAGMENTS = [
     *("the", "Quick", "fox", "Straße", "ﬁne", "café", "cafe\u0301", "a\u0323\u0307", "İ", "ᾳ", "½", "¨", "_", "привет"),
@@ -207,3 +210,30 @@ def test_changes_gives_spans_that_meet_at_each_switch(size, least):
     spans = [(each["start_char"], each["end_char"]) for each in found]
     np.testing.assert_allclose(spans, list(pairwise(edges)), atol=1 if size == 1 else 2)
     assert all(before[1] <= after[0] for before, after in pairwise(spans))
+
+
+def test_a_snapshot_without_spans_carries_on():
+    model, tables = model_of("words", False), {"window": WINDOWS["sliding"], "decision": {"changes": True}}
+    stream = model.stream(**tables)
+    stream.push(whole(texts(1, 9)))
+    with SNAPSHOT.opened(stream.snapshot(), "snapshot") as (header, saved):
+        arrays = {name: array for name, array in saved.items() if "char" not in name} | {
+            "rule0": saved["rule0"][:, :-4]
+        }
+        restored = model.stream(snapshot=b"".join(SNAPSHOT.pack(header, arrays)))
+    found, wanted = (
+        each.push(whole(texts(2, 9))).drop_columns(["start_char", "end_char"]) for each in (restored, stream)
+    )
+    assert len(found) and found == wanted
+
+
+def test_plain_sequences_take_frames_that_continue():
+    model = ff.fit_sequences(["ash elm", "red tan"], ["tree", "colour"], frames={"continues": True})
+    assert model.predict(["tan", "ash"]) == ["colour", "tree"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("part", [Words(column="x", continues=True), Tokens(column="x", ngrams=(1, 3))], ids=repr)
+def test_frames_that_close_runs_conform(part):
+    for check in checks_for(part, exact=True):
+        check()
