@@ -1,4 +1,5 @@
 import json
+import re
 from itertools import groupby
 from pathlib import Path
 
@@ -131,6 +132,13 @@ def test_a_healthy_log_can_be_cross_validated():
     log = pa.concat_tables([log_of(noise(10_000, seed), f"k{seed}") for seed in range(4)])
     alarms = ff.cross_validate(recipe(false_alarms=0.02), log, folds=2).alarms
     assert alarms.healthy_days == pytest.approx(40_000 / DAY, 0.01) and 0.007 < alarms.healthy_share < 0.05
+
+
+def test_the_report_names_the_column_that_caused_an_alarm(model, tmp_path):
+    readings = noise(3000, 1)
+    readings[2000:2100, 2] += 5
+    model.evaluate(log_of(readings)).save_report(tmp_path / "r.html")
+    assert re.search(r"<article>.*?<td.*?>(.*?)<", (tmp_path / "r.html").read_text("utf-8"))[1] == "c"
 
 
 def test_the_terminal_json_and_report_agree(model, run):

@@ -34,7 +34,7 @@ def page(result: Metrics, title: str, warnings: Sequence[str], column_means: Arr
         tag("div", *headline, class_="figures"),
         _section("The data", *data),
         tag("div", *_charts(result, figures), *_tables(result), class_="beside"),
-        _section("Strongest alarms", *alarm_cards(result.folds, alarms)),
+        _section("Strongest alarms", *alarm_cards(result.folds, alarms, column_means)),
         _section("Worst mistakes", *mistake_cards(mistakes, column_means)),
         tag("details", tag("summary", "Recipe"), tag("pre", result.folds[0].pipeline.recipe.to_toml())),
     ]

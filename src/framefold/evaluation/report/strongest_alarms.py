@@ -1,18 +1,23 @@
 """The alarms whose windows were strangest."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from framefold._support.markup import Html, tag
+from framefold._support.markup import Html, table, tag
 from framefold._text import shortened
+from framefold.evaluation.explanations.attribution import MOST_ROWS
+from framefold.evaluation.explanations.causes import causes_of
 from framefold.evaluation.faults import Faults
 from framefold.evaluation.predictions import Predictions
 from framefold.evaluation.report.cards import card
 from framefold.evaluation.report.timelines import Place
 from framefold.evaluation.wording import number
+from framefold.parts import Array
 
 _MOST_ALARMS = 8
+_MOST_CAUSES = 3
 
 
 def strongest_alarms(folds: Sequence[Faults]) -> list[Place]:
@@ -28,17 +33,30 @@ def strongest_alarms(folds: Sequence[Faults]) -> list[Place]:
     return [place for _, place in sorted(peaks)[:_MOST_ALARMS]]
 
 
-def alarm_cards(folds: Sequence[Predictions], places: Sequence[Place]) -> list[Html]:
-    articles = [_card(folds[place.fold], place.window) for place in places]
+def alarm_cards(folds: Sequence[Predictions], places: Sequence[Place], column_means: Array) -> list[Html]:
+    articles = [_card(folds[place.fold], place.window, column_means) for place in places]
     meaning = "The strangest window of each. At an anomaly of 3, one healthy window in a thousand is as strange."
     return [tag("p", meaning), tag("div", *articles, class_="cards")] if articles else []
 
 
-def _card(fold: Predictions, window: int) -> Html:
+def _card(fold: Predictions, window: int, column_means: Array) -> Html:
     outcome = fold.outcomes[window]
     heading = [f"Anomaly {number(outcome['anomaly'])}"]
     if outcome["truth"] >= 0:
         heading += [", labelled ", tag("bdi", shortened(fold.dataset.classes[outcome["truth"]]))]
     if outcome["label"] < 0:
         heading.append(f" ({fold.pipeline.reasons[outcome['reason']]})")
-    return card(fold, outcome, heading, None)
+    return card(fold, outcome, heading, _causes(fold, outcome, column_means))
+
+
+def _causes(fold: Predictions, outcome: Any, column_means: Array) -> Html | None:
+    """Of the window's rows alone, so none where a key's normal comes from its earlier windows."""
+    rule = fold.alarm_rule
+    if rule is None or not rule.part.detects or rule.part.warms_up or outcome["end"] - outcome["start"] > MOST_ROWS:
+        return None
+    rows = np.zeros(len(fold.dataset), np.bool_)
+    rows[outcome["start"] : outcome["end"]] = True
+    causes = causes_of(fold.pipeline, rule, fold.dataset.select(rows), column_means)
+    main = [each for each in causes.tokens or causes.columns if each.weight > 0][:_MOST_CAUSES]
+    lines = [(shortened(each.name), f"{each.weight:.1f}") for each in main]
+    return table(["cause", "its part in the anomaly"], lines, "<>") if lines else None
