@@ -125,6 +125,7 @@ TRANSFORMS = [
     [{"kind": "scale", "by": {"x": 3}}, {"kind": "magnitude", "columns": ["x", "y"], "into": "y"}],
     [{"kind": "filter", "high_pass": 0.2, "rate": 5}, {"kind": "envelope", "low_pass": 1, "rate": 5}],
     [{"kind": "resample", "rate": 3}],
+    [{"kind": "normalise", "half_life": 5}],
     [{"kind": "pivot", "names": "sensor", "values": "x"}],
     [{"kind": "pivot", "names": "sensor", "values": "x"}, {"kind": "resample", "every": "400ms"}],
     [{"kind": "extract", "column": "line", "pattern": r"(?P<label>\d):(?P<x>.*)"}],
@@ -146,7 +147,9 @@ def test_nor_do_they_with_transforms_that_text_and_lists_pass_by(seed):
     recipe = {
         "input": {"key": "key", "time": "t", "time_unit": "ms", "label": "label", **extra},
         "transforms": TRANSFORMS[seed % len(TRANSFORMS)],
-        "branches": [{"frames": frames, "scorer": "naive_bayes"} for frames in (NUMBERS[1], TOKENS[seed // 6])],
+        "branches": [
+            {"frames": frames, "scorer": "naive_bayes"} for frames in (NUMBERS[1], TOKENS[seed // len(TRANSFORMS)])
+        ],
         "window": draw.choice(WINDOWS) | draw.choice([{}, {"max_gap": "10s"}]),
         "decision": {"calibrate": False},
     }

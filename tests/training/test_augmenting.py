@@ -195,3 +195,9 @@ def test_the_search_is_offered_the_copies_that_suit_the_columns(columns, whole_r
         offers = part.candidates(problem._replace(whole_runs=whole_runs))
         branches = [ff.Recipe.read(offer.tables()).branches[0] for offer in offers]
         assert {name for each in branches if each.augment for name in each.augment.model_fields_set} == wanted
+
+
+def test_sequences_keep_their_default_parts_and_may_be_of_any_length():
+    sequences = [noise(3, rows) for rows in range(1, 13)]
+    model = ff.fit_sequences(sequences, [0, 1] * 6, augment={"rotate": 20, "warp": 1.5})
+    assert model.recipe.branches[0].accumulator.kind == "pooling"

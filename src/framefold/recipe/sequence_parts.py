@@ -33,7 +33,7 @@ def _suit_filters(tables: Mapping[str, Any], plain_kind: str, registry: Registry
     """Whether nothing is given that asks for a mixture. A rule may, as some need the likelihoods that it gives."""
     decision = tables.get("decision")
     rules = decision.get("rules") if isinstance(decision, Mapping) else getattr(decision, "rules", None)
-    if rules or tables.keys() - {"decision", "limits", *_FOR_CLASSES_OF_ARRAYS}:
+    if rules or tables.keys() - {"decision", "limits", "augment", *_FOR_CLASSES_OF_ARRAYS}:
         return False
     if tables["frames"] and _has_settings("frames", plain_kind, tables["frames"], registry):
         return False
