@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from framefold.parts.compiled import BagBuffers, Buffer, DecisionBuffers, StepTable
+from framefold.parts.compiled import BagBuffers, Buffer, DecisionBuffers, RowBuffers, StepTable
 from framefold.parts.step_faults import buffers_in
 from framefold.testing.cases import KEYS, Case, decided
 from framefold.testing.comparing import EXACT, CheckError, agreement
@@ -24,6 +24,7 @@ def no_rows(case: Case) -> None:
         for each in given:
             _empty(each)
         steps.run()
+        result = result.numbers if isinstance(result, RowBuffers) else result  # the rest of it is the part's own
         columns = [each.added for each in given if isinstance(each, DecisionBuffers)]
         if any(map(len, buffers_in([result, columns], *_NOT_BY_ROW))):
             raise CheckError(f"given no rows, the steps of `{name}` left some. Call `resized` even then.")

@@ -70,7 +70,9 @@ def _watching_steps(name: str, method: Callable[..., Any], watch: Watch) -> Call
 
         def note() -> None:
             before[:] = _contents(fixed)
-            if len(getattr(given[0], "each_frame", given[0])):
+            # Only the part knows how the rows that it has carried can be copied or emptied.
+            is_carried = isinstance(given[0], RowBuffers) and type(given[0]) is not RowBuffers
+            if not is_carried and len(getattr(given[0], "each_frame", given[0])):
                 watch.samples[name] = Sample(add_steps, list(map(_copy, as_given)))
 
         def compare() -> None:

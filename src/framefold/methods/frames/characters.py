@@ -74,7 +74,7 @@ def _keep_known(tokens: Ints, firsts: Longs, kept_room: Grows[Ints], offset_room
             kept[count] = tokens[at]
             count += np.uint64(tokens[at] >= 0)
         offsets[index] = count
-    resized(kept_room, np.int64(count))
+    resized(kept_room, offsets[-1])
 
 
 @step

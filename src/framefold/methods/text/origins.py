@@ -99,8 +99,9 @@ def _plain_bytes(raw: _Raw, at: int, text: Bytes, to: int, stop: int) -> int:
 @inline
 def _align_string(raw: _Raw, at: int, place: int, text: Bytes, first: int, stop: int, origins: Longs) -> None:
     """The normalised bytes are those of `text` from `first` to `stop`."""
-    origins[first] = origin = place
+    origins[first] = place
     at, place = _pass_any(raw, at, place, BLANK | INVISIBLE)
+    origin = place
     owed = 0  # how many more starters the latest raw character becomes
     to = first + 1
     while to < stop:
@@ -118,8 +119,10 @@ def _align_string(raw: _Raw, at: int, place: int, text: Bytes, first: int, stop:
             owed -= made >= STARTER
         elif made & BLANK:
             at, place = _seek(raw, at, place, SPACED)
-            origin = place
+            origins[to] = place
+            to += 1
             at, place = _pass_any(raw, at, place, BLANK | INVISIBLE)
+            origin = place
         else:
             at, place = _seek(raw, at, place, 0) if made >= STARTER else _pass_any(raw, at, place, INVISIBLE)
             found, after = traits_at(raw.traits, raw.data, at, raw.end) if at < raw.end else (BLANK, at)

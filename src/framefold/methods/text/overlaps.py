@@ -12,7 +12,15 @@ from framefold._support.kernels import Longs, Of, Out, inline
 from framefold._support.kernels.memory import move_bytes, set_word, word_at
 from framefold._support.steps import Buffer, Grows, RowBytes, StepTable, resized, step
 from framefold.methods.text.normalising import MARGIN, GrowingText, Normalised, NormalisedBuffers
-from framefold.methods.text.segments import HELD_BYTES, MORE_FOLLOWS, NOTHING_FOLLOWS, Segments, copy_short, store
+from framefold.methods.text.segments import (
+    HELD_BYTES,
+    MORE_FOLLOWS,
+    NOTHING_FOLLOWS,
+    Segments,
+    copy_short,
+    count_at,
+    store,
+)
 from framefold.methods.text.unicode import DIGIT, GAP, LETTER, TAIL
 from framefold.parts import Array
 from framefold.parts.buffers import SLACK, longs
@@ -125,7 +133,7 @@ def _overlap(
     for index in range(progresses[0].segment, len(segments)):
         key = segments[index].run
         home = key * state.shape[1]
-        kept = min(max(np.int64(word_at(state, home + _LENGTH)), 0), most_bytes)
+        kept = count_at(state, home + _LENGTH, most_bytes)
         first = text.offsets[index] + (word_at(state, home + _HAS_BEGUN) != 0)  # only a text starts with a space
         size = text.offsets[index + 1] - first
         start = offsets[index]

@@ -147,6 +147,13 @@ def _write_segments(
 
 
 @inline
+def count_at(state: RowBytes, at: int, most: int) -> int:
+    """A word of the state, which in a snapshot may be any number."""
+    count: int = np.int64(word_at(state, at))  # type: ignore[assignment]
+    return min(max(count, 0), most)
+
+
+@inline
 def copy_short(target: Array, to: int, source: Array, start: int, length: int) -> None:
     """Both must have `SLACK` bytes to spare, as that many need no call."""
     if length <= SLACK:
@@ -198,7 +205,7 @@ def _cut(
         key = run[row]
         home = key * state.shape[1]
         prefetch(state, run[min(row + _AHEAD, len(run) - 1)] * state.shape[1])
-        held = min(max(np.int64(word_at(state, home + _LENGTH)), 0), _MOST_HELD)
+        held = count_at(state, home + _LENGTH, _MOST_HELD)
         first = pieces.lists[row] if are_lists else row
         stop = pieces.lists[row + 1] if are_lists else row + 1
         size = 0
@@ -229,7 +236,7 @@ def _cut(
             progress.bytes = end
             move_bytes(state, home, _ZEROS, 0, HELD_BYTES)
             continue
-        scan = min(max(np.int64(word_at(state, home + _SCAN)), 0), _READ * (min(held, _MOST_READ) + 1) - 1)
+        scan = count_at(state, home + _SCAN, _READ * (min(held, _MOST_READ) + 1) - 1)
         taken, scan, count = _write_segments(traits, data, start, end, scan, masks, key, out, progress.segments)
         if taken < 0:
             return True
