@@ -1,0 +1,136 @@
+"""Reading a stream from a sequence number.
+
+JetStream sends an unacknowledged message again only after a delay, and so out of order. Instead of relying on that,
+each connection makes a consumer of its own, which starts after the last message that was read.
+"""
+
+import json
+import time
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from nats.aio.msg import Msg
+
+from framefold.parts import Incoming, Source
+from framefold_nats.connection import ANSWER_SECONDS, FAILURES, Connection
+
+_NANOSECONDS = 10**9
+_PULL_SECONDS = 1
+_PULL_BYTES = 2**24
+_CONSUMER_SECONDS = 60
+"""How long the server keeps a consumer that is not pulled from."""
+_EXPIRED = "408"
+_FULL = "Exceeds MaxBytes"
+
+
+class NatsSource(Source):
+    """Its position has the stream, and the sequence number and the time of the last message that was read."""
+
+    def __init__(self, connection: Connection, subject: str, position: Any, *, starts_at_end: bool) -> None:
+        self.position = position
+        self._connection = connection
+        self._subject = subject
+        self._starts_at_end = starts_at_end
+        self._ready: list[Msg] = []
+        self._pull_subject = ""
+        self._delivered = 0
+        """How many messages the consumer has given."""
+        self._asked = 0
+        """How many the open pull may still bring."""
+        self._heard_at = 0.0
+        connection.open(self._make_consumer)
+
+    def poll(self, seconds: float, most: int) -> Sequence[Incoming]:
+        connection = self._connection
+        messages = []
+        if not connection.is_open:
+            connection.reopen(seconds, self._make_consumer)
+        else:
+            try:
+                if not self._ready:
+                    self._pull(seconds, most)
+                messages = self._take(most)
+            except FAILURES as error:
+                connection.give_up(error)
+        self.connected = connection.is_open
+        return messages
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _make_consumer(self) -> None:
+        connection = self._connection
+        stream = connection.stream_of(self._subject)
+        info = connection.api(f"STREAM.INFO.{stream}", {})
+        if info["config"]["retention"] != "limits":
+            raise connection.address.error(f'the stream "{stream}" deletes messages as they are read. Use "limits"')
+        self.position = self._checked_position(stream, info["state"])
+        config = {
+            "deliver_policy": "by_start_sequence",
+            "opt_start_seq": self.position["sequence"] + 1,
+            "filter_subject": self._subject,
+            "ack_policy": "none",
+            "inactive_threshold": _CONSUMER_SECONDS * _NANOSECONDS,
+            "mem_storage": True,
+        }
+        consumer = connection.api(f"CONSUMER.CREATE.{stream}", {"stream_name": stream, "config": config})
+        self._pull_subject = f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer['name']}"
+        self._ready = []
+        self._delivered = 0
+        self._asked = 0
+        self.is_behind = consumer["num_pending"] > 0
+
+    def _checked_position(self, stream: str, state: Any) -> Any:
+        warn = self._connection.address.warn
+        start = {"stream": stream, "sequence": 0, "time": 0}
+        if self.position is None:
+            return start | {"sequence": state["last_seq"] if self._starts_at_end else 0}
+        reached, read_time = self.position["sequence"], self.position["time"]
+        # In one stream, a message with an earlier number cannot be newer than the one that we read last.
+        oldest_time = datetime.fromisoformat(state["first_ts"]).timestamp() if state["messages"] else 0
+        is_newer = read_time and state["first_seq"] <= reached and oldest_time > read_time / _NANOSECONDS + 0.001
+        if stream != self.position["stream"] or state["last_seq"] < reached or is_newer:
+            warn("the stream has been deleted and made again. Reading the new one from its start")
+            return start
+        if reached and state["first_seq"] > reached + 1:
+            warn(f"the stream now starts at message {state['first_seq']}, and we had reached {reached}. Reading on")
+        return self.position
+
+    def _pull(self, seconds: float, most: int) -> None:
+        connection = self._connection
+        if not self._asked:
+            most_bytes = _PULL_BYTES + connection.most_bytes
+            request = {"batch": most, "max_bytes": most_bytes, "expires": _PULL_SECONDS * _NANOSECONDS}
+            connection.publish([(self._pull_subject, json.dumps(request).encode(), f"{connection.inbox}.pull")])
+            self._asked = most
+            self._heard_at = time.monotonic()
+        received = connection.receive(seconds)
+        if received:
+            self._heard_at = time.monotonic()
+        elif time.monotonic() > self._heard_at + _PULL_SECONDS + ANSWER_SECONDS:
+            raise ConnectionError("no answer")
+        for message in received:
+            if message.reply:
+                self._ready.append(message)
+                self._asked = max(self._asked - 1, 0)
+            else:  # a status, which ends the pull
+                status = message.headers or {}
+                if status.get("Status") != _EXPIRED and _FULL not in status.get("Description", ""):
+                    raise ConnectionError(
+                        f"the consumer has ended: {status.get('Description') or status.get('Status')}"
+                    )
+                self._asked = 0
+
+    def _take(self, most: int) -> list[Incoming]:
+        taken, self._ready = self._ready[:most], self._ready[most:]
+        if not taken:
+            return []
+        about = taken[-1].metadata
+        self._delivered += len(taken)
+        if about.sequence.consumer != self._delivered:
+            raise ConnectionError("messages were lost on the way, and will be read again")
+        nanoseconds = round(about.timestamp.timestamp() * _NANOSECONDS)
+        self.position = self.position | {"sequence": about.sequence.stream, "time": nanoseconds}
+        self.is_behind = about.num_pending > 0
+        return [Incoming(message.data, message.subject, message.subject.encode()) for message in taken]
