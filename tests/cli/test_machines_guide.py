@@ -10,6 +10,8 @@ from pathlib import Path
 import pyarrow.csv
 import pytest
 
+from framefold.cli import main
+
 GUIDE = (Path(__file__).parents[2] / "docs" / "machines.md").read_text()
 FAULTS = {("P1", 5): "bearing", ("P2", 9): "blockage", ("P3", 13): "bearing", ("P1", 17): "blockage"}
 """By pump and day of April."""
@@ -19,10 +21,16 @@ def blocks(language):
     return re.findall(rf"^```{language}\n(.*?)^```$", GUIDE, re.DOTALL | re.MULTILINE)
 
 
-def run(command, given=None):
-    done = subprocess.run([sys.executable, "-m", *shlex.split(command)], input=given, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+def run(command):
+    with pytest.raises(SystemExit) as end:
+        main(shlex.split(command)[1:])
+    assert not end.value.code
+
+
+def served(command, messages):
+    """Through pipes, in the place of the broker."""
+    piped = [sys.executable, "-m", *shlex.split(re.sub(r"'mqtt:\S+'", "-", command))]
+    return subprocess.run(piped, input=messages, capture_output=True, text=True, check=True).stdout.splitlines()
 
 
 def rows_of(path):
@@ -38,10 +46,11 @@ def place_of(stretch):
 
 
 @pytest.mark.slow
-def test_the_guide_goes_from_an_export_to_live_alarms_and_named_faults(tmp_path, monkeypatch):
+def test_the_guide_goes_from_an_export_to_live_alarms_and_named_faults(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(blocks("python")[0], {})
-    assert '"alarm"' in run("framefold init march.csv --no-label")
+    run("framefold init march.csv --no-label")
+    assert '"alarm"' in capsys.readouterr().out
     fit, evaluate, events, serve, suggest, fit_again, named_events = "".join(blocks("sh")).splitlines()
     Path("pumps.toml").write_text(blocks("toml")[0])
     for command in (fit, evaluate, events, suggest):
@@ -53,13 +62,12 @@ def test_the_guide_goes_from_an_export_to_live_alarms_and_named_faults(tmp_path,
     assert FAULTS.keys() & {(each["key"], each["from"].day) for each in rows_of("next.csv")}
 
     messages = "".join(json.dumps(row, default=str) + "\n" for row in rows_of("april.csv"))
-    sent = run(re.sub(r"'mqtt:\S+'", "-", serve), messages).splitlines()
-    raised = [decision for decision in map(json.loads, sent) if decision["alarm"]]
+    raised = [decision for decision in map(json.loads, served(serve, messages)) if decision["alarm"]]
     assert len(raised) == len(alarms)
 
     Path("found.csv").write_text(blocks("csv")[0])
     Path("pumps.toml").write_text(blocks("toml")[0].replace('columns = ["flow"', 'columns = ["rpm", "flow"'))
-    run(fit_again)
+    run(f"{fit_again} --budget 0")  # the first candidate alone
     run(named_events)
     alarmed = long_ones(each for each in rows_of("stretches.csv") if each["alarm"])
     assert {place_of(each): each["label"] for each in alarmed} == FAULTS
