@@ -38,6 +38,7 @@ def pump():
     """The leaderboard's way: a model for each experiment from its first 400 rows, judged row by row on the rest.
 
     The setting was chosen on those first rows alone, with made-up faults. No label is read until the scoring.
+    The other budgets show the curve; none of them is a result, as it would be picked on the test rows.
     """
     train, test = splits("skab_official")
     columns = [name for name in train.column_names if name not in ("stream", "time", "label", "subject")]
@@ -47,17 +48,20 @@ def pump():
         "window": {"kind": "sliding", "size": 10, "hop": 1},
         "decision": {"rules": [{"kind": "alarm", "false_alarms": 0.02, "clear_after": 0}]},
     }
-    found, truth = [], []
+    found, truth = {budget: [] for budget in (0.02, 0.01, 0.03, 0.05, 0.1)}, []
     for experiment in train["stream"].unique():
         first, rest = (log.filter(pc.equal(log["stream"], experiment)) for log in (train, test))
-        model = ff.fit(recipe, first.select(columns))
-        found.append(alarms_of(model, pa.concat_tables([first, rest]).select(columns))[-len(rest) :])
+        model, whole = ff.fit(recipe, first.select(columns)), pa.concat_tables([first, rest]).select(columns)
+        for budget, alarms in found.items():
+            alarms.append(alarms_of(model, whole, decision={"alarm": {"false_alarms": budget}})[-len(rest) :])
         truth.append(rest["label"].to_numpy() != "normal")
-    found, truth = np.concatenate(found), np.concatenate(truth)
-    yield at_least(
-        "skab_official: F1", 2 * (found & truth).sum() / (found.sum() + truth.sum()), 0.78, "the leaderboard"
-    )
-    yield at_most("skab_official: normal rows in an alarm", found[~truth].mean(), 0.15)
+    truth = np.concatenate(truth)
+    for budget, parts in found.items():
+        alarms = np.concatenate(parts)
+        f1, false = 2 * (alarms & truth).sum() / (alarms.sum() + truth.sum()), alarms[~truth].mean()
+        work = "skab_official" if budget == 0.02 else f"skab_official, the curve at {budget}"
+        yield Result(f"{work}: F1", 100 * f1, "the leaderboard's best", 78, "%", 82 / 78 if budget == 0.02 else None)
+        yield Result(f"{work}: normal rows in an alarm", 100 * false, "the leaderboard's best", 14, "%")
 
 
 def noise(days, seed, memory, freedom):
@@ -122,7 +126,7 @@ def vibration():
 
 
 def speed():
-    """Eight columns, and a score for every row. The peers keep their defaults, and only score."""
+    """Eight columns, and a score for every row. The peers keep their defaults. HalfSpaceTrees learns as it goes."""
     names = [f"x{i}" for i in range(8)]
     readings = np.random.default_rng(0).normal(0.5, 0.1, (220_000, 8))
     training, readings = readings[:20_000], readings[20_000:]
@@ -142,11 +146,13 @@ def speed():
     for name, tables in detectors.items():
         model = ff.fit(tables | {"decision": {"rules": ["alarm"]}}, dict(zip(names, training.T, strict=True)))
         stream = model.stream()
-        ours, theirs = race(
+        ours, learning, scoring = race(
             lambda stream=stream: [decision.alarm for row in rows for decision in stream.push_row(row)],
+            lambda: [(trees.score_one(row), trees.learn_one(row)) for row in rows],
             lambda: [trees.score_one(row) for row in rows],
         )
-        yield Result(f"{name}: push_row", len(rows) / ours, "HalfSpaceTrees", len(rows) / theirs, "rows/s", 10)
+        for peer, theirs, target in (("HalfSpaceTrees", learning, 10), ("the same, only scoring", scoring, None)):
+            yield Result(f"{name}: push_row", len(rows) / ours, peer, len(rows) / theirs, "rows/s", target)
         ours, theirs = race(
             lambda stream=stream: [stream.push(batch) for batch in batches], lambda: forest.score_samples(readings)
         )
