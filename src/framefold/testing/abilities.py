@@ -49,7 +49,7 @@ def default_window(case: Case) -> None:
     """A recipe with no window fits, and gives a decision for each row or each key, as the frames declare."""
     tables = {name: table for name, table in case.recipe().tables().items() if name != "window"}
     model = ff.fit(tables, batch_of(case.columns(0)), plugins=[type(case.part)])
-    expected = len(case.log) if case.frames.default_window == "row" else KEYS
+    expected = len(case.log) if case.frames.default_window == "row" and not case.frames.closes_runs else KEYS
     if (found := len(decided(model, [case.log]))) != expected:
         raise CheckError(f"with its default window, there are {found} decisions in place of {expected}.")
 

@@ -114,6 +114,7 @@ def plan(
             f'Spark groups and orders by "{made.pop()}", which a transform makes. Make it in Spark instead.'
         )
     independent = recipe.window.kind == "row" and not (given.key or given.serial or recipe.decision.rules or order_by)
+    independent &= not any(branch.first_frames.closes_runs for branch in recipe.branches)
     time_and_serial = [data_names[name] for name in (given.time, given.serial) if name]
     # With a serial these follow `order_by`, so that rows which still tie are repeats.
     order = list(dict.fromkeys([*order_by, *time_and_serial])) if given.serial or not order_by else list(order_by)
