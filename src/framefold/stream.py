@@ -379,6 +379,7 @@ class Stream:
             "rejections": self._ingest.rejections.counts,
             "input_faults": self._decider.input_check.log.save() if self._decider.input_check else [],
             "health": self._health.save(),
+            "log_day": self._ingest.years and self._ingest.years.save(),
         }
         return b"".join(SNAPSHOT.pack(header, arrays))
 
@@ -396,6 +397,8 @@ class Stream:
         self._decider.engine.schedule.seen = int(counts["seen"])
         self._ingest.rejections.counts.update(header["rejections"])
         self.position = header["position"]
+        if self._ingest.years:
+            self._ingest.years.restore(header.get("log_day"))
         if header["types"]:
             types = load_types(header["types"])
             check_types(types, self.recipe)

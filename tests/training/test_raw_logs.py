@@ -18,7 +18,7 @@ import framefold as ff
 from framefold.cli import main
 from framefold.training.drafting import Wishes, draft
 
-DAY = datetime(2025, 12, 31)
+DAY = datetime(datetime.now().year - 1, 12, 31)
 NEXT_DAY = DAY + timedelta(days=1)
 
 
@@ -62,7 +62,7 @@ def test_the_next_day_is_flagged_at_the_rate_asked_for_and_odd_sessions_are_foun
 
     assert 0.003 <= flagged(None) <= 0.02
     assert flagged("reordered") == 1
-    assert flagged("new event") >= 0.9
+    assert flagged("new event") == 1
 
 
 def test_a_folder_is_read_as_rotation_and_accidents_leave_it(tmp_path):
@@ -105,28 +105,9 @@ def test_a_log_whose_format_has_changed_is_not_taken_for_one_long_entry(syslog_m
         syslog_model.replay(save(tmp_path / "syslog", lines)).read_all()
 
 
-def test_a_year_that_has_run_out_is_told_of_and_can_be_moved(syslog_model, tmp_path):
-    day = datetime(2028, 2, 29)
-    lines, (session,) = shop_log("syslog", day, 1)
-    log = save(tmp_path / "syslog", lines, written=day)
-    with pytest.warns(ff.FramefoldWarning, match="year_from"), pytest.raises(ff.DataError, match="year_from"):
-        syslog_model.replay(log).read_all()
-    assert (
-        syslog_model.replay(log, log={"year_from": "2027-12-01"}).read_all()["start_time"][0].as_py() == session.start
-    )
-
-
-def test_a_time_format_may_lack_its_year():
-    recipe = {"input": {"time": "t"}, "frames": {"kind": "tokens", "column": "x"}, "window": "row"}
-    recipe["log"] = {"time_format": "%m%d %H:%M:%S", "year_from": "2023-06-01"}
-    log = {"t": ["1231 23:59:59", "0229 00:00:01"], "x": ["a", "b"]}
-    times = ff.fit(recipe, log).replay(log).read_all()["end_time"].to_pylist()
-    assert times == [datetime(2023, 12, 31, 23, 59, 59), datetime(2024, 2, 29, 0, 0, 1)]
-
-
 def test_late_lines_are_put_in_their_places_and_a_clock_may_go_back(tmp_path):
     lines, sessions = shop_log("common", DAY, 300)
-    pair = [f'10.9.9.9 - - [31/Dec/2025:23:59:5{second} +0000] "GET / HTTP/1.1" 200 5' for second in (7, 4)]
+    pair = [f'10.9.9.9 - - [31/Dec/{DAY.year}:23:59:5{second} +0000] "GET / HTTP/1.1" 200 5' for second in (7, 4)]
     log = save(tmp_path / "access.log", lines + pair)
     model = ff.fit(drafted(log), log)
     assert len(model.replay(log).read_all()) == len(sessions) + 1

@@ -85,7 +85,7 @@ class Log(Settings):
     time_format: str | None = None
     """How times are spelt, as for strptime: "%d/%m/%Y %H:%M:%S". Needed only if they leave it open."""
     year_from: Annotated[date, Field(ge=date(1970, 1, 1), le=date(2200, 1, 1), strict=False)] | None = None
-    """Times that have no year, as in syslog, lie in the twelve months from this date."""
+    """Times that have no year, as in syslog, start within twelve months of this date. Later years follow."""
     timezone: str | None = None
     """Where times that have no offset were written, such as "Europe/Paris". By default they count as UTC."""
     sentinels: tuple[float, ...] | None = None

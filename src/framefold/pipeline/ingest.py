@@ -1,7 +1,7 @@
 """The one way that rows are taken in, for streams and training alike: convert, order, cut into pieces, free keys."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -60,6 +60,7 @@ class Ingest:
         """What the data calls each column of the recipe."""
         self.needs = {self.names[name]: need for name, need in needs.items()}
         conventions = Conventions(recipe.log, recipe.input.time_unit)
+        self.years = conventions.years
         self._early = early_stages(recipe, self.names, conventions)
         if self._early:
             recipe = recipe.after_early_transforms()
@@ -147,14 +148,15 @@ class Ingest:
             self.convert_and_push(rows)
 
     def convert_and_push(self, rows: RawRows, more_cells: Mapping[str, pa.Array] | None = None) -> None:
-        for transform in self._early:
-            rows = transform(rows)
-        columns, problems = self.converter.convert(rows.columns)
-        arrivals, faults = self.builder.build(columns, problems | rows.problems)
-        for name, column in (more_cells or {}).items():
-            arrivals.rows.cells[name] = column
-            arrivals.types[name] = column.type
-        self.push_arrivals(arrivals, faults, rows.row)
+        with self.years.undone_on_error() if self.years else nullcontext():
+            for transform in self._early:
+                rows = transform(rows)
+            columns, problems = self.converter.convert(rows.columns)
+            arrivals, faults = self.builder.build(columns, problems | rows.problems)
+            for name, column in (more_cells or {}).items():
+                arrivals.rows.cells[name] = column
+                arrivals.types[name] = column.type
+            self.push_arrivals(arrivals, faults, rows.row)
 
     def push_row(self, row: Mapping[str, Any]) -> None:
         if not self._single_rows.pack(row):

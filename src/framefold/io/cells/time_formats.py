@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -11,6 +11,8 @@ from framefold.io.cells.zones import utc_offset
 
 DAY_AND_MONTH = re.compile(r"\s*(\d\d?)([/-])(\d\d?)\2(\d{4}|\d\d(?!\d))")
 """The start of a date in which either the day or the month may come first."""
+
+A_LEAP_YEAR = 2000
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:length]: n for n, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, None)}
@@ -72,14 +74,9 @@ def lacks_year(text: str) -> bool:
     return bool(_YEARLESS.fullmatch(text))
 
 
-def yearless_time(text: str, time_format: "TimeFormat | None", since: date) -> datetime:
-    """The one in the twelve months from a date. Raises ValueError."""
-    for year in (since.year, since.year + 1):
-        with suppress(ValueError):  # 29 February may be in the other year
-            moment = time_format.parse(text, year) if time_format else usual_time(f"{text} {year}", None)
-            if ((moment.month, moment.day) >= (since.month, since.day)) == (year == since.year):
-                return moment
-    raise ValueError(text)
+def time_in_year(text: str, time_format: "TimeFormat | None", year: int) -> datetime:
+    """For a text that has no year. Raises ValueError."""
+    return time_format.parse(text, year) if time_format else usual_time(f"{text} {year}", None)
 
 
 def is_date(text: str) -> bool:

@@ -7,6 +7,7 @@ distinct text for each hour. Those are read once each, and what was taken out is
 import re
 from contextlib import suppress
 from datetime import datetime
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -18,39 +19,74 @@ from framefold.engine.cells import binary_array, buffers_of
 from framefold.engine.clocks import LATEST
 from framefold.io.cells.casting import cast_or_none, only, tidied
 from framefold.io.cells.conventions import Conventions
-from framefold.io.cells.time_formats import lacks_year, usual_time, yearless_time
+from framefold.io.cells.time_formats import A_LEAP_YEAR, TimeFormat, lacks_year, time_in_year, usual_time
 from framefold.io.cells.times import of_datetime
+from framefold.io.cells.years import Years
 from framefold.io.cells.zones import localised
 from framefold.parts import Array, Ragged
 from framefold.parts.durations import NANOSECONDS
 
 _PAST_MICROSECONDS = re.compile(r"[.,]\d{6}(\d{1,3})")
 _MINUTES_FOLLOW_FIRST_COLON = re.compile(r"[^:]*(%Y:)?%[HI]:%M(:%S([.,]%f)?)?+(?![.,:]%)")
+_time_in_year = lru_cache(maxsize=256)(time_in_year)
+"""Rows that are pushed one by one mostly share their hour."""
 _COLON, _ZERO, _SECOND = ord(":"), ord("0"), 10**9
 
 
 def read_times(text: pa.Array, unit: str, conventions: Conventions) -> pa.Array:
     """Timestamps in `unit`, which are in UTC if there is a zone or a cell has an offset. Null for other cells."""
     time_format, zone = conventions.time_format, conventions.zone
-    for kind in () if time_format else (pa.timestamp(unit), pa.timestamp(unit, "UTC")):
+    for kind in () if time_format or _starts_with_word(text) else (pa.timestamp(unit), pa.timestamp(unit, "UTC")):
         if (times := cast_or_none(text, kind)) is not None:
             return localised(times, zone) if zone and not kind.tz else times
 
     hours, within_hour = text, np.zeros(len(text), np.int64)
     if time_format is None or _MINUTES_FOLLOW_FIRST_COLON.match(time_format.spelling):
         hours, within_hour = _split_at_hour(hours)
-    encoded = hours.dictionary_encode()
-    distinct = tidied(encoded.dictionary).to_pylist()
-    moments = [each and _parsed(each, conventions) for each in distinct]
-    starts = pa.array(map(nanoseconds_of, moments, distinct), pa.int64(), size=len(distinct)).take(encoded.indices)
-    ticks = (starts.fill_null(0).to_numpy() + within_hour) // NANOSECONDS[unit]
-    times = only(pa.array(ticks, pa.timestamp(unit)), starts.is_valid())
+    encoded = hours.dictionary_encode(null_encoding="encode")
+    distinct, codes = tidied(encoded.dictionary).to_pylist(), encoded.indices.to_numpy()
+    years: list[int | None] = [None] * len(distinct)
+    if conventions.years and len(codes):
+        distinct, years, codes = _with_years(distinct, codes, time_format, conventions.years)
+    moments = [each and _parsed(each, year, conventions) for each, year in zip(distinct, years, strict=True)]
+    starts = list(map(nanoseconds_of, moments, distinct))
+    ticks = (np.array([start or 0 for start in starts], np.int64)[codes] + within_hour) // NANOSECONDS[unit]
+    unread = np.array([start is None for start in starts])[codes] if None in starts else None
+    times = pa.array(ticks, pa.timestamp(unit), mask=unread)
 
-    has_offset = pa.array([bool(moment and moment.tzinfo) for moment in moments], pa.bool_())
+    has_offset = [bool(moment and moment.tzinfo) for moment in moments]
+    if not zone and not any(has_offset):
+        return times
     in_utc = times.cast(pa.timestamp(unit, "UTC"))
-    if zone:
-        return pc.if_else(has_offset.take(encoded.indices), in_utc, localised(times, zone))
-    return in_utc if has_offset.true_count else times
+    return pc.if_else(np.array(has_offset, np.bool_)[codes], in_utc, localised(times, zone)) if zone else in_utc
+
+
+def _starts_with_word(text: pa.Array) -> bool:
+    """Then it is not ISO 8601, which Arrow is slow to find out."""
+    return bool(len(text) and bytes(text[0].as_buffer() or b"")[:1].isalpha())
+
+
+def _with_years(
+    distinct: list[str | None], codes: Array, time_format: TimeFormat | None, years: Years
+) -> tuple[list[str | None], list[int | None], Array]:
+    """Each distinct pair of a text and a year, and each row's place among them. A text that has its own gets None."""
+    days = [each and _month_and_day(each, time_format) for each in distinct]
+    bounds = np.concatenate([[0], np.flatnonzero(codes[1:] != codes[:-1]) + 1, [len(codes)]])
+    pairs: dict[tuple[str | None, int | None], int] = {}
+    places = []
+    for code in codes[bounds[:-1]].tolist():
+        year = years.next_year(*day) if (day := days[code]) else None
+        places.append(pairs.setdefault((distinct[code], year), len(pairs)))
+    return [text for text, _ in pairs], [year for _, year in pairs], np.repeat(places, bounds[1:] - bounds[:-1])
+
+
+def _month_and_day(text: str, time_format: TimeFormat | None) -> tuple[int, int] | None:
+    """Of a time that has no year."""
+    with suppress(ValueError, OverflowError):
+        if time_format.lacks_year if time_format else lacks_year(text):
+            moment = _time_in_year(text, time_format, A_LEAP_YEAR)
+            return moment.month, moment.day
+    return None
 
 
 def nanoseconds_of(moment: datetime | None, text: str) -> int | None:
@@ -62,12 +98,12 @@ def nanoseconds_of(moment: datetime | None, text: str) -> int | None:
     return nanoseconds if abs(nanoseconds) <= LATEST else None
 
 
-def _parsed(text: str, conventions: Conventions) -> datetime | None:
+def _parsed(text: str, year: int | None, conventions: Conventions) -> datetime | None:
     """ISO 8601 is read whatever the format, as messages and arguments are written so."""
-    time_format, since = conventions.time_format, conventions.year_from
+    time_format = conventions.time_format
     with suppress(ValueError, OverflowError):
-        if since and (time_format.lacks_year if time_format else lacks_year(text)):
-            return yearless_time(text, time_format, since)
+        if year:
+            return _time_in_year(text, time_format, year)
         return time_format.parse(text) if time_format else usual_time(text, conventions.spelling.first_in_dates)
     with suppress(ValueError):
         return datetime.fromisoformat(text)

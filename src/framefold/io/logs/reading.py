@@ -6,20 +6,20 @@ import re
 import warnings
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import date
 from functools import cached_property
 from io import RawIOBase
 from itertools import chain, islice
 from numbers import Real
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
 import pyarrow as pa
 
 from framefold.errors import DataError, FileError, FramefoldWarning, RowError, suggest
 from framefold.io.cells.conventions import Conventions
+from framefold.io.cells.years import Years
 from framefold.io.logs.chunks import MOST_ROWS, Chunk, merged
 from framefold.io.logs.files import File
 from framefold.io.logs.finding import Location, find
@@ -88,6 +88,7 @@ class Reading:
     """The columns that readers have joined to the time."""
     _absent: set[str] = field(default_factory=set)
     """The channels that a file has lacked, which are told of once."""
+    _years: Years | None = None
 
     def chunks(self, data: Any) -> Iterator[Chunk]:
         in_memory = self._source(None, text_file=False)
@@ -160,7 +161,6 @@ class Reading:
     def _rows(self, file: File, named: Location) -> Iterator[Span]:
         file.path_columns = path_columns(named, self.needs, self.settings.path_pattern)
         reader = self.reader(file)
-        _check_year(file)
         if reader.path_pattern:
             file.path_columns = path_columns(named, self.needs, reader.path_pattern)
         source = self._source(file.name, text_file=not reader.typed)
@@ -172,7 +172,8 @@ class Reading:
                 yield from self._converted(source, part, file.path_columns)
 
     def _source(self, name: str | None, text_file: bool) -> Source:
-        conventions = Conventions(self.settings, self.time_unit, text_file)
+        conventions = Conventions(self.settings, self.time_unit, text_file, self._years)
+        self._years = conventions.years or self._years
         return Source(name, self.needs, conventions, self.learns)
 
     def _converted(self, source: Source, rows: Any, from_path: PathColumns | None = None) -> Iterator[Span]:
@@ -247,22 +248,6 @@ class Reading:
             known = sorted(self._readers)
             raise DataError(f'no reader "{kind}".{suggest(kind, known)} Set log.format to one of: {", ".join(known)}.')
         return next((reader for reader in self.settings.readers if reader.kind == kind), None) or self._readers[kind]()
-
-
-def _check_year(file: File) -> None:
-    """Conversion never reads the clock, so it cannot tell that `log.year_from` is out of date."""
-    since, location = file.settings.year_from, file.location
-    if since is None or location.system:
-        return
-    with suppress(OSError):  # rotated since it was opened
-        written = date.today() if file.is_pipe else date.fromtimestamp(Path(location.path or "").stat().st_mtime)
-        if (written - since).days > 366:
-            warnings.warn(
-                f"the log was last written on {written}, but times with no year are put in the twelve months from "
-                f"{since}. Unless it is a copy of so old a log, set log.year_from to a later date.",
-                FramefoldWarning,
-                stacklevel=1,
-            )
 
 
 def is_sized(value: object) -> bool:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from framefold.errors import DataError
 from framefold.io.cells.columns import ColumnConverter
 from framefold.io.cells.conventions import Conventions
-from framefold.io.cells.time_formats import lacks_year, usual_time
+from framefold.io.cells.time_formats import A_LEAP_YEAR, lacks_year, time_in_year
 from framefold.io.cells.times import THIS_CENTURY, instants
 from framefold.parts import Array
 from framefold.parts.columns import Need
@@ -26,7 +26,6 @@ _SHORT_GAP, _LONG_GAP = 5 * NANOSECONDS["m"], 30 * NANOSECONDS["m"]
 _MOST_LATENESS = 60 * _SECOND
 _LONGEST_SESSION = 500
 _USUAL_SIZE = 20
-_A_LEAP_YEAR = 2000
 _DAYS_TO_SPARE = 30
 
 
@@ -44,7 +43,7 @@ def year_from(cells: pa.Array, written: date) -> date | None:
     for day in pc.utf8_slice_codeunits(cells, 0, len("Mar 14 ")).unique().to_pylist():
         with suppress(ValueError):
             if lacks_year(midnight := f"{day.strip()} 00:00:00"):
-                days.add(usual_time(f"{midnight} {_A_LEAP_YEAR}", None).date())
+                days.add(time_in_year(midnight, None, A_LEAP_YEAR).date())
     if not days:
         return None
     in_order = sorted(days)
