@@ -32,6 +32,8 @@ class Problem(NamedTuple):
     """Single numbers that stay nearly the same while other columns swing, as a machine's speed does."""
     whole_runs: bool = False
     """Whether a window is usually all of its run."""
+    counts_frames: bool = False
+    """Whether its size is given in frames, so that more frames for a row would change what it covers."""
 
 
 class Candidate(NamedTuple):

@@ -30,8 +30,10 @@ class Tokens(TokenFrames):
 
     @classmethod
     def candidates(cls, problem: Problem) -> Iterator[Candidate]:
+        if not isinstance(problem.frames, cls) or problem.counts_frames:
+            return
         # Where each row is a window, it may be a document that has nothing to do with the one before.
-        if not isinstance(problem.frames, cls) or not (problem.window_rows > 1 or problem.whole_runs):
+        if not (problem.window_rows > 1 or problem.whole_runs):
             return
         tfidf = {"kind": "bow", "weighting": "tfidf"}
         logistic = tfidf | {"classifier": {"kind": "linear", "loss": "logistic"}}

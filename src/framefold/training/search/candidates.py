@@ -79,7 +79,7 @@ def _problems(given: list[Branch], recipe: Recipe, dataset: Dataset) -> Iterator
 
     def described(problem: Problem) -> Problem:
         if problem.reads == "text":
-            return problem._replace(whole_runs=whole_runs)
+            return problem._replace(whole_runs=whole_runs, counts_frames=counts_frames)
         return problem._replace(
             widths=tuple(widths[name] for name in problem.columns),
             segment_rows=segment_rows,
