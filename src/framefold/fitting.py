@@ -15,6 +15,7 @@ from framefold.recipe import Recipe, RecipeSource
 from framefold.recipe.sequence_parts import with_default_parts
 from framefold.training.branches import with_classes
 from framefold.training.collecting import Progress, collect
+from framefold.training.detector_search import search_with_detectors
 from framefold.training.detectors import with_detectors
 from framefold.training.manifest import Training
 from framefold.training.outliers import without_wild_readings
@@ -22,7 +23,6 @@ from framefold.training.pipeline import fit_pipeline
 from framefold.training.recordings import with_files_as_streams
 from framefold.training.regularity import with_learnt_gap
 from framefold.training.search import BUDGET
-from framefold.training.search.detectors import search_with_detectors
 from framefold.training.shared_fits import SharedFits
 from framefold.training.window_sizes import with_frames_for_window
 

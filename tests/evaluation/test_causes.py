@@ -69,3 +69,13 @@ def test_unseen_and_rare_tokens_are_named(settings):
     assert why.causes[-1].weight < 0
     assert why.anomaly == pytest.approx(model.decide(["disk is slow panic up"])[0].anomaly)
     assert model.explain("panic").causes[0].name == "panic"
+
+
+def test_a_rare_level_is_named_and_records_are_judged_alone():
+    random = np.random.default_rng(0)
+    log = {"user": random.choice(["ann", "bob"], 3000), "verb": random.choice(["get", "drop"], 3000, p=[0.998, 0.002])}
+    frames = {"kind": "categorical", "columns": list(log)}
+    model = ff.fit({"frames": frames, "window": "row", "decision": {"rules": ["alarm"]}}, log)
+    assert model.explain({"user": "ann", "verb": "drop"}).causes[0].name == "verb"
+    decisions = model.replay({"user": ["ann"] * 2, "verb": ["drop", "get"]}).read_all()
+    assert decisions["alarm"].to_pylist() == [True, False]

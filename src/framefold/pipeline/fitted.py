@@ -53,6 +53,10 @@ class Pipeline:
         """The places of the branches that give `Decisions.readings`."""
         self.scoring = [i for i in range(len(branches)) if i not in self.describing] or self.describing[:1]
         """The places of those whose scores are added up."""
+        if len(classes) > 1 and len(self.describing) == len(branches):
+            raise RecipeError(
+                "the model only describes its windows, and cannot tell classes apart. Fit it with the labels."
+            )
         features = tuple(
             name for i in self.describing for name in branches[i].accumulator.feature_names(branches[i].fitted)
         )

@@ -18,6 +18,7 @@ from framefold.training.input_profile import readings_of
 from framefold.training.passes import windows_of
 from framefold.training.truth import Spans
 
+_ANY_ROW = 2**62
 HeldDecisions = tuple[Decisions, Array]
 """Held-out decisions, and the truth of each."""
 
@@ -66,7 +67,10 @@ def fit_rules(
         arrays |= nest(f"rule{i}", learnt)
         if rule.judged and len(decisions) and any(later.learns for later in rules[i + 1 :]):
             fitted = FittedRule(rule, learnt, final.classes)
-            decisions = fitted.apply(decisions, np.zeros((len(runs), fitted.state_size)), runs, 2**62)
+            # A cohort's windows have no last row, and what a rule returns is checked for one.
+            decisions.windows["last"][decisions.turn >= own] = _ANY_ROW
+            decisions = fitted.apply(decisions, np.zeros((len(runs), fitted.state_size)), runs, _ANY_ROW + 1)
+            decisions.windows["last"][decisions.turn >= own] = -1
     return arrays
 
 

@@ -254,3 +254,45 @@ def test_a_loaded_model_with_every_setting_decides_alike_row_by_row():
 def test_operating_columns_alone_watch_nothing():
     with pytest.raises(ff.RecipeError, match="nothing is watched"):
         ff.fit(recipe(operating=COLUMNS), log_of(noise(100, 0)))
+
+
+def test_windows_that_all_tie_raise_no_alarm_until_one_differs():
+    model = ff.fit(recipe(), log_of(np.ones((2000, 3))))
+    assert alarms_of(model, log_of(np.repeat([[1.0] * 3, [1.1] * 3], 20, axis=0))).tolist() == [0, 0, 1, 1]
+
+
+def test_a_fault_in_training_is_pointed_out_and_not_learnt():
+    training, later = noise(50_000, 0), noise(1000, 1)
+    training[20_000:21_500, 2] += 6
+    later[500:, 2] += 5
+    with pytest.warns(ff.FramefoldWarning, match=r"15\d training windows, the first at 1970-01-01T05:33:20"):
+        model = ff.fit(recipe(false_alarms="1/h"), log_of(training))
+    assert alarms_of(model, log_of(later))[50:].all()
+
+
+def test_a_list_of_faults_alone_is_not_taken_for_what_is_normal():
+    log, faults = log_of(noise(8000, 0)), [{"key": "m", "from": "1970-01-01", "to": "1970-01-01T00:10", "label": "hot"}]
+    with pytest.raises(ff.DataError, match='those such as "hot" are faults'):
+        ff.fit(recipe(None), log, labels=faults)
+    with pytest.raises(ff.RecipeError, match="cannot tell classes apart"):
+        fitted().update(log, labels=faults)
+
+
+def test_a_peek_changes_no_alarm_and_another_window_is_warned_of():
+    stream = on_snapshots(None, false_alarms="1/d").stream()
+    stream.push(snapshots(1, 1, 3.0))
+    before = stream.snapshot()
+    assert stream.peek("m").alarm
+    assert stream.snapshot() == before
+    with pytest.warns(ff.FramefoldWarning, match="learnt for the recipe's window"):
+        fitted().stream(window={"size": 50})
+
+
+@pytest.mark.parametrize("first", ["alarm", "smooth"])
+def test_a_model_with_a_rule_before_verify_can_be_updated(first):
+    log = labelled(0)[:8000]
+    log = log.append_column("claim", log["label"])
+    rules = [first, {"kind": "verify", "column": "claim"}]
+    tables = recipe(None) | {"input": {"key": "key", "time": "time", "label": "label"}, "decision": {"rules": rules}}
+    accepted = ff.fit(tables, log).update(log[2500:4500]).replay(log).read_all()["accepted"]
+    assert accepted.to_numpy().mean() > 0.9

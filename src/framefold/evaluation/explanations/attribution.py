@@ -115,7 +115,7 @@ def _columns(evidence: Evidence, dataset: Dataset, skip: int, margin_of: Lead, m
     elif frames.layout.kind == "categories":
         for place, name in enumerate(frames.layout.names or map(str, range(frames.layout.size))):
             levels = [-1] if marginalises else range(min(frames.layout.levels[place], _MOST_LEVELS))
-            yield weight(name, [rescore(dataset, alter=partial(_with_level, place, level)) for level in levels])
+            yield weight(name, [rescore(dataset, alter=partial(with_level, place, level)) for level in levels])
 
 
 def _features(evidence: Evidence, dataset: Dataset) -> Iterator[Weight]:
@@ -155,7 +155,7 @@ def _with_readings(dataset: Dataset, places: Array, readings: Array | float) -> 
     return replace(dataset, rows=dataset.rows._replace(numbers=(numbers,)))
 
 
-def _with_level(place: int, level: int, frames: Array) -> Array:
+def with_level(place: int, level: int, frames: Array) -> Array:
     frames = frames.copy()
     frames[frames[:, place] >= 0, place] = level
     return frames

@@ -10,7 +10,7 @@ import numpy as np
 
 from framefold.engine.settings import Sequence
 from framefold.errors import FramefoldWarning
-from framefold.evaluation.explanations.attribution import merged, token_names, token_weights
+from framefold.evaluation.explanations.attribution import merged, token_names, token_weights, with_level
 from framefold.evaluation.explanations.evidence import Evidence
 from framefold.evaluation.explanations.explanation import Weight
 from framefold.parts import Array, Decisions
@@ -27,7 +27,7 @@ from framefold.training.passes import decision_blocks, frames_of, windows_of
 _LEVELS = np.linspace(0, 1, 9)
 """Where a column is tried, over its usual range, if leaving it out would put the score on another scale."""
 _MOST_NUMBERS_APART = 64
-_MOST_FEATURES = 1024
+_MOST_FEATURES, _MOST_LEVELS = 1024, 16
 
 _Judge = Callable[[Decisions], Array]
 
@@ -50,6 +50,8 @@ def causes_of(
         return Causes(None, [], [], [])
     frames = int(decision.frames[0])
     falls = {name: anomaly - np.nan_to_num(least) for name, least in _by_column(pipeline, dataset, means, judge)}
+    for branch in (pipeline.branches[i] for i in pipeline.scoring):
+        falls |= {name: anomaly - least for name, least in _by_category(branch, dataset, decision, judge)}
     for fault in _input_faults(pipeline, dataset):  # it alarms whatever its score
         falls[fault.column] = max([anomaly, *falls.values()]) + 1
     columns = [Weight(name, float(fall), frames) for name, fall in falls.items()]
@@ -98,8 +100,24 @@ def _with_stand_ins(dataset: Dataset, places: Array, stand_ins: Array) -> Datase
     block = dataset.rows.take(rows)
     block.numbers[0][:, places] = np.repeat(stand_ins, len(dataset), axis=0)
     per_row = {name: getattr(dataset, name)[rows] for name in ("times", "labels", "groups", "positions")}
-    runs = {"offsets": len(dataset) * np.arange(copies + 1), "keys": dataset.keys[:1].repeat(copies)}
+    runs: dict[str, Any] = {"offsets": len(dataset) * np.arange(copies + 1), "keys": dataset.keys[:1].repeat(copies)}
     return replace(dataset, rows=block, silent=np.zeros(copies, np.bool_), **per_row, **runs)
+
+
+def _by_category(
+    branch: FittedBranch, dataset: Dataset, decision: Decisions, judge: _Judge
+) -> Iterator[tuple[str, float]]:
+    """As `_by_column`, where a column is put right by the level that scores best."""
+    layout = branch.fitted_scorer.fitted_frames.layout
+    if layout.kind != "categories":
+        return
+    evidence = partial(Evidence, branch, dataset, 0, partial(np.max, axis=1))
+    for place, name in enumerate(layout.names):
+        levels = range(min(layout.levels[place], _MOST_LEVELS))
+        best = max((evidence(partial(with_level, place, level)).margin for level in levels), default=-np.inf)
+        righted = decision.take(np.zeros(1, np.int64))
+        righted.scores += max(best - evidence().margin, 0.0)
+        yield name, float(judge(righted)[0])
 
 
 def _by_feature(decision: Decisions, anomaly: float, judge: _Judge) -> Iterator[Weight]:

@@ -1,7 +1,6 @@
 """Alarms: how strange each window is, and whether that is too strange for a budget of false ones."""
 
 import math
-import warnings
 from collections.abc import Iterable
 from typing import Annotated, NamedTuple, Self
 
@@ -10,14 +9,15 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from framefold._support.kernels import Bytes, Doubles, Out
 from framefold._support.steps import computed
-from framefold.errors import DataError, FileError, FramefoldWarning, RecipeError, suggest
-from framefold.methods.rules import hysteresis
-from framefold.methods.rules.budgets import Budget, Curves, Exposure, check_share
-from framefold.methods.rules.hysteresis import Hysteresis
-from framefold.methods.rules.normal import Normal
-from framefold.methods.rules.normal_fitting import Healthy, fit_normal
-from framefold.methods.rules.other_budgets import alarms_at, thresholds_beside
-from framefold.methods.rules.timelines import alike_in, longest_above, overlap_of, pace_of
+from framefold.errors import DataError, FileError, RecipeError, suggest
+from framefold.methods.rules.alarms import hysteresis
+from framefold.methods.rules.alarms.budgets import Budget, Curves, Exposure, check_budget
+from framefold.methods.rules.alarms.hysteresis import Hysteresis
+from framefold.methods.rules.alarms.normal import Normal
+from framefold.methods.rules.alarms.normal_fitting import Healthy, fit_normal
+from framefold.methods.rules.alarms.other_budgets import alarms_at, thresholds_beside
+from framefold.methods.rules.alarms.suspects import suspects_in, warn_of
+from framefold.methods.rules.alarms.timelines import alike_in, overlap_of, pace_of
 from framefold.parts import Array, Arrays, Decisions, Growth, HeldOut, Label, label_name, stored
 from framefold.parts.compiled import Buffer, CompiledRule, DecisionBuffers, StepTable, step
 from framefold.parts.durations import Extent, length
@@ -26,8 +26,6 @@ from framefold.parts.rule import may_be_healthy
 _HEALTHY_NAMES = ("normal", "healthy", "ok")
 _CALM_WINDOWS, _CALM_LENGTHS = 3, 2
 """By default an alarm clears after this many windows, or this many times a window's length, whichever is longer."""
-_PLAINLY_STRANGE, _LASTING = 3.0, 10
-"""Training seems to hold a fault where so many separate windows in a row are ten spreads above the median."""
 _ONE_OR_MORE = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else (given,))
 
 
@@ -63,7 +61,7 @@ class Alarm(CompiledRule):
     """Each key learns its own normal from its first windows: so many, or for so long. They must be healthy."""
     clear_after: Annotated[int, Field(ge=0, le=2**31)] | Extent | None = None
     """How many calm windows in a row end an alarm, or how long; with 0, each window is judged alone. By default twice
-    a window's length and at least 3, or 0 for windows that are separate texts or sequences."""
+    a window's length and at least 3, or 0 for windows that are separate texts, records or sequences."""
     carry: bool | None = None
     """Whether an alarm lasts from one of a key's runs into the next. The key is then kept until it is closed. By
     default true with a `baseline`, or if a key had several runs in training."""
@@ -106,18 +104,15 @@ class Alarm(CompiledRule):
         carries = bool(self.baseline or run[-1] > key[-1]) if self.carry is None else self.carry
         clear_after = self._clear_after(decisions, key if carries else run, overlap, pace)
 
-        healthy = Healthy(decisions, classes, key, overlap)
-        normal, strangeness = fit_normal(healthy, self.operating, _in_windows(self.baseline or 0, pace))
+        normal, strangeness = self._fit_normal(Healthy(decisions, classes, key, overlap, np.full(len(key), True)), pace)
         judged = np.isfinite(strangeness)
         if not judged.any():
             cause = "every key ends within its baseline" if self.baseline else "none has all its readings"
             raise DataError(f"alarm: no healthy window could be judged, as {cause}. Add data.")
-        _warn_of_faults(decisions.windows, strangeness, key, overlap, has_times=pace > 0)
         strangeness, key, run = strangeness[judged], key[judged], run[judged]
         alike = max(overlap, alike_in(strangeness, key))
         exposure = Exposure(len(strangeness), len(strangeness) / alike, pace)
-        if exposure.windows < 2:
-            check_share(0.5, exposure)
+        check_budget(self.false_alarms, exposure)
         curves = Curves.fit(strangeness, key if carries else run, clear_after, alike)
         settings = {"exposure": np.array(exposure, np.float64), "memory": np.array([clear_after, carries], np.int64)}
         return normal.named() | curves._asdict() | settings
@@ -198,6 +193,16 @@ class Alarm(CompiledRule):
             )
         return np.flatnonzero(np.isin(names, wanted or names))
 
+    def _fit_normal(self, healthy: Healthy, pace: float) -> tuple[Normal, Array]:
+        """What looks like a fault is left out of it, or the next such fault would seem ordinary."""
+        baseline = _in_windows(self.baseline or 0, pace)
+        normal, strangeness = fit_normal(healthy, self.operating, baseline)
+        suspects = suspects_in(strangeness, healthy.key, healthy.overlap)
+        if not suspects.any():
+            return normal, strangeness
+        warn_of(suspects, healthy.decisions.windows, has_times=pace > 0)
+        return fit_normal(healthy._replace(teaches=~suspects), self.operating, baseline)
+
     def _check_labels(self, held: HeldOut, healthy: Array) -> None:
         """A few labels may well be a list of faults, which must not be learnt as what is normal."""
         names = [label_name(held.decisions.context.classes[c]) for c in healthy]
@@ -212,9 +217,10 @@ class Alarm(CompiledRule):
         if self.clear_after is not None:
             return _in_windows(self.clear_after, pace)
         rows = decisions.windows["end_row"] - decisions.windows["start_row"]
-        are_texts = decisions.context.tokens and rows.max() == 1 and not isinstance(self.false_alarms, str)
+        has_no_order = decisions.context.tokens or (not pace and not run[-1])
+        are_records = has_no_order and rows.max() == 1 and not isinstance(self.false_alarms, str)
         are_alone = run[-1] + 1 == len(run)
-        return 0 if are_texts or are_alone else max(_CALM_WINDOWS, round(_CALM_LENGTHS * overlap))
+        return 0 if are_records or are_alone else max(_CALM_WINDOWS, round(_CALM_LENGTHS * overlap))
 
 
 def _healthy_windows(held: HeldOut, classes: Array) -> tuple[Decisions, Array]:
@@ -224,18 +230,6 @@ def _healthy_windows(held: HeldOut, classes: Array) -> tuple[Decisions, Array]:
     chosen = np.flatnonzero(may_be_healthy(held.truth, classes, len(held.taught)) & np.isin(guessed, classes))
     chosen = chosen[np.lexsort((held.places["row"][chosen], held.places["key"][chosen]))]
     return decisions.take(chosen), held.places[chosen]
-
-
-def _warn_of_faults(windows: Array, strangeness: Array, key: Array, overlap: float, has_times: bool) -> None:
-    first, count = longest_above(strangeness, key, _PLAINLY_STRANGE)
-    if count >= _LASTING * overlap:
-        start = np.datetime64(int(windows["start_time"][first]), "ns").astype("datetime64[s]")
-        warnings.warn(
-            f"alarm: {count:,} training windows in a row{f', from {start},' * has_times} are far stranger than the "
-            "rest. If they are a fault, leave them out or label them, or the alarm will be slow to find another.",
-            FramefoldWarning,
-            stacklevel=2,
-        )
 
 
 def _in_windows(extent: int | str, pace: float) -> int:

@@ -14,10 +14,10 @@ from framefold._support.kernels import Bytes, Doubles, Doubles2, Flags, Ints, Lo
 from framefold._support.kernels.lanes import fill, if_less, load_first, multiply, store_first
 from framefold._support.kernels.powers import log2
 from framefold.errors import FileError
-from framefold.methods.rules.baselines import Baseline, compare_with_baseline
+from framefold.methods.rules.alarms.baselines import Baseline, compare_with_baseline
+from framefold.methods.rules.alarms.operating import Terms, divide_by_expected, subtract_expected
 from framefold.methods.rules.fits import KNOWN_TOKENS, READINGS, SCORE, add_known_shares, add_lengths, add_score_fits
 from framefold.methods.rules.lengths import Lengths
-from framefold.methods.rules.operating import Terms, divide_by_expected, subtract_expected
 from framefold.methods.rules.reading_distance import ReadingModel
 from framefold.parts import Arrays, nest, stored, unnest
 from framefold.parts.compiled import Buffer, DecisionBuffers, Grows, StepTable, resized, step

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from framefold._support.steps import computed
 from framefold.errors import DataError
-from framefold.methods.rules.budgets import Curves, Exposure
-from framefold.methods.rules.hysteresis import STATE_SIZE, Hysteresis
+from framefold.methods.rules.alarms.budgets import Curves, Exposure
+from framefold.methods.rules.alarms.hysteresis import Hysteresis
 from framefold.parts import Array
 
 _RATES = ("1/y", "1/90d", "1/30d", "1/w", "1/3d", "1/d", "3/d", "8/d", "1/h", "3/h", "10/h", "30/h", "100/h", "300/h")
@@ -35,5 +34,4 @@ def alarms_at(
 ) -> Iterator[tuple[float | str, Array]]:
     strangeness = np.where(withheld, np.inf, np.interp(anomalies, curves.anomalies, curves.levels))
     for budget, threshold in thresholds.items():
-        state = np.zeros((run[-1] + 1, STATE_SIZE))
-        yield budget, computed(Hysteresis(threshold, clear_after).add_steps, strangeness, run, state).astype(np.bool_)
+        yield budget, Hysteresis(threshold, clear_after).alarms(strangeness, run)

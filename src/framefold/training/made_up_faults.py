@@ -32,7 +32,9 @@ def _rescaled(own: Array, every: Array, size: float, random: np.random.Generator
 
 
 def _humming(own: Array, every: Array, size: float, random: np.random.Generator) -> Array:
-    return own + size / 2 * np.sin(np.arange(len(own)) * np.exp(random.uniform(np.log(0.03), np.log(3))))
+    radians = float(np.exp(random.uniform(np.log(0.03), np.log(3))))
+    humming: Array = own + size / 2 * np.sin(radians * np.arange(len(own)))
+    return humming
 
 
 def _knocking(own: Array, every: Array, size: float, random: np.random.Generator) -> Array:

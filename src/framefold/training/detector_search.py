@@ -21,11 +21,11 @@ from framefold.training.branches import UNLABELLED
 from framefold.training.collecting import Progress
 from framefold.training.dataset import Dataset
 from framefold.training.detectors import can_describe, describing, with_alarm, with_detectors, without_conditions
+from framefold.training.made_up_faults import faulty_copies
 from framefold.training.passes import decision_blocks
 from framefold.training.pipeline import fit_pipeline
 from framefold.training.search.candidates import Contender, contenders
 from framefold.training.search.leaderboard import Leaderboard, Standing, described
-from framefold.training.search.made_up_faults import faulty_copies
 from framefold.training.search.search import Found, check_budget, search
 from framefold.training.shared_fits import SharedFits
 from framefold.training.window_sizes import usual_window, with_frames_for_window

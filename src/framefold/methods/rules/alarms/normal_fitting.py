@@ -9,11 +9,19 @@ import numpy as np
 
 from framefold._support.steps import Buffer, StepTable, computed
 from framefold.errors import DataError
-from framefold.methods.rules.baselines import Baseline
+from framefold.methods.rules.alarms.baselines import Baseline
+from framefold.methods.rules.alarms.normal import (
+    Normal,
+    Observed,
+    Observer,
+    Operating,
+    add_baseline,
+    add_distances,
+    rescale,
+)
+from framefold.methods.rules.alarms.operating import Terms, centred, regression
 from framefold.methods.rules.fits import READINGS, SCORE, measure_for
 from framefold.methods.rules.lengths import Lengths
-from framefold.methods.rules.normal import Normal, Observed, Observer, Operating, add_baseline, add_distances, rescale
-from framefold.methods.rules.operating import Terms, centred, regression
 from framefold.methods.rules.reading_distance import ReadingModel, contiguous_folds
 from framefold.parts import Array, Decisions
 from framefold.parts.compiled import DecisionBuffers
@@ -24,7 +32,7 @@ _LEAST_WINDOWS = 2000
 _FOLDS, _LEAST_KEYS = 8, 3
 _LEAST_FIT_SPREAD = 0.01
 """Fits that differ by less may do so only because they come from different folds."""
-_LEAST_SPREAD = 0.1
+_LEAST_SPREAD = 0.05
 _FEW_UNSEEN = 0.1
 _RIDGE, _DISTANCE_RIDGE = 0.05, 1.0
 
@@ -39,6 +47,8 @@ class Healthy(NamedTuple):
     """For each window, counted from 0."""
     overlap: float
     """How many windows a row is in."""
+    teaches: Array
+    """Whether each window may be learnt from. The others are only judged."""
 
 
 class _Sample(NamedTuple):
@@ -69,12 +79,12 @@ def fit_normal(healthy: Healthy, operating: tuple[str, ...], baseline: int) -> t
 
     distances, judged = np.empty(len(label)), np.empty((len(label), 1))
     for held in _folds(healthy, label, terms):
-        learnt = learn(~held)
+        learnt = learn(healthy.teaches & ~held)
         own = learnt.features[held]
         distances[held] = computed(partial(add_distances, observer.measure, learnt.model), own, label[held])
         judged[held, 0] = np.fmax.reduce(own, axis=1)
-    learnt = learn(np.full(len(label), True))
-    usable = np.isfinite(judged[:, 0])
+    learnt = learn(healthy.teaches)
+    usable = np.isfinite(judged[:, 0]) & healthy.teaches
     if not usable.any():
         return Normal(observer, None, None, learnt.model, Lengths(1, 1, 1), 0, 1), judged[:, 0]
 
@@ -84,7 +94,7 @@ def fit_normal(healthy: Healthy, operating: tuple[str, ...], baseline: int) -> t
         if observer.measure == READINGS:
             # Not those that were held out: a condition that one fold alone has would seem to be a noisy one.
             seen = computed(learnt.model.add_distances, learnt.features[usable], label[usable])
-            logs = np.log(seen[:, None] + _LEAST_SPREAD)
+            logs = np.log(seen[:, None] + 2 * _LEAST_SPREAD)
             slopes = regression(sample.terms[usable], logs, label[usable], _DISTANCE_RIDGE * healthy.overlap)[:, 0]
         log_usual = np.einsum("wt,t->w", sample.terms, slopes)
         limits = np.array([log_usual[usable].min(), log_usual[usable].max()])
@@ -93,7 +103,7 @@ def fit_normal(healthy: Healthy, operating: tuple[str, ...], baseline: int) -> t
     known = Lengths.fit(np.maximum(lengths[usable], 1), distances[usable])
     widths = known.widths(lengths)
     median, high = np.quantile(distances[usable] / widths[usable], [0.5, 0.84]).tolist()
-    spread = max(high - median, _LEAST_SPREAD * (median if observer.measure == READINGS and median else 1) / 2)
+    spread = max(high - median, _LEAST_SPREAD * max(median, 1.0))
     steps = StepTable()
     steps.add(rescale, judged, widths, median, spread, distances)
     steps.run()

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator
 from framefold._support.kernels import Doubles, Longs
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold.errors import DataError, FileError
-from framefold.methods.rules.hysteresis import Hysteresis
+from framefold.methods.rules.alarms.hysteresis import Hysteresis
 from framefold.methods.rules.tails import Tail
 from framefold.parts import Array, Arrays, stored
 from framefold.parts.durations import NANOSECONDS, nanoseconds
@@ -27,6 +27,7 @@ _MOST_SHARE = 0.2
 _TAIL_VALUES = 60
 _ENOUGH_TO_AVERAGE = (4, 12)
 _LEVEL_RATIO = 1.12
+_TIE_MARGIN = 0.05
 _TAIL_LEVELS = np.geomspace(0.004, 40, 400)
 _STEEPEST = 15
 """The most by which `anomaly` rises for each unit of strangeness, so that it still ranks windows far out."""
@@ -115,13 +116,14 @@ class Curves(NamedTuple):
 
     def threshold(self, budget: float | str, exposure: Exposure) -> float:
         """The lowest level that keeps to a budget. It refuses one that training was too short to show."""
+        check_budget(budget, exposure)
         if isinstance(budget, str):
-            _check_rate(budget, exposure)
             within = (self.alarms <= _per_nanosecond(budget) * exposure.pace) & (self.shares <= _MOST_SHARE)
         else:
-            check_share(budget, exposure)
             within = self.shares <= budget
-        return float(self.levels[within.argmax() if within.any() else -1])
+        place = min(int(within.argmax()) if within.any() else len(within), len(within) - 2)
+        # Windows may tie at a level, and the final model scores them a little differently from the held-out ones.
+        return float(min(self.levels[place] + _TIE_MARGIN, self.levels[place : place + 2].mean()))
 
     def add_anomalies(self, steps: StepTable, strangeness: Buffer) -> Buffer:
         anomalies = Buffer.empty(np.float64)
@@ -150,10 +152,17 @@ def _anomalies(levels: Array, shares: Array, in_tail: Array) -> Array:
     steepest = _STEEPEST * np.diff(levels)
     is_far_out = in_tail[1:] & (anomalies[1:] > anomalies[in_tail][0] + 3)
     rises = np.where(is_far_out, np.clip(rises, steepest / _STEEPEST, steepest), rises)
-    return abs(anomalies[0]) + np.concatenate([[0.0], rises.cumsum()])
+    return np.cumsum([abs(anomalies[0]), *rises])
 
 
-def check_share(share: float, exposure: Exposure) -> None:
+def check_budget(budget: float | str, exposure: Exposure) -> None:
+    if isinstance(budget, str):
+        _check_rate(budget, exposure)
+    else:
+        _check_share(budget, exposure)
+
+
+def _check_share(share: float, exposure: Exposure) -> None:
     needed = max(_LEAST_SEPARATE, 1 / (_REACH * share))
     if exposure.separate < needed * (1 - 1e-9):
         windows = math.ceil(needed * max(exposure.windows, 1) / max(exposure.separate, 1))

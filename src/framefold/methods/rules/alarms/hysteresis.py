@@ -6,7 +6,7 @@ import numpy as np
 
 from framefold._support.kernels import Doubles, Doubles2, Ints, Longs, Out
 from framefold._support.steps import Buffer, Grows, StepTable, computed, resized, step
-from framefold.methods.rules.timelines import stretches_of
+from framefold.methods.rules.alarms.timelines import stretches_of
 from framefold.parts import Array
 
 STATE_SIZE = 1
@@ -25,9 +25,13 @@ class Hysteresis(NamedTuple):
         steps.add(_follow, self, strangeness, run, state, alarms)
         return alarms
 
+    def alarms(self, strangeness: Array, run: Array) -> Array:
+        """Whether each window is in one, where every run starts anew."""
+        return computed(self.add_steps, strangeness, run, np.zeros((run[-1] + 1, STATE_SIZE))).astype(np.bool_)
+
     def counts(self, strangeness: Array, run: Array) -> tuple[Array, int]:
         """The greatest strangeness in each alarm, and how many windows are in them. A run's windows lie together."""
-        on = computed(self.add_steps, strangeness, run, np.zeros((run[-1] + 1, STATE_SIZE))).astype(bool)
+        on = self.alarms(strangeness, run)
         lengths = stretches_of(on, run)[1]
         return np.maximum.reduceat(strangeness[on], lengths.cumsum() - lengths), int(lengths.sum())
 

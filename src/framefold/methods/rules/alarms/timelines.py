@@ -27,12 +27,6 @@ def alike_in(strangeness: Array, key: Array) -> float:
     return float(lengths.mean()) if len(lengths) else 1.0
 
 
-def longest_above(strangeness: Array, key: Array, level: float) -> tuple[int, int]:
-    """The start and the length of the longest stretch of windows above a level."""
-    starts, lengths = stretches_of(strangeness > level, key)
-    return (int(starts[lengths.argmax()]), int(lengths.max())) if len(starts) else (0, 0)
-
-
 def pace_of(windows: Array, places: Array) -> float:
     """The mean nanoseconds of a key's time for each window. Regular silences count, as between snapshots."""
     start, end = (windows[name].astype(np.float64) for name in ("start_time", "end_time"))
