@@ -86,6 +86,26 @@ class Mosquitto(Closing):
         for sent in [self.client.publish(topic, payload, 1, **options) for _, payload in messages]:
             sent.wait_for_publish(30)
 
+    def flood(self, payloads, in_flight=20):
+        """Publish to "rows" at QoS 1, far faster than paho can. The packets are those of MQTT 3.1.1."""
+        packets = []
+        for number, payload in enumerate(payloads):
+            body = b"\0\4rows" + (number % 65535 + 1).to_bytes(2) + payload
+            length = bytes([len(body)]) if len(body) < 128 else bytes([len(body) % 128 + 128, len(body) // 128])
+            packets.append(b"\x32" + length + body)
+        with socket.create_connection(("127.0.0.1", self._own_port), 60) as link:
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            link.sendall(b"\x10\x11\0\4MQTT\4\2\0\x3c\0\5flood")
+            assert link.recv(4) == b"\x20\2\0\0"
+            sent = answered_bytes = 0
+            while answered_bytes < 4 * len(packets):
+                allowed = answered_bytes // 4 + in_flight
+                link.sendall(b"".join(packets[sent:allowed]))
+                sent = allowed
+                answers = link.recv(2**16)
+                assert answers, "the broker hung up"
+                answered_bytes += len(answers)
+
     def received(self, topic):
         return [payload for there, payload in list(self._messages) if there.split("/")[0] == topic]
 

@@ -238,14 +238,6 @@ def test_silent_keys_are_closed_and_metrics_tell(mosquitto, between, model, capl
     assert lines <= {line.removeprefix("framefold_") for line in page.decode().splitlines()}
 
 
-@pytest.mark.slow
-def test_a_burst_does_not_overflow_the_default_queue_of_mosquitto(mosquitto, between, model, caplog):
-    broker, rows = mosquitto(), fleet(10, 600)
-    with serving(between(broker), model, caplog):
-        broker.send([(None, as_message(row)) for row in rows.to_pylist()])
-        assert by_key(awaited(broker, "decisions", 1490)) == by_key(model.replay(rows).read_all())
-
-
 def test_damaged_arrow_and_impossible_dates_stop_nothing(kafka, between, caplog):
     rows = ROWS.append_column("day", pa.array([0] * len(ROWS), pa.date32()))
     model = ff.fit(

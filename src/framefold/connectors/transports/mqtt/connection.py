@@ -87,6 +87,11 @@ class Connection:
             log.info("%s: connected again.", self.address)
         return answer
 
+    def retry_soon(self) -> None:
+        """The cause of the last failures is gone, so the pauses between tries start again from the shortest."""
+        self._pause = _SHORTEST_PAUSE
+        self._start_pause()
+
     def write(self, data: bytes) -> None:
         """It is sent at the next `exchange` or `flush`."""
         if self._link:

@@ -139,6 +139,7 @@ class MqttSink(Sink):
             batch.hang_ups += 1
         if batch.hang_ups >= _MOST_HANG_UPS:
             batch.hang_ups = 0
+            self._connection.retry_soon()
             self._refuse(batch, batch.in_flight.popitem()[1], lost.reason, "closes the connection over the message")
         self._window = 1
         batch.put_back()
