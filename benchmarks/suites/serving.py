@@ -9,6 +9,7 @@ row and then publishes it back.
 import getpass
 import json
 import logging
+import select
 import shutil
 import socket
 import sqlite3
@@ -141,7 +142,11 @@ def take(client: Any, store: BareStore, total: int, pass_on: Callable[[bytes], o
     client.on_message = lambda _, __, message: batch.append(message)
     while total:
         before = len(batch)
-        client.loop(0 if batch else 1)
+        if not batch:
+            select.select([client.socket()], [], [], 1)
+            client.loop_misc()
+            client.loop_write()
+        client.loop_read()
         if batch and (len(batch) >= BATCH or len(batch) == before):
             store.keep([message.payload for message in batch])
             for message in batch:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -25,7 +26,7 @@ _MOST_COPIED_BYTES = 2**28
 _KEYS_CACHED = 2**14
 _LONGEST_CACHED_KEY = 256
 _SMALL_BYTES = 2**12
-"""Up to this, messages are first tried all together, as a row each."""
+"""Up to this, a message may take the fast path."""
 
 Fields = Mapping[str, str | None]
 """The cells that a message's topic or key gives."""
@@ -97,6 +98,15 @@ class _Gathered:
         self._ends.append(len(self._rows))
         self._origins.append(origin)
 
+    def add_single(self, rows: list[Any], origins: list[str]) -> None:
+        """Each of these rows was a message."""
+        self._ends += range(len(self._rows) + 1, len(self._rows) + len(rows) + 1)
+        self._rows += rows
+        self._origins += origins[: len(rows)]
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
     def move_to(self, batch: MessageBatch, stream: Stream) -> None:
         if self._rows:
             batch.add_rows(self._rows, self._ends, self._origins, stream)
@@ -117,14 +127,12 @@ class Decoder:
         """As many of the first messages as make a batch. Its memory is bounded, however small they are as sent."""
         batch = MessageBatch()
         row_bytes = stream.recipe.limits.row_bytes
-        if rows := self._single_rows(messages, min(_SMALL_BYTES, 2 * row_bytes)):
-            batch.count = len(rows)
-            batch.add_rows(rows, range(1, len(rows) + 1), messages.origins, stream)
-            return batch
         gathered = _Gathered()
-        count = 0
+        gathered.add_single(self._single_rows(messages, min(_SMALL_BYTES, 2 * row_bytes)), messages.origins)
+        batch.count = count = len(gathered)
         size = 0
-        for payload, origin, key in zip(messages.payloads, messages.origins, messages.keys, strict=True):
+        rest = messages[count:]
+        for payload, origin, key in zip(rest.payloads, rest.origins, rest.keys, strict=True):
             if count >= _BATCH_ROWS or size >= _BATCH_BYTES:
                 break
             batch.count += 1
@@ -156,18 +164,17 @@ class Decoder:
         return batch
 
     def _single_rows(self, messages: Messages, most_bytes: int) -> list[Any]:
-        """The fast path: the rows, if each message is one small JSON object, as most are. Otherwise none."""
-        payloads: list[Any] = messages.payloads
+        """The fast path: the rows of the first messages, for as long as each is one small JSON object, as most are."""
+        rows: list[Any] = []
+        with suppress(TypeError, ValueError):
+            for payload in messages.payloads[:_BATCH_ROWS]:
+                if len(payload) > most_bytes or type(row := from_json(payload)) is not dict:  # type: ignore[arg-type]
+                    break
+                rows.append(row)
         try:
-            if len(payloads) > _BATCH_ROWS or max(map(len, payloads)) > most_bytes:
-                return []
-            rows = list(map(from_json, payloads))
-            if set(map(type, rows)) != {dict}:
-                return []
-            if self._no_fields:
-                for row, fields in zip(rows, map(self._fields, messages.keys), strict=True):
-                    row.update(fields)
-        except (TypeError, ValueError):
+            for row, key in zip(rows if self._no_fields else (), messages.keys, strict=False):
+                row.update(self._fields(key))
+        except ValueError:
             return []
         return rows
 

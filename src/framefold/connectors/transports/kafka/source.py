@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Sequence
+from itertools import groupby, repeat
 from typing import Any, NamedTuple
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from framefold.connectors.transports.kafka.connection import Connection
 from framefold.connectors.transports.kafka.monitor import ASK_SECONDS, Monitor, TopicState
@@ -93,29 +94,39 @@ class KafkaSource(Source):
 
     def _take(self, fetched: list[Any]) -> list[Incoming]:
         messages = []
-        next_offsets = self._next
-        skipped = set()
-        for message in fetched:
-            partition = message.partition()
-            offset = message.offset()
-            if error := message.error():
-                self._note_error(error, partition, offset)
-                continue
-            if partition in skipped:
-                continue
-            if offset < next_offsets.get(partition, 0) and not self._goes_back(partition, offset):
-                skipped.add(partition)
-                continue
-            next_offsets[partition] = offset + 1
-            messages.append(Incoming(message.value(), f"partition {partition}, offset {offset}", message.key()))
+        for is_sound, alike in groupby(fetched, lambda message: message.error() is None):
+            if is_sound:
+                for partition, run in groupby(alike, Message.partition):
+                    messages += self._take_run(partition, list(run))
+            else:
+                for event in alike:
+                    self._note_event(event)
         return messages
 
-    def _note_error(self, error: Any, partition: int, offset: int) -> None:
-        if error.code() == KafkaError._PARTITION_EOF:
-            self._reached[partition] = offset
-        else:
-            self._address.warn(error.str())
-            self._connection.note_error(error)
+    def _take_run(self, partition: int, run: list[Any]) -> list[Incoming]:
+        """Messages of one partition. They are read by column, as this is most of the cost of a message."""
+        offsets = list(map(Message.offset, run))
+        if offsets != sorted(offsets):
+            return [each for message in run for each in self._take_run(partition, [message])]
+        if not self._goes_on_from(partition, offsets[0]):
+            return []
+        self._next[partition] = offsets[-1] + 1
+        place = f"partition {partition}, offset "
+        origins = [f"{place}{offset}" for offset in offsets]
+        cells = zip(map(Message.value, run), origins, map(Message.key, run), repeat(0), repeat(False))
+        return list(map(tuple.__new__, repeat(Incoming), cells))
+
+    def _note_event(self, event: Any) -> None:
+        if event.error().code() != KafkaError._PARTITION_EOF:
+            self._address.warn(event.error().str())
+            self._connection.note_error(event.error())
+        elif self._goes_on_from(event.partition(), event.offset()):
+            self._reached[event.partition()] = event.offset()
+
+    def _goes_on_from(self, partition: int, offset: int) -> bool:
+        return partition in self._assigned and (
+            offset >= self._next.get(partition, 0) or self._goes_back(partition, offset)
+        )
 
     def _goes_back(self, partition: int, offset: int) -> bool:
         """For an offset that we are past. False if the partition is set aside until the cluster says what happened.
@@ -125,7 +136,8 @@ class KafkaSource(Source):
         """
         if self._topic_id is None or offset > self._monitor.starts([partition]).get(partition, offset):
             reached = self._next[partition]
-            self._address.warn(f"partition {partition} has gone back from offset {reached} to {offset}. Reading on")
+            self._address.warn(f"partition {partition} was cut, and we had reached {reached}. Reading from {offset}")
+            self._next[partition] = offset
             return True
         self._unassign({partition})
         self._set_aside_at = time.monotonic()
