@@ -31,6 +31,8 @@ class HeldOut(NamedTuple):
     """For each class, whether this fit or update has rows of it."""
     places: Array = np.empty(0, PLACE)
     """In a fit: each window's key, run and last row in the training data, from before that was cut into folds."""
+    wild_share: float = 0.0
+    """In a fit: the share of the rows that had a wild reading. These decisions were made without those."""
 
 
 def may_be_healthy(labels: Array, healthy: Iterable[int], classes: int) -> Array:

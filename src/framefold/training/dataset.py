@@ -56,6 +56,8 @@ class Dataset:
     """How much memory a part may take for what it learns from."""
     weights: Array | None = None
     """In a sample that spares rare classes: how many rows of the log each row stands for."""
+    wild_share: float = 0.0
+    """Of its rows, those that had a wild reading, which is now missing."""
     frame_store: FrameStore | None = None
     """During a fit, the frames of the dataset that this is a part of."""
     origins: Array | None = None

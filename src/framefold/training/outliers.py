@@ -57,7 +57,9 @@ def without_wild_readings(dataset: Dataset) -> Dataset:
     numbers = numbers.copy()
     for column, rows in wild.items():
         numbers[rows, column] = np.nan
-    return replace(dataset, rows=dataset.rows._replace(numbers=(numbers,)), frame_store=None, origins=None)
+    share = len(np.unique(np.concatenate(list(wild.values())))) / len(dataset)
+    block = dataset.rows._replace(numbers=(numbers,))
+    return replace(dataset, rows=block, wild_share=share, frame_store=None, origins=None)
 
 
 def _suspect_columns(numbers: Array, classes: Array, members: list[Array]) -> list[int]:

@@ -62,7 +62,7 @@ def fit_rules(
         given = decisions.take((decisions.turn < own) | (rule.cohort > 0))
         held = HeldOut(given, truth[given.turn], taught)
         if dataset:
-            held = held._replace(places=_places(dataset, given.windows["last"]))
+            held = held._replace(places=_places(dataset, given.windows["last"]), wild_share=dataset.wild_share)
         learnt = plain_arrays(rule, "fit", teach(i, rule, held))
         arrays |= nest(f"rule{i}", learnt)
         if rule.judged and len(decisions) and any(later.learns for later in rules[i + 1 :]):

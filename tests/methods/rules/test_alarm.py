@@ -296,3 +296,18 @@ def test_a_model_with_a_rule_before_verify_can_be_updated(first):
     tables = recipe(None) | {"input": {"key": "key", "time": "time", "label": "label"}, "decision": {"rules": rules}}
     accepted = ff.fit(tables, log).update(log[2500:4500]).replay(log).read_all()["accepted"]
     assert accepted.to_numpy().mean() > 0.9
+
+
+@pytest.mark.filterwarnings("ignore:.*(far from all others|unlike training)")
+@pytest.mark.parametrize("frames", [None, "numeric", "residuals"])
+def test_recurring_glitches_spend_the_budget_only_in_short_windows(frames):
+    training, later = noise(40_000, 0), noise(72_000, 1)
+    training[50::400, 0] = later[50::400, 0] = 7777.7
+    for size in (5, 10):
+        assert (
+            separate(alarms_of(ff.fit(recipe(frames, size, false_alarms="2/h"), log_of(training)), log_of(later))) < 80
+        )
+    with pytest.raises(ff.DataError, match="wild readings"):
+        ff.fit(recipe(frames, 0, false_alarms="2/h"), log_of(training))
+    model = ff.fit(recipe(frames, 0, false_alarms="12/h"), log_of(training))
+    assert separate(alarms_of(model, log_of(later))) < 12 * 20 * 1.25

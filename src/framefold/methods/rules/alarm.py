@@ -26,6 +26,8 @@ from framefold.parts.rule import may_be_healthy
 _HEALTHY_NAMES = ("normal", "healthy", "ok")
 _CALM_WINDOWS, _CALM_LENGTHS = 3, 2
 """By default an alarm clears after this many windows, or this many times a window's length, whichever is longer."""
+_OUTVOTING_ROWS = 5
+"""In a shorter window, a wild reading is not left out, and alarms."""
 _ONE_OR_MORE = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else (given,))
 
 
@@ -114,6 +116,9 @@ class Alarm(CompiledRule):
         exposure = Exposure(len(strangeness), len(strangeness) / alike, pace)
         check_budget(self.false_alarms, exposure)
         curves = Curves.fit(strangeness, key if carries else run, clear_after, alike)
+        rows = float(np.median(decisions.windows["end_row"] - decisions.windows["start_row"]))
+        if rows < _OUTVOTING_ROWS:
+            curves = curves.with_certain(held.wild_share * rows / overlap, clear_after + round(overlap) - 1)
         settings = {"exposure": np.array(exposure, np.float64), "memory": np.array([clear_after, carries], np.int64)}
         return normal.named() | curves._asdict() | settings
 

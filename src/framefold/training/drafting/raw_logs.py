@@ -56,9 +56,7 @@ def draft_raw_log(sample: LineSample, wishes: Wishes, settings: Log, given: Tabl
 
     log = _log(sample, key_field) | given
     if not settings.year_from and (since := year_from(columns[TIME], sample.written)):
-        log["year_from"] = Choice(
-            since.isoformat(), "times have no year; the first is within a year of this"
-        )
+        log["year_from"] = Choice(since.isoformat(), "times have no year; the first is within a year of this")
         settings = settings.model_copy(update={"year_from": since})
     unit = time_unit_of(columns[TIME][0].as_py())
     window = window_for([columns[key] for key in keys if key in columns], nanoseconds_of(columns[TIME], settings, unit))

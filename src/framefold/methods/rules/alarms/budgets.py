@@ -114,6 +114,10 @@ class Curves(NamedTuple):
             raise FileError('the levels of the rule "alarm" are impossible')
         return curves
 
+    def with_certain(self, alarms: float, clear_after: int) -> "Curves":
+        """With so many more alarms for each window, which no threshold prevents."""
+        return self._replace(alarms=self.alarms + alarms, shares=self.shares + alarms * max(clear_after, 1))
+
     def threshold(self, budget: float | str, exposure: Exposure) -> float:
         """The lowest level that keeps to a budget. It refuses one that training was too short to show."""
         check_budget(budget, exposure)
@@ -121,7 +125,12 @@ class Curves(NamedTuple):
             within = (self.alarms <= _per_nanosecond(budget) * exposure.pace) & (self.shares <= _MOST_SHARE)
         else:
             within = self.shares <= budget
-        place = min(int(within.argmax()) if within.any() else len(within), len(within) - 2)
+        if not within.any():
+            raise DataError(
+                f"alarm: false_alarms = {budget!r} cannot be met, as the wild readings in training would raise more "
+                "alarms than that. Use a window of ten rows or more, or list a logger's marks in log.sentinels."
+            )
+        place = min(int(within.argmax()), len(within) - 2)
         # Windows may tie at a level, and the final model scores them a little differently from the held-out ones.
         return float(min(self.levels[place] + _TIE_MARGIN, self.levels[place : place + 2].mean()))
 
