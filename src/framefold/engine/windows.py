@@ -66,8 +66,8 @@ class EndedBuffers(NamedTuple):
     plan: Plan
     sums: list[SumBuffers]
     kept: KeptColumns | None
-    characters: tuple[Buffer, Buffer] | None
-    """Where each starts and ends in its run's text."""
+    characters: tuple[Buffer, ...] | None
+    """Where each starts, ends and is cut in its run's text."""
 
     def get(self) -> EndedWindows:
         """A copy."""
@@ -85,7 +85,7 @@ class WindowEngine:
         self.schedule = Schedule(slots, grid, min([4096, *(_most_windows(grid, track) for track in tracks)]))
         self._tracks = tracks
         self._closes = [track.frames.part.closes_runs for track in tracks]
-        self._spans = CharacterSpans(slots, grid.panes) if locates else None
+        self._spans = CharacterSpans(slots, grid) if locates else None
         # A row that is a window alone leaves nothing behind, so all keys can use one place.
         self._shared = isinstance(window, Row) and not any(self._closes)
         home = Slots() if self._shared else slots

@@ -54,6 +54,7 @@ class DecisionBuffers:
     readings: Buffer | None = None
     start_char: Buffer | None = None
     end_char: Buffer | None = None
+    cut_char: Buffer | None = None
     following: "DecisionBuffers | None" = None
 
     @classmethod

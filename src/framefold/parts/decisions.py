@@ -79,6 +79,8 @@ class Decisions:
     start_char: Array | None = None
     end_char: Array | None = None
     """int64, in a stream whose windows count frames of text: where each lies in its run's text, as that came."""
+    cut_char: Array | None = None
+    """With those: where the frame starts that is in the middle of what a window shares with the next, or its end."""
     following: "Decisions | None" = None
     """For a rule that `looks_ahead`: the next decision of each one's run, or itself (the same `turn`) if none."""
 
@@ -129,6 +131,7 @@ ARRAYS = (
     "readings",
     "start_char",
     "end_char",
+    "cut_char",
 )
 
 

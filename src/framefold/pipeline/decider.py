@@ -81,7 +81,7 @@ class Decider:
         with self.engine.each_plan(steps, piece, evidence) as ended:
             decisions = self._pipeline.add_steps(steps, ended.plan.windows, ended.sums)
             decisions.kept = ended.kept
-            decisions.start_char, decisions.end_char = ended.characters or (None, None)
+            decisions.start_char, decisions.end_char, decisions.cut_char = ended.characters or (None, None, None)
             if self.input_check:
                 self.input_check.add_steps(steps, piece, decisions, progress, peeking)
             if health:
@@ -105,7 +105,7 @@ class Decider:
             lookback.convert_saved(arrays)
         if self._locates and "characters/seen" not in arrays:  # its spans count from here on
             for name, empty in self._slots.save().items():
-                if name.startswith(("characters/", "held/start_char", "held/end_char")):
+                if name.startswith(("characters/", "held/start_char", "held/end_char", "held/cut_char")):
                     arrays[name] = np.zeros((len(arrays["cursors"]), *empty.shape[1:]), empty.dtype)
             for i, rule in enumerate(self._pipeline.rules):
                 arrays[f"rule{i}"] = np.pad(arrays[f"rule{i}"], ((0, 0), (0, rule.part.span_state_size)))

@@ -32,7 +32,7 @@ class Ruling:
         if self._rules[-1].part.looks_ahead:
             example = pipeline.no_decisions(self._rules[:-1])
             if locates:
-                example.start_char = example.end_char = example.frames
+                example.start_char = example.end_char = example.cut_char = example.frames
             self._held_back = HeldBack(slots, example, pipeline.recipe.kept_columns)
 
     def add_steps(self, steps: StepTable, plan: Plan, decisions: DecisionBuffers, peeking: bool) -> DecisionBuffers:

@@ -212,6 +212,18 @@ def test_changes_gives_spans_that_meet_at_each_switch(size, least):
     assert all(before[1] <= after[0] for before, after in pairwise(spans))
 
 
+@pytest.mark.parametrize(("size", "hop"), [(2, 1), (4, 1), (7, 2), (9, 4), (12, 6)])
+def test_changes_cuts_no_word(size, hop):
+    model = fit("words", whole(["a ox", "extraordinarily internationalisation"]))
+    text = "  " + ("a ox " * 10 + "extraordinarily internationalisation " * 10) * 2
+    window = {"kind": "sliding", "size": size, "hop": hop, "unit": "frames"}
+    found = decided(model, whole([text]), window, decision={"changes": True})
+    assert found == decided(model, cut([text], 0), window, decision={"changes": True})
+    spans = [text[each["start_char"] : each["end_char"]].split() for each in found]
+    assert [word for span in spans for word in span] == text.split()
+    np.testing.assert_allclose(list(map(len, spans)), [20] * 4, atol=hop)
+
+
 def test_a_snapshot_without_spans_carries_on():
     model, tables = model_of("words", False), {"window": WINDOWS["sliding"], "decision": {"changes": True}}
     stream = model.stream(**tables)

@@ -1,7 +1,7 @@
 """Where in a text each stretch of the rule `changes` lies.
 
-Of windows that overlap, the label changes once about half of one is past the switch. So two stretches meet in the
-middle of what the last window of one and the first of the other share.
+Of windows that overlap, the label changes once about half of one is past the switch. So two stretches meet at the
+start of the frame in the middle of what the last window of one and the first of the other share.
 """
 
 from typing import NamedTuple
@@ -22,6 +22,7 @@ def add_spans(steps: StepTable, flips: Buffer, ends: Buffer, decisions: Decision
 class _Spans(NamedTuple):
     start_char: Out[Longs]
     end_char: Out[Longs]
+    cut_char: Longs
     turn: Longs
 
 
@@ -33,12 +34,9 @@ def _join_spans(flips: Flags, ends: Flags, run: Longs, own: _Spans, following: _
             kept[_IS_OPEN] = 1.0
             kept[_START] = own.start_char[i]
         if flips[i]:
-            end = own.end_char[i]
-            start = following.start_char[i]
-            if following.turn[i] == own.turn[i] or start == own.start_char[i] == 0:  # the last, or a growing one
-                start = end
-            kept[_BEFORE_FLIP] = min(end, (start + end) // 2)
-            kept[_AFTER_FLIP] = max(start, (start + end) // 2)
+            is_last = following.turn[i] == own.turn[i]
+            kept[_BEFORE_FLIP] = own.end_char[i] if is_last else own.cut_char[i]
+            kept[_AFTER_FLIP] = max(following.start_char[i], kept[_BEFORE_FLIP])
         if ends[i]:
             own.start_char[i] = kept[_START]
             own.end_char[i] = max(kept[_BEFORE_FLIP], kept[_START])
