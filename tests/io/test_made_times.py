@@ -188,6 +188,36 @@ def test_a_start_that_a_spreadsheet_has_spoilt_is_refused(start, rate, cause, co
     assert ff.fit(untimed | {"log": {"skip": 2}}, log).training.rows == 40
 
 
+@pytest.mark.parametrize("columns", [1, 3])
+@pytest.mark.parametrize("start", ["", '""', "#N/A"])
+@pytest.mark.parametrize(("name", "rate"), [("a.csv", "4.000000"), ("S2_EDA.csv", "4")])
+def test_a_rate_under_an_empty_start_is_no_reading(name, rate, start, columns, tmp_path):
+    log, untimed = wristband(tmp_path / name, start, rate, columns), recipe(None, "column_1")
+    with pytest.raises(ff.DataError, match=r"lost the start.*log\.skip to 2"):
+        ff.fit(untimed, log)
+    assert ff.fit(untimed | {"log": {"skip": 2}}, log).training.rows == 40
+
+
+def test_a_first_reading_under_a_blank_line_is_no_rate(tmp_path):
+    assert ff.fit(recipe(None, "column_1"), wristband(tmp_path / "a.csv", "", "4", 1)).training.rows == 41
+
+
 def test_a_wild_first_reading_is_no_start(tmp_path):
     with pytest.warns(ff.FramefoldWarning, match="far from all others"):
         assert ff.fit(recipe(None), wristband(tmp_path / "a.csv", "1773478825", "7", 1, "x\n")).training.rows == 42
+
+
+def test_a_model_of_whole_times_joins_the_halves_of_json(tmp_path):
+    rows = [{"at": "2026-03-14", "clock": f"09:00:0{second}", "x": "up"} for second in range(3)]
+    rows.append({"at": "2026-03-15", "x": "up"})
+    times = [datetime(2026, 3, 14, 9, 0, second) for second in range(3)] + [datetime(2026, 3, 15)]
+    tables = {"input": {"time": "at"}, "frames": {"kind": "tokens", "column": "x"}, "window": "row"}
+    model = ff.fit(tables, {"at": times, "x": ["up"] * 4})
+    (tmp_path / "a.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    (tmp_path / "a.json").write_text(json.dumps(rows, indent=1))
+    for source in (rows, tmp_path / "a.jsonl", tmp_path / "a.json"):
+        assert model.replay(source).read_all()["end_time"].to_pylist() == times
+    assert model.stream().push(rows)["end_time"].to_pylist() == times
+    assert model.stream().conform(rows)[0]["at"].to_pylist() == times
+    stream = model.stream()
+    assert [decision.end_time for row in rows for decision in stream.push_row(row)] == times

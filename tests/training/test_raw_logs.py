@@ -176,3 +176,33 @@ def test_the_guide_finds_its_odd_session(tmp_path, monkeypatch, capsys):
     model = ff.load("auth.ffm")
     shown = ff.Recipe.read(tomllib.loads(toml)).adjusted(log={"year_from": model.recipe.log.year_from})
     assert ff.fit(shown, "auth.log.1").replay("auth.log").read_all().equals(model.replay("auth.log").read_all())
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{time:%F %T}.123 UTC [{number}] LOG:  {message}",
+        "{time:%F %T},123 - app.views - INFO - [{number:08x}-0f68-3985] {message}",
+        "[{time:%a %b %d %T}.101968 {time:%Y}] [core:info] [pid {number}] {message}",
+    ],
+    ids=["PostgreSQL", "Python", "Apache"],
+)
+def test_a_session_may_be_known_by_what_is_in_brackets(line, tmp_path):
+    lines = [
+        line.format(time=DAY + timedelta(seconds=number + step), number=number, message=message)
+        for number in range(200)
+        for step, message in enumerate(["request started", "the query is done", "request finished"])
+    ]
+    log = save(tmp_path / "app.log", lines)
+    decisions = in_order(ff.fit(drafted(log), log).replay(log).read_all())
+    assert [row["start_time"] for row in decisions] == [DAY + timedelta(seconds=number) for number in range(200)]
+
+
+def test_the_users_of_sudo_are_no_events(tmp_path):
+    line = "{0:%b %d %T} web1 sudo:   {1} : TTY=pts/0 ; PWD=/home/{1} ; USER=root ; COMMAND=/usr/bin/{2}"
+    users = [first + second for first in "abcde" for second in "fghij"]
+    lines = [line.format(DAY + timedelta(minutes=40 * n), user, "apt") for n, user in enumerate(users)]
+    log = save(tmp_path / "auth.log", shop_log("syslog", DAY, 600)[0] + lines)
+    later = [line.format(NEXT_DAY, "zoe", "apt"), line.format(NEXT_DAY + timedelta(hours=1), "af", "nc")]
+    usual, odd = ff.fit(drafted(log), log).replay({"line": later}).read_all().to_pylist()
+    assert usual["frames"] and odd["alarm"] and odd["anomaly"] > usual["anomaly"]

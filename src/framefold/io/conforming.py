@@ -15,6 +15,7 @@ from framefold.io.cells import values
 from framefold.io.cells.conventions import Conventions
 from framefold.io.cells.conversion import Converter
 from framefold.io.column_names import fields_of
+from framefold.io.logs.times_of_day import with_times_of_day
 from framefold.io.row_schema import RowSchema
 from framefold.io.tables import of_dicts, raw_rows
 from framefold.parts.columns import Need
@@ -36,7 +37,7 @@ class Conformer:
 
     def __call__(self, rows: Any) -> tuple[pa.RecordBatch, list[Rejection]]:
         raw = of_dicts(rows, self._needs) if isinstance(rows, list) else raw_rows(rows, self._needs)
-        columns, problems = self._converter.convert(raw.columns)
+        columns, problems = self._converter.convert(with_times_of_day(raw, self._converter).columns)
         problems |= raw.problems
         if isinstance(rows, list):
             problems |= self._of_another_kind(rows, columns, problems)

@@ -255,7 +255,7 @@ class SingleRows:
         return cells
 
     def _instant(self, time: Any) -> int:
-        if type(time) is str and time[4:5] == time[7:8] == "-" and self._reads_iso:
+        if type(time) is str and time[4:5] == time[7:8] == "-" and ":" in time and self._reads_iso:
             text, time = time, datetime.fromisoformat(time)
             instant = nanoseconds_of(time, text) // self._text_tick * self._text_tick  # type: ignore[operator]
         elif isinstance(time, float) and self._scale >= 1000:

@@ -25,6 +25,7 @@ from framefold.io.cells.conversion import Converter
 from framefold.io.cells.sentinels import Sentinels
 from framefold.io.cells.values import Fault
 from framefold.io.column_names import renamed
+from framefold.io.logs.times_of_day import with_times_of_day
 from framefold.io.rejections import OnRejected, Rejections
 from framefold.io.row_schema import RowSchema
 from framefold.io.single_rows import SingleRows
@@ -151,7 +152,7 @@ class Ingest:
         with self.years.undone_on_error() if self.years else nullcontext():
             for transform in self._early:
                 rows = transform(rows)
-            columns, problems = self.converter.convert(rows.columns)
+            columns, problems = self.converter.convert(with_times_of_day(rows, self.converter).columns)
             arrivals, faults = self.builder.build(columns, problems | rows.problems)
             for name, column in (more_cells or {}).items():
                 arrivals.rows.cells[name] = column
@@ -289,7 +290,9 @@ class Ingest:
             if absent := [name for name in self.converter.required if name not in found]:
                 hint = suggest(absent[0], map(str, row.keys()))
                 raise DataError(f'no column "{absent[0]}".{hint} Give None for a missing reading.')
-            arrivals, faults = self.builder.build(*self.converter.convert({n: [cell] for n, cell in found.items()}))
+            rows = RawRows({name: [cell] for name, cell in found.items()}, 1, {}, lambda _: row)
+            converted = self.converter.convert(with_times_of_day(rows, self.converter).columns)
+            arrivals, faults = self.builder.build(*converted)
         except DataError as error:
             self.rejections.report([Rejection(0, "bad_value", str(error), {})], lambda _: row)
             self.sequencer.count_unread_row()

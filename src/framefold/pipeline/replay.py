@@ -178,6 +178,7 @@ def replay_log(
         time_unit=stream.recipe.input.time_unit,
         plugins=plugins,
         on_rejected=replayer.reject_unreadable,
+        promptly=True,
     )
     schema = None
     file_ends = FileEnds(stream)

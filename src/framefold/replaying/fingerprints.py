@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import pyarrow as pa
 import xxhash
 
 from framefold.io.logs.files import decompressor
@@ -102,7 +101,7 @@ class Content(ExitStack):
         if not self.is_compressed:
             return bytes(self.file.read(size))
         # A plain `read` would drop what it had decompressed when it met the damage.
-        read_some = self._stream.read if isinstance(self._stream, pa.NativeFile) else self._stream.read1
+        read_some = getattr(self._stream, "read1", self._stream.read)
         blocks = []
         try:
             while size and self.damage is None and (block := read_some(size)):

@@ -36,7 +36,7 @@ class Converter:
         """The columns that rows must have."""
         self.half = next((name for name, need in needs.items() if need.holds == "half"), "")
         """The column that has the time's other half, if any does."""
-        self._time = next((name for name, need in needs.items() if need.holds == "time"), "")
+        self.time = next((name for name, need in needs.items() if need.holds == "time"), "")
         self._selectors = {name: need.selected for name, need in needs.items() if need.selected is not None}
         self._optional = needs.keys() - self.required
         self._converted = {name: _converted_classes(column) for name, column in self.columns.items()}
@@ -51,10 +51,10 @@ class Converter:
 
     def with_whole_times(self, columns: Mapping[str, RawColumn]) -> Mapping[str, RawColumn]:
         """Where the time's other half is a column of its own, that is moved into the time."""
-        if not self.half or self.half not in columns or self._time not in columns:
+        if not self.half or self.half not in columns or self.time not in columns:
             return columns
-        times = whole_times(columns[self._time], columns[self.half])
-        return {**columns, self._time: times, self.half: pa.nulls(len(times), pa.string())}
+        times = whole_times(columns[self.time], columns[self.half])
+        return {**columns, self.time: times, self.half: pa.nulls(len(times), pa.string())}
 
     def convert(self, columns: Mapping[str, RawColumn]) -> tuple[dict[str, pa.Array], dict[int, str]]:
         """The columns, and the first problem of each row that has one. A column that is not needed is left."""
@@ -74,23 +74,23 @@ class Converter:
                 if found and self.columns[name].need.is_selective:
                     found = {row: found[row] for row in self._selected_among(list(found), columns)}
                 problems = found | problems if found else problems
-        if self.half and self._time in columns and not self.conventions.time_format:
-            problems = self._lacking_time_of_day(columns[self._time]) | problems
+        if self.half and self.time in columns and not self.conventions.time_format:
+            problems = self._lacking_time_of_day(columns[self.time]) | problems
         return converted, problems
 
     def _lacking_time_of_day(self, times: RawColumn) -> dict[int, str]:
         """Where training had a time of day beside each date, midnight would be a guess."""
-        remedy = f'Give "{self._time}" and "{self.half}" as in training, or a whole time in "{self._time}".'
+        remedy = f'Give "{self.time}" and "{self.half}" as in training, or a whole time in "{self.time}".'
         return {
-            row: f'column "{self._time}": expected a date and a time of day, found only "{shown(date)}". {remedy}'
+            row: f'column "{self.time}": expected a date and a time of day, found only "{shown(date)}". {remedy}'
             for row, date in bare_dates(times).items()
         }
 
     def asides(self, converted: Mapping[str, pa.Array]) -> set[int]:
         """The rows that nothing reads and that have no time, such as an export's note on its device."""
-        if not self._selectors or self._time not in converted or not converted[self._time].null_count:
+        if not self._selectors or self.time not in converted or not converted[self.time].null_count:
             return set()
-        timeless = pc.indices_nonzero(converted[self._time].is_null()).to_pylist()
+        timeless = pc.indices_nonzero(converted[self.time].is_null()).to_pylist()
         return set(timeless) - set(self._selected_among(timeless, converted))
 
     def _selected_among(self, rows: list[int], columns: Mapping[str, RawColumn]) -> list[int]:

@@ -1,7 +1,6 @@
 """One file of a log, opened: on a disk, behind a URI or in a pipe, compressed or not."""
 
 import bz2
-import gzip
 import io
 import lzma
 import shutil
@@ -18,6 +17,7 @@ from framefold.errors import DataError
 from framefold.io.cells.messages import UNDECODED
 from framefold.io.column_names import matched
 from framefold.io.logs.finding import Location
+from framefold.io.logs.gunzipping import Gunzipping
 from framefold.io.logs.path_columns import PathColumns, beside
 from framefold.io.logs.text import SET_ENCODING, Text
 from framefold.parts import LogFile
@@ -25,7 +25,7 @@ from framefold.parts.columns import Need
 from framefold.parts.log_settings import Log
 
 _UNPACKERS: dict[bytes | tuple[bytes, ...], Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip.open,
+    b"\x1f\x8b": Gunzipping,
     b"\x28\xb5\x2f\xfd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
     b"\xfd7zXZ\0": lzma.open,
     tuple(b"BZh%d1AY&SY" % level for level in range(1, 10)): bz2.open,

@@ -6,7 +6,7 @@ import re
 import warnings
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from io import RawIOBase
@@ -23,13 +23,14 @@ from framefold.io.cells.years import Years
 from framefold.io.logs.chunks import MOST_ROWS, Chunk, merged
 from framefold.io.logs.files import File
 from framefold.io.logs.finding import Location, find
+from framefold.io.logs.live_rows import live_batches
 from framefold.io.logs.path_columns import PathColumns, path_columns
 from framefold.io.logs.rewinding import RewindablePipe
 from framefold.io.logs.sensor_files import first_of_each_folder, merged_spans
 from framefold.io.logs.sources import Source, Span
 from framefold.io.logs.text import beginning
 from framefold.io.rejections import unhandled
-from framefold.io.tables import RawRows, check_fields, is_table, of_dicts, pieces_of
+from framefold.io.tables import RawRows, check_fields, is_table, of_dicts, pieces_of, row_fields
 from framefold.parts import Reader
 from framefold.parts.catalog import installed
 from framefold.parts.columns import Need, without_channels
@@ -50,15 +51,17 @@ def read(
     plugins: Iterable[object] = (),
     on_rejected: Callable[[RowError], object] | None = None,
     learns: bool = False,
+    promptly: bool = False,
 ) -> Iterator[Chunk]:
     """The rows of `data`, with the columns of `needs` in that order, or with all for None.
 
     `data` is a path, glob, folder, URI or "-", a table, a dict of arrays, a `Chunk`, or an iterable of those
     or of rows as dicts. A row that cannot be read is raised as a `RowError`, or given to `on_rejected` as one.
-    Only a log that has no rows gives an empty chunk. `learns` is as in `Reading`.
+    Only a log that has no rows gives an empty chunk. `learns` and `promptly` are as in `Reading`.
     """
-    reading = Reading(needs, settings, time_unit, tuple(plugins), on_rejected, learns)
-    return merged(reading.chunks(data), lambda: reading.current is not None and reading.current.is_pipe)
+    is_iterator = isinstance(data, Iterator | pa.RecordBatchReader)
+    reading = Reading(needs, settings, time_unit, tuple(plugins), on_rejected, learns, promptly and is_iterator)
+    return merged(reading.chunks(data), lambda: reading.may_wait)
 
 
 def column_names(data: Any, settings: Log, plugins: Iterable[object] = ()) -> list[str]:
@@ -78,6 +81,8 @@ class Reading:
     on_rejected: Callable[[RowError], object] | None = None
     learns: bool = False
     """Whether this is for a fit. Then a log's spelling is worked out from it. Otherwise `settings` has it."""
+    promptly: bool = False
+    """Whether the log is an iterator that may be live, whose rows must not wait for later ones."""
     current: File | None = None
     """The file that was opened last."""
     spellings: set[Spelling] = field(default_factory=set)
@@ -89,6 +94,11 @@ class Reading:
     _absent: set[str] = field(default_factory=set)
     """The channels that a file has lacked, which are told of once."""
     _years: Years | None = None
+
+    @property
+    def may_wait(self) -> bool:
+        """Whether the next rows may be long in coming."""
+        return self.current.is_pipe if self.current else self.promptly
 
     def chunks(self, data: Any) -> Iterator[Chunk]:
         in_memory = self._source(None, text_file=False)
@@ -214,12 +224,24 @@ class Reading:
 
     def _in_batches(self, rows: Iterator[Any]) -> Iterator[RawRows]:
         names: Collection[str] | None = None
-        while batch := list(islice(rows, MOST_ROWS)):
+        full_batches = iter(lambda: list(islice(rows, MOST_ROWS)), [])
+        for batch in live_batches(rows, self._field_watcher()) if self.promptly else full_batches:
             if names is None:
                 fields = (name for row in batch if isinstance(row, Mapping) for name in row)
                 names = self.needs or list(dict.fromkeys(fields))
                 check_fields(batch, without_channels(self.needs) if self.needs else names)
             yield of_dicts(batch, names)
+
+    def _field_watcher(self) -> Callable[[Any], bool]:
+        """What is given rows in turn, and says whether each needed field has been in one of them."""
+        absent = {name for name, need in (self.needs or {}).items() if not need.is_optional}
+
+        def has_seen_all(row: Any) -> bool:
+            with suppress(DataError):
+                absent.difference_update(row_fields(row, list(absent)))
+            return not absent
+
+        return has_seen_all
 
     @cached_property
     def _readers(self) -> dict[str, type[Reader]]:

@@ -19,6 +19,7 @@ from framefold.io.logs.chunks import Chunk, cut
 from framefold.io.logs.path_columns import PathColumns, beside
 from framefold.io.logs.searching import places_of
 from framefold.io.logs.text import SET_ENCODING
+from framefold.io.logs.times_of_day import with_times_of_day
 from framefold.io.tables import RawRows, pieces_of, with_struct_fields
 from framefold.parts.columns import Need
 from framefold.parts.log_settings import Log, Spelling
@@ -90,6 +91,7 @@ class Source:
     def _converted(self, raw: RawRows) -> Iterator[Span]:
         channels = [name for name, need in (self._needs or {}).items() if need.is_channel]
         self.absent.update(name for name in channels if name not in raw.columns)
+        raw = with_times_of_day(raw, self._converter)
         raw = raw._replace(columns=dict(self._converter.with_whole_times(raw.columns)))
         if self._finder:
             self._finder.look_at(raw.columns)

@@ -8,7 +8,9 @@ from typing import NamedTuple
 _VALUE = r"""[^\s"',;()\[\]]+"""
 _ID_WORDS = "session|sess|request|req|trace|correlation|transaction|txn|job|task|order|conn|connection|blk"
 _NAMED = re.compile(rf'\b(?P<name>[A-Za-z][\w.-]{{0,40}})(?P<joint>=|: )"?(?P<value>{_VALUE})', re.ASCII)
-_ANNOUNCED = re.compile(rf"(?i)\b(?P<name>{_ID_WORDS})(?P<joint>[ :_#-])(?=[\w-]{{0,40}}\d)(?P<value>{_VALUE})")
+_ANNOUNCED = re.compile(rf"(?i)\b(?P<name>{_ID_WORDS}|pid)(?P<joint>[ :_#-])(?=[\w-]{{0,40}}\d)(?P<value>{_VALUE})")
+_BRACKETED = r"\[(?P<id>[a-f-]*\d[\da-f-]*)\]"
+"""A value with no name, such as the id of a request or a process."""
 _NAMES_OF_SESSIONS = (
     re.compile(r"(?i)(.*[._-])?(session|sess|sid)[._-]?(id)?"),
     re.compile(rf"(?i)(.*[._-])?({_ID_WORDS}|rid)[._-]?(id)?"),
@@ -25,7 +27,7 @@ _WORD_SLOT = re.compile(
     rf"""(?P<value>'[^']*'|"[^"]*"|{_PLAIN_WORD})(?![^\s,;)\]])(?P<next>.{{0,4}}))"""
 )
 _PATH_SLOT = re.compile(rf"(?=(?P<phrase>/[\w.-]{{1,40}}/)(?P<value>{_PLAIN_WORD}))")
-_BEFORE_NAME = re.compile(r"(?i)(user|user_?name|login|account|host|hostname|client|peer|name|\bfor|\bby)(=|:? )$")
+_BEFORE_NAME = re.compile(r"(?i)(user|login|account|host|client|peer|name|pwd|cwd|\bfor|\bby)(=|:? )$")
 _BEFORE_EVENT = re.compile(r"(?i)(msg|message|event|action|level|path|route|url|uri|op|method)=")
 _LEAST_NAMES_IN_FIELD, _LEAST_NAMES_IN_PROSE = 3, 8
 """In prose, a few words after "user" may be what the user did."""
@@ -56,9 +58,14 @@ class Field(NamedTuple):
     @property
     def pattern(self) -> str:
         """For a text up to the field's end, or for nothing if it has no such field."""
+        if self == _UNNAMED:
+            return rf"(?:.*?{_BRACKETED})?"
         phrase = self.phrase.replace(".", r"\.")
         value = r'[\w-]*\d[^\s",;()\[\]]*' if self.needs_digit else r'[^\s",;()\[\]]+'
         return rf'(?:.*?\b{phrase}"?(?P<{self.column}>{value}))?'
+
+
+_UNNAMED = Field("id", "[")
 
 
 def fields_in(messages: Sequence[str]) -> dict[Field, list[str]]:
@@ -67,6 +74,8 @@ def fields_in(messages: Sequence[str]) -> dict[Field, list[str]]:
     for message in messages:
         for match in (*_NAMED.finditer(message), *_ANNOUNCED.finditer(message)):
             fields[Field(match["name"], match["joint"])].append(match["value"])
+        if match := re.search(_BRACKETED, message):
+            fields[_UNNAMED].append(match["id"])
     return dict(sorted(fields.items(), key=lambda each: -len(each[1])))
 
 

@@ -10,11 +10,13 @@ LINE, TIME, MESSAGE = "line", "time", "message"
 
 _ISO_TIME = r"\d{4}-\d\d-\d\dT\d\S+"
 _YEARLESS_TIME = r"[A-Z][a-z]{2} [ \d]?\d \d\d:\d\d:\d\d[.\d]*"
-_ANY_TIME = r"\d{4}[-/]\d\d[-/]\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[+-]\d\d:?\d\d\b)?"
+_ANY_TIME = r"\d{4}[-/]\d\d[-/]\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| UTC| ?[+-]\d\d:?\d\d\b)?"
+_C_TIME = r"[A-Z][a-z]{2} [A-Z][a-z]{2} [ \d]?\d \d\d:\d\d:\d\d[.\d]* \d{4}"
+_SUDO = re.compile(r" sudo\S*: +\S+ : ")
 _FIELD = re.compile(r'(?:^| )([A-Za-z_@][\w.-]*)=("(?:[^"\\]|\\.)*"|\S*)')
 _TIME_FIELDS = ("time", "ts", "timestamp", "@timestamp", "t", "datetime", "date")
 _WORD = re.compile(r"(?<!\S)[^\W\d_]{2,}")
-_LEVEL = re.compile(r"(?i)\b(trace|debug|info|notice|warn|warning|error|fatal|critical)\b")
+_LEVEL = re.compile(r"(?i)\b(trace|debug|info|notice|warn|warning|error|fatal|critical)\b|\bLOG: ")
 _LEAST_SHARE = 0.3
 """Of the lines that are not indented, as stack traces may fill much of a log."""
 
@@ -59,7 +61,9 @@ _WEB_SERVER = LineFormat(
     ("client",),
     r'"[^"\\]*(?:\\.[^"\\]*)*" \d{3}|.*',
 )
-_TIMED_LINES = LineFormat("lines that start with a time", rf"\[?(?P<time>{_ANY_TIME})\]?\s+")
+_TIMED_LINES = [
+    LineFormat("lines that start with a time", rf"\[?(?P<time>{time})\]?\s+") for time in (_ANY_TIME, _C_TIME)
+]
 
 
 def format_of(lines: Sequence[str]) -> LineFormat | None:
@@ -68,8 +72,17 @@ def format_of(lines: Sequence[str]) -> LineFormat | None:
         entries = candidate.entries_among(lines)
         if len(entries) >= least and _is_in_most(re.compile(candidate.sign), entries):
             return candidate
-    entries = _TIMED_LINES.entries_among(lines)
-    return _TIMED_LINES if len(entries) >= least and _are_sentences(entries) else None
+    for candidate in _TIMED_LINES:
+        entries = candidate.entries_among(lines)
+        if len(entries) >= least and _are_sentences(entries):
+            return candidate
+    return None
+
+
+def without_sudo_users(form: LineFormat, entries: Sequence[str]) -> LineFormat:
+    """sudo starts its messages with the user's name, where no phrase comes before it for `mask`."""
+    has_sudo = form is _SYSLOG and any(map(_SUDO.search, entries))
+    return form._replace(prefix=form.prefix + r"(?: *\S+ : )?") if has_sudo else form
 
 
 def _logfmt(lines: Sequence[str]) -> Iterator[LineFormat]:

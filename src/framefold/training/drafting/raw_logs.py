@@ -17,7 +17,7 @@ from framefold.recipe import Recipe
 from framefold.training.drafting import method
 from framefold.training.drafting.document import Choice, Table, as_toml
 from framefold.training.drafting.line_fields import Field, fields_in, phrases_before_variables, session_field
-from framefold.training.drafting.line_formats import LINE, MESSAGE, TIME, LineFormat
+from framefold.training.drafting.line_formats import LINE, MESSAGE, TIME, LineFormat, without_sudo_users
 from framefold.training.drafting.line_sample import LineSample
 from framefold.training.drafting.roles import Wishes
 from framefold.training.drafting.sessions import nanoseconds_of, time_unit_of, window_for, year_from
@@ -29,7 +29,7 @@ _MESSAGES_FOR_FIELDS, _MOST_TEMPLATES = 10_000, 20_000
 
 def draft_raw_log(sample: LineSample, wishes: Wishes, settings: Log, given: Table) -> str:
     """`given` has the settings for `[log]` that the user chose."""
-    form = sample.format
+    form = without_sudo_users(sample.format, sample.entries)
     columns = {LINE: pa.array(sample.entries, pa.large_string())}
     columns |= _extracted(form.pattern, columns[LINE])
     messages = columns[form.message_column].fill_null("")

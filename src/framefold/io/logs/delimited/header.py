@@ -76,7 +76,7 @@ def find_header(file: LogFile, text: Text) -> Header | None:
     if lines.get(0) is None:
         return None
     reads_clocks = passes_over_notes(file) and not file.settings.time_columns
-    wristband = find_wristband(lines) if reads_clocks and file.settings.skip is None else None
+    wristband = find_wristband(lines, file.name) if reads_clocks and file.settings.skip is None else None
     clock = wristband.clock if wristband else None
     if wristband:
         if lines.get(wristband.place + 2) is None:

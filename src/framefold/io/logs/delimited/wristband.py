@@ -7,6 +7,7 @@ import re
 import unicodedata
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import PurePath
 from typing import NamedTuple
 
 from framefold.errors import DataError
@@ -20,7 +21,7 @@ from framefold.io.logs.delimited.first_lines import FirstLines
 _SECOND = 10**9
 _MOST_LINES_ABOVE = 20
 _LONGEST_LINE = 300
-_OWN_RATES = (1, 4, 32, 64)
+_OWN_RATES = {"HR": 1, "EDA": 4, "TEMP": 4, "ACC": 32, "BVP": 64}
 _PLAIN = re.compile(r"\d+(?:[.,]\d+)?(?:E[+-]?\d+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"(?P<whole>\d(?P<mark>[.,' ])\d{3}(?:(?P=mark)\d{3}){2})(?P<fraction>(?!(?P=mark))[.,]\d+)?")
 _ROUNDED = re.compile(r"\d(?:[.,]\d{0,8})?E\+?0?9", re.IGNORECASE)
@@ -35,8 +36,9 @@ class Wristband(NamedTuple):
     clock: Clock
 
 
-def find_wristband(lines: FirstLines) -> Wristband | None:
+def find_wristband(lines: FirstLines, file_name: str) -> Wristband | None:
     """The two rows may be under a title or a header, but not under other rows."""
+    _refuse_lost_start(lines, file_name)
     for place in range(_MOST_LINES_ABOVE):
         is_there = place < len(lines.seen) or not lines.must_wait  # a pipe's first row must not wait for a second
         line = lines.get(place) if is_there else None
@@ -49,13 +51,30 @@ def find_wristband(lines: FirstLines) -> Wristband | None:
             rate = below and _rate(_cells(below.text, delimiter), len(cells))
             if not rate:
                 continue
-            is_sure = len(cells) > 1 or rate in _OWN_RATES
+            is_sure = len(cells) > 1 or rate in _OWN_RATES.values()
             if not is_sure and (place or _start(starts[0]) is None):
                 return None
             return Wristband(place, Clock(_exact_start(starts[0], line.number), _SECOND / rate))
         if line.text.lstrip(" \"'-")[:1].isdigit() and not re.search(r"[^\W\deE]{2}", line.text):
             return None
     return None
+
+
+def _refuse_lost_start(lines: FirstLines, file_name: str) -> None:
+    """With no start above it, a rate is known only by Empatica's spelling of it, or by the name of its file."""
+    line = lines.get(0)
+    if line and line.number == 0 and all(shape_of(cell) is Shape.MISSING for cell in _cells(line.text, ",")):
+        line = lines.get(1)
+    if line is None or line.number != 1:
+        return
+    cells = _cells(line.text, ";" if ";" in line.text else ",")
+    words = re.findall("[A-Z]+", PurePath(file_name).name.upper())
+    is_spelt = all(cell.endswith(".000000") for cell in cells)
+    if _rate(cells, 1) in [rate for name, rate in _OWN_RATES.items() if is_spelt or name in words]:
+        raise DataError(
+            "line 2 looks like a rate, as Empatica writes it, but line 1 has lost the start. Use the file as it was "
+            "exported, or set log.skip to 2 to read the rows without times. If line 2 is a row, set it to 1."
+        )
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

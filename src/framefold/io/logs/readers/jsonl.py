@@ -18,6 +18,7 @@ from framefold.io.logs.delimited.selection import numbered_names
 from framefold.io.logs.readers.uniform_json import uniform_batch
 from framefold.io.logs.readers.wrapped import Rows, unwrapped
 from framefold.io.logs.text import Text, cut_row
+from framefold.io.logs.times_of_day import whole_time
 from framefold.io.tables import as_batch
 from framefold.parts import LogFile, Reader
 from framefold.parts.columns import Need
@@ -54,6 +55,8 @@ def read_objects(file: LogFile, blocks: Iterator[bytes], in_array: bool = False)
     if not rows:
         found = first.strip()[:60].decode(errors="replace")
         raise DataError(f"expected JSON objects, in an array or one to a line, found {found!r}. Export it so.")
+    if join := _joining(file, rows[0]):
+        blocks = (_expanded(block, join) for block in blocks)
     try:
         columns = file.pick(_fields(rows, file.needs))
     except DataError:  # an export may list one sensor after another
@@ -92,6 +95,15 @@ def _expansion(file: LogFile, block: bytes, in_array: bool) -> Callable[[Any], R
     table = unwrapped(first)
     is_alone = len(lines) == 1 and not in_array
     return unwrapped if table and _is_wrapper(file, first, table, is_alone) else None
+
+
+def _joining(file: LogFile, first_row: dict[str, Any]) -> Callable[[Any], Rows | None] | None:
+    """What puts each row's time of day after its date, if they are in two fields and the model knows of one."""
+    named = {need.holds: name for name, need in (file.needs or {}).items()}
+    is_settled = "half" in named or file.settings.time_format or file.settings.learnt.text_files_only
+    if is_settled or "time" not in named or not whole_time(first_row, named["time"]):
+        return None
+    return lambda row: [row | dict([found])] if (found := whole_time(row, named["time"])) else None
 
 
 def _is_wrapper(file: LogFile, document: dict[str, Any], table: Rows, is_alone: bool) -> bool:
