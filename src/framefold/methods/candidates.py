@@ -42,7 +42,7 @@ def other_wearings(problem: Problem) -> dict[str, Any] | None:
     if has_axes(problem):
         return {"mirror": True}
     stems = {name.rstrip("0123456789") for name in problem.columns}
-    return {"shift": 1, "rescale": 1.5} if len(stems) == 1 and problem.width >= _LEAST_RING else None
+    return {"shift": 1, "rescale": 3} if len(stems) == 1 and problem.width >= _LEAST_RING else None
 
 
 def text_frames(problem: Problem, kind: str, **settings: Any) -> dict[str, Any]:
