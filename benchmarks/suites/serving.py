@@ -6,6 +6,7 @@ The delays are from publishing a row to receiving its decision, a row at a time,
 row and then publishes it back.
 """
 
+import gc
 import getpass
 import json
 import logging
@@ -41,6 +42,7 @@ def measure() -> Iterator[Result]:
     logging.getLogger("framefold").setLevel(logging.ERROR)
     model = fitted()
     messages = [(row["key"], json.dumps(row, default=str).encode()) for row in readings(ROWS, KEYS).to_pylist()]
+    gc.freeze()  # as the command does. A bare client has few objects for the collector to search, too
     with tempfile.TemporaryDirectory() as folder:
         yield from over_kafka(model, messages, Path(folder))
         with mosquitto(Path(folder)) as port:

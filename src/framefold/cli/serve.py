@@ -1,5 +1,6 @@
 """framefold serve"""
 
+import gc
 import logging
 from contextlib import ExitStack
 from enum import StrEnum
@@ -87,8 +88,11 @@ def serve(
         log.setLevel(logging.INFO)
         log.addHandler(notes)
         try:
-            service.run(ff.load(model), stop.is_set)
+            loaded = ff.load(model)
+            gc.freeze()  # or the collector would stop the service every so often, to search all of Numba's objects
+            service.run(loaded, stop.is_set)
         finally:
+            gc.unfreeze()
             log.removeHandler(notes)
 
 

@@ -80,8 +80,9 @@ class KafkaSource(Source):
     def _start(self, is_new: bool) -> None:
         state = self._state
         wanted = self._reading.partitions or state.partitions
+        self._consumer.poll(0)  # which fetches an OAuth token
+        self._connection.metadata(CONNECT_SECONDS)  # not knowing the leaders, it would start half a second later
         if is_new and self._reading.group:
-            self._consumer.poll(0)  # which fetches an OAuth token
             committed = self._consumer.committed(self._places(wanted), CONNECT_SECONDS)
             self._next = {place.partition: place.offset for place in committed if place.offset >= 0}
         if is_new and self._reading.starts_at_end:
@@ -170,9 +171,9 @@ class KafkaSource(Source):
             self._reached.clear()
         self._topic_id = state.topic_id or self._topic_id
         new = state.ends.keys() - self._assigned
-        for partition, start in self._monitor.starts(sorted(new & self._next.keys())).items():
-            reached, end = self._next[partition], state.ends[partition]
-            if not start <= reached <= end:
+        for partition, start in self._monitor.starts(sorted(new)).items():
+            reached, end = self._next.setdefault(partition, start), state.ends[partition]
+            if reached < start or reached > max(start, end):
                 # Past the end of the same topic, the log was truncated. Without its id, it may as well be a new one.
                 self._next[partition] = end if reached > end and is_same_topic else start
                 self._address.warn(
