@@ -1,10 +1,13 @@
 """What calibration is fitted to: held-out scores in the recipe's window, and in windows of other lengths."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from framefold.engine.grid import Grid
 from framefold.engine.settings import Row, Sliding, Window
+from framefold.methods.statistics.calibration.curve import preceded_by
 from framefold.methods.statistics.calibration.fitting import fit_curve
 from framefold.parts import Array, Arrays, Decisions
 from framefold.parts.durations import length
@@ -18,6 +21,9 @@ _MOST_OWN, _MOST_OTHER = 8000, 1500
 """How many windows are wanted of the recipe's kind, and of each other length."""
 _RATIO, _LONGER = 4, 3
 _FEW = 100
+_STARTS = (3 / 4, 1 / 2, 1 / 4, 1 / 16)
+"""Shares of the usual run."""
+_NEARLY_WHOLE = 0.9
 
 
 class Scored(NamedTuple):
@@ -57,18 +63,33 @@ def scored(held_out_fit: HeldOutFit, window: Window, rows: int) -> Scored:
 def calibration_from(parts: list[Scored], rows: int, dataset: Dataset, pipeline: Pipeline) -> Arrays:
     """Where the recipe's own windows are many, the others only speak for lengths that those lack."""
     scores, frames, truth, spanned, own = map(np.concatenate, zip(*parts, strict=True))
-    used = np.full(len(own), True)
-    if own.sum() >= _FEW:
-        shortest, longest = np.quantile(frames[own], [0.05, 0.95])
-        used = own | (frames < shortest) | (frames > longest)
     # Windows that overlap, or are cut from the same few sequences, are not so many separate trials.
     separate = own.sum() * min(1.0, rows / max(spanned[own].sum(), 1))
-    how = pipeline.shares, pipeline.context.summed
-    arrays = fit_curve(scores[used], frames[used], truth[used], *how, max(separate, min(used.sum(), _FEW) / 4))
+
+    def curve_of(used: Array) -> Arrays:
+        trials = max(separate, min(used.sum(), _FEW) / 4)
+        return fit_curve(scores[used], frames[used], truth[used], pipeline.shares, pipeline.context.summed, trials)
+
+    if _is_for_whole_runs(pipeline) and own.any():
+        # It does so much worse on a part of a run that one smooth curve would be timid on the whole.
+        least_rows = _NEARLY_WHOLE * np.quantile(np.diff(dataset.offsets), 0.05)
+        shortest = least_rows * np.median(frames[own] / spanned[own])
+        arrays = preceded_by(curve_of(own & (frames >= shortest)), curve_of(frames < shortest), shortest)
+    elif own.sum() >= _FEW:
+        shortest, longest = np.quantile(frames[own], [0.05, 0.95])
+        arrays = curve_of(own | (frames < shortest) | (frames > longest))
+    else:
+        arrays = curve_of(np.full(len(own), True))
     if not arrays["windows"][0]:
         return arrays
-    longest = arrays["lengths"][-1] * np.median(spanned / frames)
-    return arrays | {"reach": np.array([arrays["lengths"][-1], longest, longest * row_time(dataset)])}
+    most_rows = arrays["lengths"][-1] * np.median(spanned / frames)
+    return arrays | {"reach": np.array([arrays["lengths"][-1], most_rows, most_rows * row_time(dataset)])}
+
+
+def _is_for_whole_runs(pipeline: Pipeline) -> bool:
+    """Whether it has learnt where in a run things happen."""
+    has_positions = any(track.frames.layout.ends_with_position for track in pipeline.tracks)
+    return has_positions and not Grid.of(pipeline.recipe.window).size
 
 
 def _joined(blocks: list[Decisions]) -> Decisions:
@@ -89,6 +110,9 @@ def _others(dataset: Dataset, pipeline: Pipeline, window: Window, rows: int) -> 
     if isinstance(window, Row) and pipeline.recipe.text_columns:
         return []
     unit, lengths = getattr(window, "unit", "rows"), np.diff(dataset.offsets)
+    if _is_for_whole_runs(pipeline):  # a shorter sequence is like the start of a run, and like no other part of it
+        starts = {math.ceil(share * np.median(lengths)) for share in _STARTS}
+        return [Sliding(size=size, hop=int(lengths.max())) for size in sorted(starts)]
     usual = window_rows(dataset, window) or (int(np.median(lengths)) if unit == "rows" else 1)
     sizes = {max(1, round(usual * float(_RATIO) ** step)) for step in range(-8, _LONGER + 1)}
     sizes = {size for size in sizes if unit == "frames" or size <= lengths.max()} - {getattr(window, "size", 0)}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from framefold.methods.scorers.linear_dense import fit_temperature, targets_of
+from framefold.methods.scorers.linear_dense import targets_of
 from framefold.methods.scorers.linear_units import Units
 from framefold.methods.statistics.moments import safe_divide
 from framefold.parts import Array, Examples
@@ -21,6 +21,7 @@ _OFFSET_VARIANCE = 100.0  # so large that the offsets are all but free
 # The precisions of Gaussian priors on the logarithms of the weights and of the penalty, and how far those may move.
 _WEIGHT_PRECISION, _PENALTY_PRECISION, _FURTHEST = 0.3, 0.075, 7.0
 _ERROR_FLOOR = 0.02  # a squared error for each example, below which there is little left to gain
+_FACTOR_SPREAD = 0.25  # of the logarithm of the factor, from one problem to the next
 _LEAST_GROUPS = 4
 _STRETCHES_PER_CLASS = 4
 
@@ -63,7 +64,21 @@ def with_group_weights(units: Units, examples: Examples) -> tuple[Units, Choice 
     if len(chosen) < len(examples.labels) or examples.weights is not None:
         return units, None
     margins = targets - _held_out(grams, weights, penalty, targets, same_fold).errors
-    return units, Choice(fit_temperature(margins, labels)[0], growth * penalty)
+    return units, Choice(_likeliest_factor(margins, labels), growth * penalty)
+
+
+def _likeliest_factor(margins: Array, labels: Array) -> float:
+    """Temperature scaling with a prior. Ridge's targets fix the scale of its margins better than a few examples can."""
+    from scipy.optimize import minimize_scalar
+    from scipy.special import log_softmax
+
+    usual = np.log(1.1 + 1.4 * np.log(margins.shape[1]))
+
+    def surprise(log_factor: float) -> float:
+        log_chances = log_softmax(margins * np.exp(log_factor), axis=1)[np.arange(len(labels)), labels]
+        return float(((log_factor - usual) / _FACTOR_SPREAD) ** 2 / 2 - log_chances.sum())
+
+    return float(np.exp(minimize_scalar(surprise, bounds=(-3, 7), method="bounded", options={"xatol": 0.01}).x))
 
 
 def _softened(scale: Array, groups: Array) -> Array:

@@ -133,6 +133,15 @@ def cautious(classes: int, shares: bool, summed: bool) -> Arrays:
     return curve_arrays(lengths, np.log([[slope, power, 0.02] for slope in slopes]), np.zeros((classes, 2)), 0)
 
 
+def preceded_by(arrays: Arrays, shorter: Arrays, shortest: float) -> Arrays:
+    """A calibration that holds from `shortest` frames on, and below that has the curve of another."""
+    lengths = np.union1d(shortest, arrays["lengths"][arrays["lengths"] > shortest])
+    curve = np.transpose([np.interp(np.log(lengths), np.log(arrays["lengths"]), each) for each in arrays["curve"].T])
+    below = (shorter["lengths"] < shortest) & (shorter["windows"] > 0)
+    lengths = np.append(shorter["lengths"][below], lengths)
+    return arrays | {"lengths": lengths, "curve": np.vstack([shorter["curve"][below], curve])}
+
+
 @inline
 def locate(knots: Doubles, at: float) -> tuple[int, int, float]:
     """The knots on either side of a log length, and how far it is from the first to the second."""
