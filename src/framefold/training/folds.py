@@ -1,5 +1,6 @@
 """Grouped, stratified folds of a dataset, and models that were fitted without each."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -45,6 +46,25 @@ class Folds:
         count = min(count, int(units.max()) + 1)
         of_rows = _dealt(units, dataset.labels, count)[units]
         return cls(dataset, of_rows, count if count > 1 else 0, "groups" if by_groups else "stretches")
+
+    @classmethod
+    def balanced(cls, dataset: Dataset, window: Window, most: int) -> "Folds":
+        """No more folds than the usual class has groups, so that each takes about the same share of every class.
+
+        A class that lost one of its two groups, while the others kept both, would be judged where it is weakest.
+        """
+        folds = cls.of(dataset, window, most)
+        _, labels, _ = _pairs(dataset.groups, dataset.labels)
+        spread = np.unique(labels[labels >= 0], return_counts=True)[1]
+        if folds.by != "groups" or not len(spread) or np.median(spread) >= folds.count:
+            return folds
+        return cls.of(dataset, window, math.ceil(np.median(spread)))
+
+    @property
+    def cut_runs(self) -> bool:
+        """Whether most runs are in several folds."""
+        cuts = (np.diff(self.of_rows) != 0) & (np.diff(self.dataset.runs) == 0)
+        return 2 * len(np.unique(self.dataset.runs[1:][cuts])) > len(self.dataset.offsets) - 1
 
     def training(self, fold: int) -> Dataset:
         """All but a fold. It has all the classes, though maybe no rows of some."""

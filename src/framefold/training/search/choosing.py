@@ -18,6 +18,10 @@ _LEAST_FREE_GAIN = 0.01
 """The same, where it adds next to nothing to the cost."""
 _CLEAR = 2.0
 """In standard errors. Among many candidates, some always gain a little by luck."""
+_LEAST_EVIDENCE = 5.0
+"""In nats, over all the windows. A handful of windows can agree by chance, and so have a small standard error."""
+_TOO_FEW_TO_WEIGH = 100
+"""With fewer windows, a lone branch that is the best in general knows the scale of its scores better than they do."""
 _FEW = 1000
 """Fewer windows cannot show that a cheaper branch is as good as one that is the best in general."""
 _NEGLIGIBLE = 0.0005
@@ -64,12 +68,14 @@ class Entry(NamedTuple):
         gains = other.fusion.losses - self.fusion.losses
         error = standard_error(gains, self.trials[0].held.units)
         least_gain = _LEAST_FREE_GAIN if other.cost < self.cost <= _SAME_COST * other.cost else _LEAST_GAIN
-        return bool(gains.mean() > max(least_gain * other.loss, _CLEAR * error))
+        return bool(gains.mean() > max(least_gain * other.loss, _CLEAR * error, _LEAST_EVIDENCE / len(gains)))
 
     def recipe(self, given: Recipe) -> Recipe:
+        keeps_scale = self.leads and len(self.trials) == 1 and len(self.fusion.losses) < _TOO_FEW_TO_WEIGH
+        weights = (1.0,) if keeps_scale else self.fusion.weights
         branches = [
             trial.contender.branch.model_copy(update={"weight": weight}).with_prior(given.prior)
-            for trial, weight in zip(self.trials, self.fusion.weights, strict=True)
+            for trial, weight in zip(self.trials, weights, strict=True)
         ]
         return given.model_copy(update={"branches": tuple(branches)})
 

@@ -83,7 +83,7 @@ def surprise(chances: Array) -> Array:
 def with_learned_weights(recipe: Recipe, fits: SharedFits) -> Recipe:
     """The recipe, with a number for each weight that is "learned"."""
     given = [None if branch.weight == "learned" else branch.weight or 1.0 for branch in recipe.branches]
-    folds = Folds.of(fits.dataset, recipe.window, 4)
+    folds = Folds.balanced(fits.dataset, recipe.window, 4)
     fusion = fuse([held_out(recipe, branch, folds, fits) for branch in recipe.branches], given)
     weights = [learnt if weight is None else weight for weight, learnt in zip(given, fusion.weights, strict=True)]
     branches = [b.model_copy(update={"weight": weight}) for b, weight in zip(recipe.branches, weights, strict=True)]

@@ -23,10 +23,13 @@ from framefold.training.search.fusion import surprise
 from framefold.training.search.leaderboard import Leaderboard, Standing
 from framefold.training.search.trying import Trials
 from framefold.training.shared_fits import SharedFits
+from framefold.training.window_sizes import usual_window
 
 _FOLDS, _FOLDS_IF_SMALL = 4, 5
 _SMALL = 400_000
 """In numbers, or bytes of text."""
+_LEAST_RECORDING = 1000
+"""In rows. A shorter run is taken for one example of its class, rather than a recording of many."""
 
 
 class Found(NamedTuple):
@@ -55,14 +58,15 @@ def search(
         fits.store_frames(branch)
     deadline = time.monotonic() + budget
     size = dataset.rows.numbers[0].size + sum(column.nbytes for column in dataset.rows.cells.values())
-    folds = Folds.of(dataset, recipe.window, _FOLDS_IF_SMALL if size <= _SMALL else _FOLDS)
+    folds = Folds.balanced(dataset, recipe.window, _FOLDS_IF_SMALL if size <= _SMALL else _FOLDS)
     trials = Trials(recipe, fits, folds, deadline, progress)
-    grown = _grown(trials, recipe, dataset, plugins)
+    grown = _grown(trials, recipe, folds, plugins)
     entries = trials.entries + grown[1:]
     # A held-out stretch of a signal is like its neighbours, which flatters the more flexible models.
     doubt = 2.0 if folds.by == "stretches" and not isinstance(recipe.window, Row) else 0.25
     winner = cheapest_equal(grown[-1], entries, doubt)
-    _warn_of_chance(winner)
+    if not _cannot_compare(folds, recipe):
+        _warn_of_chance(winner)
     standings = [_standing(entry, recipe, len(dataset), entry is winner) for entry in entries]
     standings.sort(key=lambda each: (-each.accuracy, each.loss))
     leaderboard = Leaderboard(tuple(standings), folds.count, folds.by, trials.untried)
@@ -72,10 +76,12 @@ def search(
     return Found(won, fits, leaderboard, _held_out_fits(winner, recipe, dataset) if recipe.prior == "learned" else [])
 
 
-def _grown(trials: Trials, recipe: Recipe, dataset: Dataset, plugins: Iterable[object]) -> list[Entry]:
+def _grown(trials: Trials, recipe: Recipe, folds: Folds, plugins: Iterable[object]) -> list[Entry]:
     """Try the candidates, and give the ensembles that grow from the best, that one first."""
     may_fuse = not Grid.of(recipe.window).by_frames  # such a window has one branch
-    firsts, variations = contenders(recipe, dataset, plugins)
+    firsts, variations = contenders(recipe, folds.dataset, plugins)
+    if _cannot_compare(folds, recipe) and firsts and firsts[0].leads:
+        firsts, variations = firsts[:1], []
     trials.try_each(firsts)
     if not trials.entries:
         raise next(iter(trials.failures.values()), DataError("there was nothing to try."))
@@ -86,6 +92,12 @@ def _grown(trials: Trials, recipe: Recipe, dataset: Dataset, plugins: Iterable[o
     if list(map(id, leaders)) == list(map(id, trials.leaders.values())):
         return grown
     return grow(list(trials.leaders.values()), may_fuse)
+
+
+def _cannot_compare(folds: Folds, recipe: Recipe) -> bool:
+    """With one short sequence for each class, only pieces can be held out, and those say little about whole ones."""
+    usual = usual_window(folds.dataset, recipe.window)
+    return usual.is_whole_run and usual.rows < _LEAST_RECORDING and folds.cut_runs
 
 
 def _promising_families(leaders: list[Entry], best: Entry) -> set[str]:

@@ -1,0 +1,46 @@
+"""Sets with a handful of sequences for each class, where little can be held out."""
+
+import numpy as np
+import pytest
+
+import framefold as ff
+
+
+def tones(each, seed, classes=4, noise=1.0):
+    random = np.random.default_rng(seed)
+    labels = list(range(classes)) * each
+    waves = np.sin([(0.3 + 0.2 * label) * np.arange(64) + random.uniform(0, 7) for label in labels])
+    return waves + random.normal(0, noise, waves.shape), labels
+
+
+def accuracy_and_confidence(model, sequences, labels):
+    decisions = model.decide(sequences)
+    are_right = [decision.label == label for decision, label in zip(decisions, labels, strict=True)]
+    return np.mean(are_right), np.mean([decision.confidence for decision in decisions])
+
+
+@pytest.mark.parametrize("each", [6, 10])
+def test_confidence_is_near_the_accuracy_on_whole_sequences_and_falls_on_their_starts(each):
+    sequences, labels = tones(30, seed=99)
+    models = [ff.fit_sequences(*tones(each, seed)) for seed in range(4)]
+    accuracy, confidence = np.mean([accuracy_and_confidence(model, sequences, labels) for model in models], axis=0)
+    assert confidence == pytest.approx(accuracy, abs=0.08)
+    _, on_starts = np.mean([accuracy_and_confidence(model, sequences[:, :12], labels) for model in models], axis=0)
+    assert on_starts < 0.6
+
+
+def test_with_too_few_to_calibrate_the_model_says_so_and_is_not_too_sure():
+    model = ff.fit_sequences(*tones(2, seed=0))
+    accuracy, confidence = accuracy_and_confidence(model, *tones(30, seed=99))
+    assert "cautious default" in model.calibration
+    assert 1 / 4 < confidence < accuracy + 0.05
+
+
+@pytest.mark.parametrize("each", [1, 2])
+def test_a_search_on_one_or_two_sequences_of_each_class_is_as_good_as_no_search(each):
+    training, test = tones(each, seed=0, classes=10, noise=0.5), tones(10, seed=99, classes=10, noise=0.5)
+    plain = accuracy_and_confidence(ff.fit_sequences(*training), *test)[0]
+    model = ff.fit_sequences(*training, auto=True)
+    assert accuracy_and_confidence(model, *test)[0] >= plain - 0.03
+    if each == 2:  # each fold then has one sequence of every class
+        assert model.leaderboard.folds == 2
