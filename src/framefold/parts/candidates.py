@@ -34,6 +34,8 @@ class Problem(NamedTuple):
     """Whether a window is usually all of its run."""
     counts_frames: bool = False
     """Whether its size is given in frames, so that more frames for a row would change what it covers."""
+    runs: int = 1
+    """How many runs there are to learn from."""
 
 
 class Candidate(NamedTuple):

@@ -52,6 +52,8 @@ class UsualWindow(NamedTuple):
     is_whole_run: bool = False
     counts_frames: bool = False
     """Whether its size is given in frames, so that another `stride` would change what it covers."""
+    runs: int = 1
+    """How many runs there are to learn from."""
 
 
 class Nested(NamedTuple):

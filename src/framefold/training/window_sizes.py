@@ -15,8 +15,8 @@ def usual_window(dataset: Dataset, window: Window) -> UsualWindow:
     lengths = np.diff(dataset.offsets)
     counts_frames = bool(Grid.of(window).by_frames)
     if not (rows := window_rows(dataset, window)):
-        return UsualWindow(int(np.median(lengths)), True, counts_frames)
-    return UsualWindow(rows, bool(2 * lengths[lengths <= rows].sum() > lengths.sum()), counts_frames)
+        return UsualWindow(int(np.median(lengths)), True, counts_frames, len(lengths))
+    return UsualWindow(rows, bool(2 * lengths[lengths <= rows].sum() > lengths.sum()), counts_frames, len(lengths))
 
 
 def with_frames_for_window(recipe: Recipe, dataset: Dataset) -> Recipe:

@@ -3,8 +3,9 @@ import pytest
 
 import framefold as ff
 from framefold.errors import FileError
+from framefold.methods.accumulators.pooling_features import Places
 from framefold.methods.frames.filters import Filters
-from framefold.parts import Rows
+from framefold.parts import Layout, Problem, Rows, UsualWindow
 
 
 def walk(count=300, columns=3):
@@ -108,3 +109,14 @@ def test_named_alone_they_are_pooled():
     signals = np.random.default_rng(0).normal(size=(8, 20))
     model = ff.fit_sequences(signals, [0, 1] * 4, frames={"kind": "filters", "filters": 32})
     assert model.recipe.branches[0].accumulator.kind == "pooling"
+
+
+@pytest.mark.parametrize("runs", [100, 1171, 1172, 2000, 3515, 3516, 6500])
+def test_there_are_never_so_many_filters_that_some_runs_go_unlearnt(runs):
+    problem = Problem(None, ("x",), "numbers", "numbers", True, 1, 0.0, 50, 3, whole_runs=True, runs=runs)
+    searched = next(Filters.candidates(problem)).frames
+    plain = Filters(columns=("x",)).for_window(UsualWindow(50, True, runs=runs))
+    for frames, peaks in (searched, 256), (plain, 48):
+        features = Places.of(Layout("numbers", frames.filters + 1, ends_with_position=True), 2, peaks).size
+        assert 8 * features * runs <= 256 * 2**20
+    assert searched.filters >= plain.filters >= 512

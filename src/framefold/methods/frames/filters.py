@@ -42,7 +42,8 @@ _MOST_DILATED_COLUMNS = 1024  # dilations × columns, which a frame's taps grow 
 _LEAST_REACH, _USUAL_REACH, _MOST_REACH = _TAPS, 256, 8192
 _WINDOWS_REACHED = 3
 _USUAL_FILTERS = 512
-_MORE = 3  # times the usual filters, for a search on whole runs
+_FILTERS_FOR_RUNS, _SEARCHED_FOR_RUNS = 1024, 3072
+_MOST_FILTERS_BY_RUNS = 3_600_000  # beyond this product, `pooling` has room to learn from only a sample of the runs
 _LONG_WINDOW, _LONG_RUN = 64, 128  # in rows
 
 
@@ -72,7 +73,8 @@ class Filters(CompiledFrames):
     columns: Annotated[tuple[str, ...], Field(min_length=1)]
     """Number columns, or lists of numbers."""
     filters: Annotated[int, Field(gt=0, le=4096)] | None = None
-    """How many filters, up to 4,096. The time for a row follows this. By default 512, or 1,024 for whole runs."""
+    """How many filters, up to 4,096. The time for a row follows this. By default 512, or 1,024 for up to 3,515
+    whole runs."""
     reach: Annotated[int, Field(ge=_LEAST_REACH, le=_MOST_REACH)] | None = None
     """How many rows back the widest filter reads, from 9 to 8,192. Each key keeps that many. By default it is the
     length of a window that is a whole run, and three times that of any other."""
@@ -90,11 +92,13 @@ class Filters(CompiledFrames):
     def candidates(cls, problem: Problem) -> Iterator[Candidate]:
         if not is_signal(problem):
             return
-        frames = cls(columns=problem.columns).for_window(UsualWindow(problem.window_rows, problem.whole_runs))
+        usual = UsualWindow(problem.window_rows, problem.whole_runs, runs=problem.runs)
+        frames = cls(columns=problem.columns).for_window(usual)
         cost = frames.count * (2 * _TAPS + problem.width + 4 * problem.classes) / frames.stride
         if frames.aligned:  # with more filters, less hangs on the luck of their seed
-            more = frames.model_copy(update={"filters": _MORE * frames.count})
-            yield Candidate("filters", _MORE * cost, more, accumulator={"kind": "pooling", "peaks": 256}, leads=True)
+            more = frames.model_copy(update={"filters": _affordable(_SEARCHED_FOR_RUNS, problem.runs)})
+            more_cost = cost * more.count / frames.count
+            yield Candidate("filters", more_cost, more, accumulator={"kind": "pooling", "peaks": 256}, leads=True)
             unaligned = frames.model_copy(update={"aligned": False})
             yield Candidate("unaligned filters", cost, unaligned, accumulator="pooling")
         else:
@@ -108,7 +112,7 @@ class Filters(CompiledFrames):
 
     def for_window(self, window: UsualWindow) -> Self:
         if window.is_whole_run:
-            filters = 2 * _USUAL_FILTERS
+            filters = _affordable(_FILTERS_FOR_RUNS, window.runs)
             reach = window.rows - 1
             hop = max(1, math.isqrt(window.rows // _LONG_RUN))
         else:
@@ -180,6 +184,12 @@ class Filters(CompiledFrames):
         positions = rows.positions or Buffer.empty(np.int64)
         steps.add(_to_frames, responses, rows.taps, rows.ends, positions, fitted.first_positions, frames)
         return FrameBuffers(frames)
+
+
+def _affordable(filters: int, runs: int) -> int:
+    """So many filters, or fewer where that lets all the runs be learnt from, which is worth more."""
+    room = _MOST_FILTERS_BY_RUNS // runs // _USUAL_FILTERS * _USUAL_FILTERS
+    return max(_USUAL_FILTERS, min(filters, room))
 
 
 def _reads_differences(places: Array) -> Array:

@@ -74,7 +74,7 @@ def _suited_to_rules(queue: list[Contender], recipe: Recipe) -> list[Contender]:
 
 def _problems(given: list[Branch], recipe: Recipe, dataset: Dataset) -> Iterator[Problem]:
     widths, classes = dataset.row_schema.frame_widths, len(dataset.classes)
-    rows, whole_runs, counts_frames = usual_window(dataset, recipe.window)
+    rows, whole_runs, counts_frames, runs = usual_window(dataset, recipe.window)
     segment_rows = _segment_rows(recipe, dataset, rows)
 
     def described(problem: Problem) -> Problem:
@@ -84,6 +84,7 @@ def _problems(given: list[Branch], recipe: Recipe, dataset: Dataset) -> Iterator
             widths=tuple(widths[name] for name in problem.columns),
             segment_rows=segment_rows,
             whole_runs=whole_runs,
+            runs=runs,
             sample_rate=recipe.input.sample_rate,
             slow_columns=_slow_columns(problem.columns, recipe, dataset),
         )
