@@ -26,8 +26,7 @@ def listed(sequences: Any) -> list[Any]:
 
 def frames_for(sequences: Sequence[Any], kind: object) -> tuple[dict[str, Any], dict[str, int]]:
     """The frames that suit some sequences, and the width of each number column."""
-    sized = (each for each in sequences if hasattr(each, "__len__") and getattr(each, "shape", None) != ())
-    first = next(filter(len, sized), None)
+    first = next(filter(_has_items, sequences), None)
     if first is None:
         raise DataError("there is nothing to learn from: give a list of arrays or texts that are not all empty.")
     if isinstance(first, str):
@@ -38,6 +37,11 @@ def frames_for(sequences: Sequence[Any], kind: object) -> tuple[dict[str, Any], 
     if isinstance(next(iter(first)), str) or kind == "tokens":
         return {"kind": "tokens", "column": "text"}, {}
     return {"kind": "numeric", "columns": ["values"]}, {"values": _matrix(first, 0, None).shape[1]}
+
+
+def _has_items(sequence: Any) -> bool:
+    is_scalar = getattr(sequence, "shape", None) == () and not isinstance(sequence, str)  # NumPy's texts have a shape
+    return hasattr(sequence, "__len__") and not is_scalar and len(sequence) > 0
 
 
 def has_named_columns(sequence: Any) -> bool:

@@ -31,7 +31,20 @@ def _rewrite(value: Any, codes: dict[str, int | None]) -> None:
         parameters = value.get_params(deep=False)
         if isinstance(weights := parameters.get("class_weight"), dict):
             value.set_params(class_weight=_by_code(weights, codes))
+        for grid in {"param_grid", "param_distributions"} & parameters.keys():
+            value.set_params(**{grid: _grid_by_code(parameters[grid], codes)})
         _rewrite(list(parameters.values()), _codes_of_members(value, codes))
+
+
+def _grid_by_code(grid: Any, codes: dict[str, int | None]) -> Any:
+    """A search may try several weights."""
+    if isinstance(grid, list):
+        return [_grid_by_code(each, codes) for each in grid]
+    return grid | {
+        name: [_by_code(choice, codes) if isinstance(choice, dict) else choice for choice in choices]
+        for name, choices in grid.items()
+        if name.endswith("class_weight")
+    }
 
 
 def _codes_of_members(estimator: Any, codes: dict[str, int | None]) -> dict[str, int | None]:

@@ -1,11 +1,13 @@
 """framefold as a scikit-learn classifier of whole sequences."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 import framefold as ff
 from framefold.parts import Array, Part
@@ -44,27 +46,46 @@ class SequenceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Calibration keeps the sequences of one of the `groups` together."""
         tables = {name: _as_table(table) for name in _TABLES if (table := getattr(self, name)) is not None}
-        self.classes_, codes, counts = np.unique(np.asarray(y), return_inverse=True, return_counts=True)
+        y = column_or_1d(y, warn=True)
+        check_classification_targets(y)
+        self.classes_, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
         self.class_prior_ = counts / len(codes)
-        self.model_ = ff.fit_sequences(X, self.classes_[codes].tolist(), groups=groups, plugins=self.plugins, **tables)
+        labels = self.classes_[codes].tolist()
+        self.model_ = ff.fit_sequences(_samples(X), labels, groups=groups, plugins=self.plugins, **tables)
         return self
 
     def predict(self, X: Any) -> Array:
         check_is_fitted(self)
-        commonest = self.classes_[self.class_prior_.argmax()]
-        return np.array(
-            [commonest if label is None else label for label in self.model_.predict(X)], self.classes_.dtype
-        )
+        places, commonest = self._places(), self.class_prior_.argmax()
+        labels: Array = self.classes_[[places.get(label, commonest) for label in self.model_.predict(_samples(X))]]
+        return labels
 
     def predict_proba(self, X: Any) -> Array:
         check_is_fitted(self)
-        probabilities = np.tile(self.class_prior_, (len(X), 1))
-        places = np.searchsorted(self.classes_, self.model_.classes)
-        for row, decision in zip(probabilities, self.model_.decide(X), strict=True):
+        decisions, places = self.model_.decide(_samples(X)), list(self._places().values())
+        probabilities = np.tile(self.class_prior_, (len(decisions), 1))
+        for row, decision in zip(probabilities, decisions, strict=True):
             if decision and decision.frames:
                 row[:] = 0
                 row[places] = decision.probabilities
         return probabilities
+
+    def _places(self) -> dict[Any, int]:
+        """Where each of the model's classes is among `classes_`. framefold trims and normalises a label's text."""
+        places = {_as_in_model(label): place for place, label in enumerate(self.classes_.tolist())}
+        return {label: places[label] for label in self.model_.classes}
+
+
+def _as_in_model(label: Any) -> Any:
+    return unicodedata.normalize("NFC", label).strip() if isinstance(label, str) else label
+
+
+def _samples(X: Any) -> Any:
+    """In scikit-learn each row of a table is a sample: a text, or a sequence of numbers."""
+    if not hasattr(X, "columns") and getattr(X, "ndim", None) != 2:
+        return X
+    rows = np.asarray(X)
+    return rows[:, 0] if rows.shape[1] == 1 and rows.dtype.kind in "OUT" else rows
 
 
 def _as_table(table: Any) -> Any:
