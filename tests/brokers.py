@@ -53,6 +53,7 @@ class Mosquitto(Closing):
         # With per_listener_settings, mosquitto from 2.0.12 queues nothing for a client that is away.
         is_guarded = any(line.startswith(("password_file", "acl_file")) for line in lines)
         common = [f"per_listener_settings {str(is_guarded).lower()}", f"user {getpass.getuser()}", "log_dest none"]
+        common += [] if "set_tcp_nodelay false" in lines else ["set_tcp_nodelay true"]
         listeners = [f"listener {port} 127.0.0.1\nallow_anonymous true" for port in (self._own_port, self.port)]
         kept = ["persistence true", f"persistence_location {folder}/"]
         self._settings.write_text("\n".join([*common, *kept, *listeners, *lines, ""]))

@@ -173,3 +173,21 @@ def test_a_pipe_is_decided_on_as_it_comes_and_its_end_closes_the_keys(model, tmp
     [letter] = [json.loads(line) for line in said.splitlines() if line.startswith(b"{")]
     assert (letter["origin"], letter["message"]) == ("line 24", "broken")
     assert [path.name for path in tmp_path.iterdir()] == ["model.ffm"]
+
+
+def test_a_closed_key_has_its_gap_reported_and_stays_closed_after_a_crash(kafka, model, caplog, tmp_path, monkeypatch):
+    rows = fleet(1, 30)
+    before, after = rows.take([0, 1, 2, 6, 7]), rows[8:]
+    stream, service = model.stream(), between(kafka, tmp_path)
+    batches = stream.push(before), stream.close("d0"), stream.push(after)
+    expected = [decision for batch in batches for decision in batch.to_pylist()]
+    kafka.send([("d0", as_message(before.to_pylist())), ("d0", None)])
+    with monkeypatch.context() as patch:
+        patch.setattr("framefold.connectors.serving.loop.Loop._stop", lambda _: None)  # which leaves the journal
+        with serving(service, model, caplog):
+            received(kafka, "decisions", 1)
+    assert "The serials of key 'd0' show 3 missing rows" in caplog.text
+    kafka.send([("d0", as_message(after.to_pylist()))])
+    with serving(service, model, caplog):
+        eventually(lambda: len(set(kafka.received("decisions"))) >= len(expected))
+    assert by_key(list(map(json.loads, dict.fromkeys(kafka.received("decisions"))))) == by_key(expected)

@@ -81,6 +81,15 @@ def test_a_truncated_partition_is_not_read_again(kafka, caplog, is_running):
                 check(second)
 
 
+def test_a_position_of_format_1_carries_on_and_learns_the_topics_id(kafka):
+    payloads = send(kafka, b"row", 5)
+    with KafkaRelay(kafka) as relay:
+        position = {"cluster": kafka.client.list_topics(timeout=30).cluster_id, "offsets": [[0, 3]]}
+        with source(relay, position) as opened:
+            assert read(opened, lambda found: len(found) >= 2) == payloads[3:]
+    assert opened.position["topic"]
+
+
 def test_a_topics_limit_refuses_only_the_message_that_is_over_it(kafka):
     messages = [Outgoing("key", b"%0100d" % number) for number in range(9950)]
     messages[5000] = Outgoing("key", bytes(300_000))

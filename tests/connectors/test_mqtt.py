@@ -178,7 +178,7 @@ def test_messages_are_taken_while_the_sink_is_away(mosquitto, model, caplog, tmp
 
 @pytest.mark.slow
 def test_a_burst_loses_nothing_with_the_default_settings(mosquitto, serve, model, tmp_path):
-    broker, rows = mosquitto(), fleet(10, 10_000)
+    broker, rows = mosquitto("set_tcp_nodelay false"), fleet(10, 10_000)
     service = serve("--from", broker.url("rows"), "--to", "out.jsonl", "--set", "window.hop=8").ready()
     broker.flood([as_message(row) for row in rows.to_pylist()], in_flight=500)
     eventually(lambda: (tmp_path / "out.jsonl").read_bytes().count(b"\n") >= 12_500)

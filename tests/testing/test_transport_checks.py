@@ -17,7 +17,8 @@ def test_mqtt_conforms(tmp_path, query):
 
 
 @pytest.mark.slow
-def test_kafka_conforms():
+def test_kafka_conforms(monkeypatch):
+    monkeypatch.setenv("FRAMEFOLD_KAFKA_FETCH_WAIT_MAX_MS", "20")
     with Kafka() as broker:
         checks = checks_for(built_in().parts["transport", "kafka"], url=broker.url("checks"))
         assert [check() for check in checks] == [None] * 5

@@ -153,7 +153,7 @@ def _check_sizes(schema: Any, named: dict[str, Any]) -> None:
             return False
         if kind["type"] == "record":
             return all(is_empty(field["type"], within) for field in kind["fields"])
-        return kind["type"] == "null" or kind.get("size") == 0
+        return bool(kind["type"] == "null" or kind.get("size") == 0)
 
     def visit(kind: Any) -> None:
         if isinstance(kind, dict) and kind["type"] == "array" and is_empty(kind["items"], ()):

@@ -19,7 +19,7 @@ from framefold.connectors.serving.routes import Routes
 from framefold.connectors.serving.stopping import Deadline, Stopped
 from framefold.connectors.serving.store import Store
 from framefold.errors import suggest
-from framefold.parts import BrokerError
+from framefold.parts import BrokerError, Sink, Transport
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,13 @@ class Service:
                 raise FileError(f"{self.state}: this state is of the {subject}. Give another with --state.")
             decoder = Decoder(routes.source, self._registry(stack, deadline), self.stream.get("columns") or {})
             name = store.fact("name")
-            # Each connection needs a name of its own.
-            sinks = [stack.enter_context(closing(each.sink(name + each.address.option[1:3]))) for each in routes[1:]]
-            outbox = Outbox(store, *sinks, format=self.format, check=deadline.check)
+
+            def sink(transport: Transport) -> Sink:
+                own_name = name + transport.address.option[1:3]  # each connection needs one
+                return stack.enter_context(closing(transport.sink(own_name)))
+
+            sinks = sink(routes.decisions), sink(routes.dead_letters), sink(routes.fallback)
+            outbox = Outbox(store, *sinks, self.format, deadline.check)
             try:
                 journal = recover(store, outbox, model, self.stream)
                 source = stack.enter_context(closing(routes.source.source(name, store.fact("position"))))

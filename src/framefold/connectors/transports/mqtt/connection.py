@@ -87,6 +87,16 @@ class Connection:
             log.info("%s: connected again.", self.address)
         return answer
 
+    def renew(self, properties: dict[int, int]) -> Connack | None:
+        """Connect again before hanging up, so that the session is never without a connection."""
+        old, self._link = self._link, None
+        self._retry_at = 0.0
+        try:
+            return self.reopen(0, properties, clean=False)
+        finally:
+            if old:
+                old.close()
+
     def retry_soon(self) -> None:
         """The cause of the last failures is gone, so the pauses between tries start again from the shortest."""
         self._pause = _SHORTEST_PAUSE

@@ -117,7 +117,7 @@ def read_connack(body: bytes) -> Connack:
 
 def split(data: bytes) -> tuple[list[Packet], int, int]:
     """The whole packets at the start of `data`, where they end, and the least bytes that the next one can have."""
-    packets = []
+    packets: list[Packet] = []
     at = 0
     size = len(data)
     while at + 1 < size:

@@ -79,12 +79,15 @@ class MqttSource(Source):
 
     def _receive(self, seconds: float) -> None:
         connection = self._connection
-        if self._must_reconnect:
+        if self._must_reconnect or not connection.is_open:
             self.connected = False
-            connection.close()
-        if not connection.is_open:
             self._must_reconnect = False
-            if answer := connection.reopen(seconds, _PROPERTIES, clean=False):
+            answer = (
+                connection.renew(_PROPERTIES)
+                if connection.is_open
+                else connection.reopen(seconds, _PROPERTIES, clean=False)
+            )
+            if answer:
                 self._start_session(answer)
             return
         try:
