@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from framefold._support.threads import using
 from framefold.errors import FramefoldWarning, RowError
 from framefold.io import sequences as plain
@@ -24,7 +26,7 @@ from framefold.training.recordings import with_files_as_streams
 from framefold.training.regularity import with_learnt_gap
 from framefold.training.search import BUDGET
 from framefold.training.shared_fits import SharedFits
-from framefold.training.window_sizes import with_frames_for_window
+from framefold.training.window_sizes import LEAST_RECORDING, with_frames_for_window
 
 
 def fit(
@@ -101,8 +103,8 @@ def fit_sequences(
 
     Arrays get `filters` with `pooling`, and text naive Bayes over its words. Any table of a recipe can be given
     instead, as `scorer={"kind": "vq"}`; `frames` needs no columns. Once any part or a window is named, the rest
-    default to a mixture of Gaussians over the rows as they are. So do arrays of fewer than two classes.
-    A table with no `kind` has settings for the default part.
+    default to a mixture of Gaussians over the rows as they are. So do arrays of fewer than two classes, and
+    one long recording of each class. A table with no `kind` has settings for the default part.
 
     >>> import framefold as ff
     >>> texts = ["win cash", "win a prize", "see you", "see you at lunch"]
@@ -119,7 +121,7 @@ def fit_sequences(
     is_whole_run = bool(widths)
     plugins = as_handed(plugins)
     if "branches" not in tables:
-        tables = with_default_parts(tables | {"frames": chosen}, frames, _has_classes(log), installed(plugins))
+        tables = with_default_parts(tables | {"frames": chosen}, frames, _has_examples(log), installed(plugins))
         is_whole_run = (
             is_whole_run or Recipe.read({"frames": tables["frames"]}, plugins).branches[0].first_frames.closes_runs
         )
@@ -127,5 +129,8 @@ def fit_sequences(
     return fit(defaults | tables, log, auto=auto, budget=budget, plugins=plugins)
 
 
-def _has_classes(log: Mapping[str, Any]) -> bool:
-    return plain.LABEL in log and len(log[plain.LABEL].unique().drop_null()) > 1
+def _has_examples(log: Mapping[str, Any]) -> bool:
+    """Whether there are classes, with sequences like those to come. After long recordings, it is clips that come."""
+    classes = len(log[plain.LABEL].unique().drop_null()) if plain.LABEL in log else 0
+    lengths = np.unique(log[plain.KEY], return_counts=True)[1]
+    return classes > 1 and not (len(lengths) < 2 * classes and np.median(lengths) >= LEAST_RECORDING)

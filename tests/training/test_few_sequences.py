@@ -44,3 +44,11 @@ def test_a_search_on_one_or_two_sequences_of_each_class_is_as_good_as_no_search(
     assert accuracy_and_confidence(model, *test)[0] >= plain - 0.03
     if each == 2:  # each fold then has one sequence of every class
         assert model.leaderboard.folds == 2
+
+
+def test_one_long_recording_of_each_class_teaches_short_clips():
+    random = np.random.default_rng(0)
+    spreads = [1.0, 1.5, 2.2]
+    model = ff.fit_sequences([random.normal(0, spread, (2000, 2)) for spread in spreads], [0, 1, 2])
+    clips = [random.normal(0, spread, (100, 2)) for spread in spreads * 20]
+    assert accuracy_and_confidence(model, clips, [0, 1, 2] * 20)[0] > 0.95

@@ -11,13 +11,13 @@ _FOR_CLASSES_OF_ARRAYS = {"frames": "filters", "accumulator": "pooling"}
 
 
 def with_default_parts(
-    tables: Mapping[str, Any], plain_frames: dict[str, Any], has_classes: bool, registry: Registry
+    tables: Mapping[str, Any], plain_frames: dict[str, Any], has_examples: bool, registry: Registry
 ) -> dict[str, Any]:
     """The tables, with a kind for each part. `plain_frames` read the sequences as they are."""
     are_arrays = "columns" in plain_frames
     kinds = {"frames": plain_frames["kind"], "scorer": "gmm" if are_arrays else "naive_bayes"}
     kinds["accumulator"] = DEFAULT_ACCUMULATOR
-    if are_arrays and has_classes and _suit_filters(tables, plain_frames["kind"], registry):
+    if are_arrays and has_examples and _suit_filters(tables, plain_frames["kind"], registry):
         kinds = _FOR_CLASSES_OF_ARRAYS
         tables = {"accumulator": {}, **tables}
     elif (usual := _usual_accumulator(tables["frames"], registry)) and "scorer" not in tables:

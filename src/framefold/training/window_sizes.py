@@ -10,6 +10,9 @@ from framefold.recipe import Branch, Recipe
 from framefold.training.dataset import Dataset
 from framefold.training.folds import window_rows
 
+LEAST_RECORDING = 1000
+"""In rows. A class's only run is taken for a recording of many examples from this length on, and otherwise for one."""
+
 
 def usual_window(dataset: Dataset, window: Window) -> UsualWindow:
     lengths = np.diff(dataset.offsets)

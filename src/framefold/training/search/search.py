@@ -23,13 +23,11 @@ from framefold.training.search.fusion import surprise
 from framefold.training.search.leaderboard import Leaderboard, Standing
 from framefold.training.search.trying import Trials
 from framefold.training.shared_fits import SharedFits
-from framefold.training.window_sizes import usual_window
+from framefold.training.window_sizes import LEAST_RECORDING, usual_window
 
 _FOLDS, _FOLDS_IF_SMALL = 4, 5
 _SMALL = 400_000
 """In numbers, or bytes of text."""
-_LEAST_RECORDING = 1000
-"""In rows. A shorter run is taken for one example of its class, rather than a recording of many."""
 
 
 class Found(NamedTuple):
@@ -97,7 +95,7 @@ def _grown(trials: Trials, recipe: Recipe, folds: Folds, plugins: Iterable[objec
 def _cannot_compare(folds: Folds, recipe: Recipe) -> bool:
     """With one short sequence for each class, only pieces can be held out, and those say little about whole ones."""
     usual = usual_window(folds.dataset, recipe.window)
-    return usual.is_whole_run and usual.rows < _LEAST_RECORDING and folds.cut_runs
+    return usual.is_whole_run and usual.rows < LEAST_RECORDING and folds.cut_runs
 
 
 def _promising_families(leaders: list[Entry], best: Entry) -> set[str]:
