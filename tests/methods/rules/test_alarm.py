@@ -91,7 +91,7 @@ def test_one_wild_reading_is_no_alarm_and_a_silence_ends_none(frames):
     alarms = decisions["alarm"].to_numpy()
     assert not alarms[:50].any()
     assert alarms[55:].all()
-    assert decisions["anomaly"][101:120].null_count == 19
+    assert decisions["anomaly"][101:104].null_count == 3
 
 
 def test_a_missing_column_neither_alarms_nor_blinds_the_others():

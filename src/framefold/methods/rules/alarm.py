@@ -7,15 +7,15 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from framefold._support.kernels import Bytes, Doubles, Out
+from framefold._support.kernels import Bytes, Doubles, Flags, Out
 from framefold._support.steps import computed
 from framefold.errors import DataError, FileError, RecipeError, suggest
-from framefold.methods.rules.alarms import hysteresis
 from framefold.methods.rules.alarms.budgets import Budget, Curves, Exposure, check_budget
 from framefold.methods.rules.alarms.hysteresis import Hysteresis
-from framefold.methods.rules.alarms.normal import Normal
+from framefold.methods.rules.alarms.normal import Judged, Normal
 from framefold.methods.rules.alarms.normal_fitting import Healthy, fit_normal
 from framefold.methods.rules.alarms.other_budgets import alarms_at, thresholds_beside
+from framefold.methods.rules.alarms.outages import NEVER, Outages, patience_for
 from framefold.methods.rules.alarms.suspects import suspects_in, warn_of
 from framefold.methods.rules.alarms.timelines import alike_in, overlap_of, pace_of
 from framefold.parts import Array, Arrays, Decisions, Growth, HeldOut, Label, label_name, stored
@@ -39,12 +39,14 @@ class Fitted(NamedTuple):
     exposure: Exposure
     withheld: float
     """The least strangeness of input that `check_input` withholds."""
+    outages: Outages
 
 
 class Alarm(CompiledRule):
     """Adds `anomaly`, how strange a window is beside healthy ones, and `alarm`, which stays on while a fault lasts.
 
-    An anomaly of 3 means that one healthy window in 10³ is as strange. Input that `check_input` withholds alarms too.
+    An anomaly of 3 means that one healthy window in 10³ is as strange. Input that `check_input` withholds alarms too,
+    and so do readings that stay missing.
     """
 
     kind = "alarm"
@@ -111,6 +113,7 @@ class Alarm(CompiledRule):
         if not judged.any():
             cause = "every key ends within its baseline" if self.baseline else "none has all its readings"
             raise DataError(f"alarm: no healthy window could be judged, as {cause}. Add data.")
+        patience = _patience(normal, decisions, key if carries else run, clear_after)
         strangeness, key, run = strangeness[judged], key[judged], run[judged]
         alike = max(overlap, alike_in(strangeness, key))
         exposure = Exposure(len(strangeness), len(strangeness) / alike, pace)
@@ -119,8 +122,8 @@ class Alarm(CompiledRule):
         rows = float(np.median(decisions.windows["end_row"] - decisions.windows["start_row"]))
         if rows < _OUTVOTING_ROWS:
             curves = curves.with_certain(held.wild_share * rows / overlap, clear_after + round(overlap) - 1)
-        settings = {"exposure": np.array(exposure, np.float64), "memory": np.array([clear_after, carries], np.int64)}
-        return normal.named() | curves._asdict() | settings
+        memory = np.array([clear_after, carries, patience], np.int64)
+        return normal.named() | curves._asdict() | {"exposure": np.array(exposure, np.float64), "memory": memory}
 
     def update(self, arrays: Arrays, held: HeldOut, growth: Growth) -> Arrays:
         """What is normal stays as it was, and new classes are faults."""
@@ -136,21 +139,20 @@ class Alarm(CompiledRule):
 
     def prepare(self, arrays: Arrays, classes: tuple[Label, ...]) -> Fitted:
         exposure = Exposure(*stored(arrays, "exposure", np.float64, 3).tolist())
-        clear_after, carries = stored(arrays, "memory", np.int64, 2).tolist()
-        if clear_after < 0 or not all(0 <= each < np.inf for each in exposure) or exposure.windows < 1:
+        clear_after, carries, patience = stored(arrays, "memory", np.int64, 3).tolist()
+        was_exposed = all(0 <= each < np.inf for each in exposure) and exposure.windows >= 1
+        if clear_after < 0 or patience < NEVER or not was_exposed:
             raise FileError('the arrays of the rule "alarm" are impossible')
         curves = Curves.load(arrays)
         threshold = curves.threshold(self.false_alarms, exposure)
         rarest = float(np.interp(math.log10(exposure.windows), curves.anomalies, curves.levels))
         withheld = max(rarest, math.nextafter(threshold, math.inf))
         normal = Normal.load(arrays, len(classes))
-        return Fitted(normal, curves, Hysteresis(threshold, clear_after), bool(carries), exposure, withheld)
+        outages = Outages(patience, normal.state_size, withheld)
+        return Fitted(normal, curves, Hysteresis(threshold, clear_after), bool(carries), exposure, withheld, outages)
 
     def state_size(self, fitted: Fitted) -> int:
-        baseline = fitted.normal.baseline
-        return (baseline.state_size if baseline else 0) + (
-            hysteresis.STATE_SIZE if fitted.hysteresis.clear_after else 0
-        )
+        return fitted.normal.state_size + fitted.outages.state_size + fitted.hysteresis.state_size
 
     def spans_runs(self, fitted: Fitted) -> bool:
         return fitted.carries
@@ -159,19 +161,22 @@ class Alarm(CompiledRule):
         return {"anomaly": None, "alarm": (False, True)}
 
     def apply_steps(self, fitted: Fitted, steps: StepTable, decisions: DecisionBuffers, state: Buffer) -> None:
-        strangeness = fitted.normal.add_steps(steps, decisions, state)
+        strangeness, blank = fitted.normal.add_steps(steps, decisions, state)
+        fitted.outages.add_steps(steps, blank, decisions.run, state, strangeness)
         if faults := decisions.context.input_faults:
             steps.add(_raise_withheld, decisions.reason, min(faults), fitted.withheld, strangeness)
         decisions.added["anomaly"] = fitted.curves.add_anomalies(steps, strangeness)
+        if fitted.normal.baseline:
+            steps.add(_calm_while_learning, blank, strangeness)
         decisions.added["alarm"] = fitted.hysteresis.add_steps(steps, strangeness, decisions.run, state)
 
     def anomalies(self, fitted: Fitted, decisions: Decisions, earlier: Decisions | None = None) -> Array:
         def add_steps(block: Decisions, steps: StepTable, state: Buffer) -> Buffer:
-            buffers = DecisionBuffers.of(block)
-            buffers.run = Buffer(np.zeros(len(block), np.int64))
-            return fitted.curves.add_anomalies(steps, fitted.normal.add_steps(steps, buffers, state))
+            return fitted.curves.add_anomalies(
+                steps, _judged_as_one_key(fitted.normal, steps, block, state).strangeness
+            )
 
-        state = np.zeros((1, self.state_size(fitted)))
+        state = np.zeros((1, fitted.normal.state_size))
         if baseline := fitted.normal.baseline:
             if earlier:
                 computed(lambda steps, state: add_steps(earlier, steps, state), state)
@@ -186,6 +191,9 @@ class Alarm(CompiledRule):
         self, fitted: Fitted, anomalies: Array, withheld: Array, run: Array
     ) -> Iterable[tuple[float | str, Array]]:
         thresholds = thresholds_beside(self.false_alarms, fitted.curves, fitted.exposure)
+        withheld = withheld | (
+            anomalies == computed(fitted.curves.add_anomalies, np.array([fitted.withheld]))
+        )  # outages
         return alarms_at(thresholds, fitted.curves, fitted.hysteresis.clear_after, anomalies, withheld, run)
 
     def healthy_classes(self, classes: tuple[Label, ...]) -> Array:
@@ -237,6 +245,20 @@ def _healthy_windows(held: HeldOut, classes: Array) -> tuple[Decisions, Array]:
     return decisions.take(chosen), held.places[chosen]
 
 
+def _patience(normal: Normal, decisions: Decisions, run: Array, clear_after: int) -> int:
+    if decisions.context.tokens:  # a text may well be empty
+        return NEVER
+    state = Buffer(np.zeros((1, normal.state_size)))
+    blank = computed(lambda steps: _judged_as_one_key(normal, steps, decisions, state).blank)
+    return patience_for(blank, decisions.windows, run, are_alone=not clear_after)
+
+
+def _judged_as_one_key(normal: Normal, steps: StepTable, decisions: Decisions, state: Buffer) -> Judged:
+    buffers = DecisionBuffers.of(decisions)
+    buffers.run = Buffer(np.zeros(len(decisions), np.int64))
+    return normal.add_steps(steps, buffers, state)
+
+
 def _in_windows(extent: int | str, pace: float) -> int:
     """A duration is as many windows as it held in training."""
     if isinstance(extent, int):
@@ -244,6 +266,14 @@ def _in_windows(extent: int | str, pace: float) -> int:
     if not pace:
         raise DataError(f'alarm: "{extent}" is a duration, and no time passed in training. Give a number of windows.')
     return min(max(1, round(length(extent) / pace)), 2**31)
+
+
+@step
+def _calm_while_learning(blank: Flags, strangeness: Out[Doubles]) -> None:
+    """Or an outage at a key's start would keep its alarm on until it has its baseline."""
+    for i in range(len(strangeness)):
+        if np.isnan(strangeness[i]) and not blank[i]:
+            strangeness[i] = -np.inf
 
 
 @step

@@ -19,6 +19,10 @@ class Hysteresis(NamedTuple):
     clear_after: int
     """How many calm windows in a row clear it. With 0, each window is judged alone, and there is no state."""
 
+    @property
+    def state_size(self) -> int:
+        return STATE_SIZE if self.clear_after else 0
+
     def add_steps(self, steps: StepTable, strangeness: Buffer, run: Buffer, state: Buffer) -> Buffer:
         """1 where the alarm is on, and else 0. A strangeness of NaN leaves it as it was."""
         alarms = Buffer.empty(np.int32)

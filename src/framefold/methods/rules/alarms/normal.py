@@ -16,6 +16,7 @@ from framefold._support.kernels.powers import log2
 from framefold.errors import FileError
 from framefold.methods.rules.alarms.baselines import Baseline, compare_with_baseline
 from framefold.methods.rules.alarms.operating import Terms, divide_by_expected, subtract_expected
+from framefold.methods.rules.alarms.outages import add_blank_flags
 from framefold.methods.rules.fits import KNOWN_TOKENS, READINGS, SCORE, add_known_shares, add_lengths, add_score_fits
 from framefold.methods.rules.lengths import Lengths
 from framefold.methods.rules.reading_distance import ReadingModel
@@ -36,6 +37,15 @@ class Observed(NamedTuple):
     """0 for one that cannot be judged."""
     may_teach: Buffer
     """Whether a baseline may learn from it."""
+
+
+class Judged(NamedTuple):
+    """Buffers with a row for each window."""
+
+    strangeness: Buffer
+    """NaN where it is blank, or its key is still learning its baseline."""
+    blank: Buffer
+    """Whether it lacks the readings to be judged by."""
 
 
 class Observer(NamedTuple):
@@ -92,14 +102,18 @@ class Normal(NamedTuple):
     spread: float
     """These two are of the distances."""
 
-    def add_steps(self, steps: StepTable, decisions: DecisionBuffers, state: Buffer) -> Buffer:
-        """Each window's strangeness, or NaN where it cannot be judged."""
+    @property
+    def state_size(self) -> int:
+        return self.baseline.state_size if self.baseline else 0
+
+    def add_steps(self, steps: StepTable, decisions: DecisionBuffers, state: Buffer) -> Judged:
         observed = self.observer.add_steps(steps, decisions)
         terms = None
         if self.operating:
             assert decisions.readings is not None
             terms = self.operating.terms.add_steps(steps, decisions.readings)
             steps.add(subtract_expected, terms, self.operating.slopes, observed.features)
+        blank = add_blank_flags(steps, observed.features)
         if self.baseline:
             add_baseline(self.baseline, steps, observed, decisions.run, state)
         distances = add_distances(self.observer.measure, self.model, steps, observed.features, observed.label)
@@ -107,7 +121,7 @@ class Normal(NamedTuple):
             steps.add(divide_by_expected, terms, *self.operating[2:], distances)
         widths = self.lengths.add_widths(steps, observed.lengths)
         steps.add(rescale, observed.features, widths, self.median, self.spread, distances)
-        return distances
+        return Judged(distances, blank)
 
     def named(self) -> Arrays:
         observer = self.observer
