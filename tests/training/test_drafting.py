@@ -114,3 +114,18 @@ def test_a_second_annotation_is_neither_the_label_nor_a_feature(saved):
     flags = {"anomaly": (np.arange(120) >= 60) * 1.0, "changepoint": (np.arange(120) == 60) * 1.0}
     recipe = drafted(saved({"x": X, **flags}))
     assert (recipe["input"]["label"], recipe["frames"]["columns"]) == ("anomaly", ["x"])
+
+
+@pytest.mark.parametrize("has_holes", [False, True])
+def test_unlabelled_readings_get_an_alarm_that_works(has_holes, saved):
+    x, y = np.random.default_rng(0).normal(size=(2, 800)).round(2)
+    y[:500] = np.nan if has_holes else y[:500]
+    times = [START + timedelta(minutes=2 * row) for row in range(800)]
+    path = saved({"time": times, "x": x, "y": y})
+    assert "e+" not in draft(path)
+    recipe = drafted(path)
+    assert [rule["kind"] for rule in recipe["decision"]["rules"]] == ["alarm"]
+    later = {"time": times, "x": x + 4 * (np.arange(800) // 200 == 1), "y": y}
+    alarms = ff.fit(recipe, path).replay(later).read_all()["alarm"].to_numpy(zero_copy_only=False)
+    assert alarms[:22].mean() < 0.3
+    assert alarms[27:48].all()

@@ -6,7 +6,8 @@ from framefold.training.drafting.columns import Column
 from framefold.training.drafting.document import Choice, Table
 
 _LEAST_FILTERED_ROWS = 8
-_LEAST_ALARM_WINDOWS = 200
+_LEAST_ALARM_WINDOWS = 40
+"""Fewer may not show a budget of 1%."""
 
 
 def for_numbers(
@@ -17,12 +18,13 @@ def for_numbers(
     plain = {"kind": Choice("numeric"), "columns": Choice(columns)}
     if not has_classes:
         deltas = {"deltas": Choice(1, "also how fast each reading changes")} if is_signal and window_rows > 1 else {}
+        can_alarm = rows >= _LEAST_ALARM_WINDOWS * max(window_rows, 1)
+        scored = {"scorer": {"kind": Choice("gaussian", "a model of what is usual")}}
+        described = {"accumulator": {"kind": Choice("moments", "it judges each column by the readings that it has")}}
         return {
             "frames": plain | deltas,
-            "scorer": {"kind": Choice("gaussian", "a model of what is usual")},
-            "decision": _alarm()
-            if rows >= _LEAST_ALARM_WINDOWS * max(window_rows, 1) and not has_holes
-            else _unknown(),
+            **(described if has_holes and can_alarm else scored),
+            "decision": _alarm() if can_alarm else _unknown(),
         }
     if is_signal and window_rows >= _LEAST_FILTERED_ROWS:
         frames = {"kind": Choice("filters", "usually the best on signals"), "columns": Choice(columns)}
@@ -66,8 +68,8 @@ def for_events(column: str, *, has_classes: bool) -> dict[str, Table]:
 
 
 def _alarm() -> Table:
-    rules = [{"kind": "alarm", "false_alarms": 0.01}, {"kind": "unknown"}]
-    return {"rules": Choice(rules, 'they flag what is unlike the log; false_alarms may be a rate, such as "1/d"')}
+    rules = [{"kind": "alarm", "false_alarms": 0.01}]
+    return {"rules": Choice(rules, 'it flags what is unlike the log; false_alarms may be a rate, such as "1/d"')}
 
 
 def _unknown() -> Table:

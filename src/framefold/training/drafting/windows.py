@@ -41,7 +41,7 @@ def window_of(roles: Roles, timeline: Timeline, pace: Pace, from_files: bool) ->
             {"kind": Choice("sequence", "a decision for each key, as each is short and has one label")}, rows
         )
     size = max(min(_usual_size(pace), 2 ** int(math.log2(rows / 4))), 2)
-    span = f", or {size * pace.period / SECOND:,.3g} s" if pace.period else ""
+    span = f", or {float(f'{size * pace.period / SECOND:.3g}'):,.10g} s" if pace.period else ""
     table = {
         "kind": Choice("sliding", "the recording is continuous"),
         "size": Choice(size, f"rows{span}; a {'label' if roles.label else 'run'} lasts about {rows:,} rows"),
