@@ -8,6 +8,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pyarrow as pa
 import pytest
+from plant import log_of, noise, recipe
 from reports import HOSTILE, fitted, fleet
 
 import framefold as ff
@@ -172,6 +173,24 @@ def test_the_documents_that_alarm_most_are_quoted(tmp_path):
     recipe = {"frames": {"kind": "words", "column": "text"}, "decision": {"rules": ["alarm"]}}
     ff.fit(recipe, {"text": lines}).evaluate({"text": [*lines[:50], "kernel <panic>"]}).save_report(tmp_path / "r.html")
     assert re.search(r"<blockquote.*?>(.*?)<", (tmp_path / "r.html").read_text("utf-8"))[1] == "kernel &lt;panic&gt;"
+
+
+def test_causes_are_by_a_keys_own_normal_and_no_line_crosses_what_has_no_score(tmp_path):
+    def machine(offset, seed):
+        return noise(2000, seed) + offset * np.array([1, 1, 0])
+
+    log = pa.concat_tables(log_of(machine(key % 3, key), f"m{key}") for key in range(8))
+    readings = machine(9, 20)
+    readings[1500:, 2] += 5
+    readings[1000:1020] = np.nan
+    result = ff.fit(recipe(baseline=50, false_alarms=0.001), log).evaluate(
+        log_of(readings), decision={"check_input": False}
+    )
+    assert len(drawn(result, tmp_path)[1]["timelines"][0]["anomaly"]["after_gaps"]) == 2  # the baseline and the outage
+    result.save_report(tmp_path / "r.html")
+    assert (
+        re.search(r"its part in the anomaly.*?<td.*?>(\w+)<", (tmp_path / "r.html").read_text("utf-8"), re.S)[1] == "c"
+    )
 
 
 def test_a_recording_in_a_cell_is_drawn_as_its_range(tmp_path):

@@ -124,15 +124,17 @@ def _band(axis: _Axis, gaps: Array, starts: Array, ends: Array, classes: Array, 
 
 
 def _anomaly(timeline: Timeline, axis: _Axis, bucket_starts: Array) -> dict[str, Any]:
-    """The highest score in each bucket, at the row on which it was given."""
-    scored = timeline.windows[np.isfinite(timeline.windows["anomaly"])]
+    """The highest score in each bucket, at the row on which it was given. The line breaks where there is none."""
+    is_scored = np.isfinite(timeline.windows["anomaly"])
+    scored = timeline.windows[is_scored]
     rows = scored["end"] - 1
     buckets = np.searchsorted(bucket_starts, rows, "right")
     highest = np.lexsort((-scored["anomaly"], buckets))[np.flatnonzero(np.diff(buckets, prepend=-1))]
+    breaks = np.append(timeline.gaps, timeline.windows["end"][~is_scored] - 1)
     return {
         "at": _differences(axis.at(rows[highest])),
         "score": [float(f"{score:.3g}") for score in scored["anomaly"][highest].tolist()],
-        "after_gaps": np.unique(np.searchsorted(rows[highest], timeline.gaps)).tolist(),
+        "after_gaps": np.unique(np.searchsorted(rows[highest], breaks)).tolist(),
     }
 
 

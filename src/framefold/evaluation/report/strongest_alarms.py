@@ -14,10 +14,11 @@ from framefold.evaluation.predictions import Predictions
 from framefold.evaluation.report.cards import card
 from framefold.evaluation.report.timelines import Place
 from framefold.evaluation.wording import number
-from framefold.parts import Array
+from framefold.parts import Array, Decisions
+from framefold.training.passes import decisions_of
 
 _MOST_ALARMS = 8
-_MOST_CAUSES = 3
+_MOST_CAUSES, _LEAST_CAUSE = 3, 0.1
 
 
 def strongest_alarms(folds: Sequence[Faults]) -> list[Place]:
@@ -50,13 +51,22 @@ def _card(fold: Predictions, window: int, column_means: Array) -> Html:
 
 
 def _causes(fold: Predictions, outcome: Any, column_means: Array) -> Html | None:
-    """Of the window's rows alone, so none where a key's normal comes from its earlier windows."""
     rule = fold.alarm_rule
-    if rule is None or not rule.part.detects or rule.part.warms_up or outcome["end"] - outcome["start"] > MOST_ROWS:
+    if rule is None or not rule.part.detects or outcome["end"] - outcome["start"] > MOST_ROWS:
         return None
     rows = np.zeros(len(fold.dataset), np.bool_)
     rows[outcome["start"] : outcome["end"]] = True
-    causes = causes_of(fold.pipeline, rule, fold.dataset.select(rows), column_means)
-    main = [each for each in causes.tokens or causes.columns if each.weight > 0][:_MOST_CAUSES]
+    earlier = _first_windows(fold, outcome) if rule.part.warms_up else None
+    causes = causes_of(fold.pipeline, rule, fold.dataset.select(rows), column_means, earlier)
+    main = [each for each in causes.tokens or causes.columns if each.weight >= _LEAST_CAUSE][:_MOST_CAUSES]
     lines = [(shortened(each.name), f"{each.weight:.1f}") for each in main]
     return table(["cause", "its part in the anomaly"], lines, "<>") if lines else None
+
+
+def _first_windows(fold: Predictions, outcome: Any) -> Decisions | None:
+    """Those from which a window's key learnt its normal: up to the first that was judged by it."""
+    dataset, windows = fold.dataset, fold.outcomes[fold.outcomes["key"] == outcome["key"]]
+    was_judged = np.isfinite(windows["anomaly"]) & (windows["label"] >= 0)
+    end = windows["end"][was_judged].min(initial=outcome["end"])
+    rows = (dataset.keys[dataset.runs] == outcome["key"]) & (np.arange(len(dataset)) < end)
+    return decisions_of(dataset.select(rows), fold.pipeline.keeping(lambda rule: False), fold.window)
