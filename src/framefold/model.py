@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from framefold._support.atomic import written_whole
-from framefold.errors import FileError
+from framefold.errors import DataError, FileError
 from framefold.evaluation.data_warnings import data_warnings
 from framefold.evaluation.events.query import Query
 from framefold.evaluation.events.result import Events
@@ -41,10 +41,11 @@ from framefold.pipeline.sorting import in_time_order
 from framefold.recipe import Recipe
 from framefold.stream import Stream
 from framefold.training import model_file
-from framefold.training.branches import joined_classes, with_classes
+from framefold.training.branches import UNLABELLED, joined_classes, with_classes
 from framefold.training.collecting import Progress, collect
 from framefold.training.dataset import Dataset
 from framefold.training.fitting import update_pipeline
+from framefold.training.intervals import listed_rows
 from framefold.training.manifest import Requirement, Training, handed_parts, requirements
 from framefold.training.outliers import without_wild_readings
 from framefold.training.personal import with_usual_weight
@@ -266,6 +267,8 @@ class Model:
         )
         recipe = recipe.adjusted(input={"label": label} if label else None)
         dataset = self._dataset(recipe, data, labels, progress, on_rejected, False, sort, pipeline.row_schema)
+        if label and not (dataset.labels >= 0).any():
+            raise DataError(f'label: the log has no labels in a column "{label}". Check its name, or leave it out.')
         if progress:
             progress("Evaluating", 0, None)
         predictions = Predictions.of(pipeline, dataset, recipe.window)
@@ -296,8 +299,9 @@ class Model:
         """
         check_count(count)
         _, pipeline, recipe = Overrides(window, limits, log, transforms).applied_to(self.pipeline, self.plugins)
-        dataset = self._dataset(recipe, data, labels, progress, on_rejected, False, sort, pipeline.row_schema)
-        return suggest(pipeline, recipe, dataset, count)
+        dataset = self._dataset(recipe, data, None, progress, on_rejected, False, sort, pipeline.row_schema)
+        listed = None if labels is None else listed_rows(dataset, labels, recipe, self.plugins)
+        return suggest(pipeline, recipe, dataset, count, listed)
 
     def explain(
         self, rows: Any, label: Label | None = None, against: Label | None = None, on_rejected: OnRejected | None = None
@@ -399,6 +403,8 @@ class Model:
             data = plain.listed(data)
             log = plain.with_columns(self._log_of(data), len(data), {plain.LABEL: labels})
             data, labels = plain.after(log, self.training.rows, recipe.input.group), None
+        if self.pipeline.classes == (UNLABELLED,) and not recipe.log.label_case:  # the user never chose its spelling
+            recipe = recipe.adjusted(log={"label_case": "ignored"})
         dataset = collect(
             recipe,
             data,

@@ -150,3 +150,14 @@ def test_the_terminal_json_and_report_agree(model, run):
         assert f"{alarms['caught']} of 13" in shown and f"{alarms['false_per_day']:.3g}" in shown
         assert "1/h (now)" in shown
     assert "raises no alarms" in run("evaluate model.ffm test.parquet --healthy resting", code=1).err
+
+
+@pytest.mark.parametrize("healthy", [None, "NORMAL"])
+def test_a_log_may_spell_normal_its_own_way(model, healthy):
+    log = with_faults("p", 1, ("NORMAL", "BROKEN"))
+    assert model.evaluate(log, label="state", healthy=healthy).alarms.fault_labels == ["BROKEN"]
+
+
+def test_a_column_of_labels_that_was_asked_for_must_be_there(model):
+    with pytest.raises(ff.DataError, match='no labels in a column "stat"'):
+        model.evaluate(with_faults("p", 1), label="stat")

@@ -12,7 +12,7 @@ from walks import fitted, walk
 
 import framefold as ff
 from framefold.evaluation.events.tidying import likeliest_labels
-from framefold.testing.samples import text_model
+from framefold.testing.samples import sensor_log, sensor_model, text_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::framefold.FramefoldWarning")
 WINDOWS = [
@@ -163,3 +163,8 @@ def test_the_command(run):
     assert {each["label"]: each["seconds"] for each in totals} == pytest.approx(expected)
     assert "duration" in run("events model.ffm test.parquet --totals --format table").out
     assert "raises no alarms" in run("events model.ffm test.parquet --alarms", code=1).err
+
+
+def test_a_model_without_the_rule_does_not_seem_to_have_had_no_alarm():
+    with pytest.raises(ff.RecipeError, match="raises no alarms"):
+        _ = sensor_model().events(sensor_log("e")).alarms

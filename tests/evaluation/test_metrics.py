@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 import framefold as ff
 from framefold.evaluation import predictions
-from framefold.testing.samples import sensor_log, sensor_model
+from framefold.testing.samples import SENSOR_RECIPE, sensor_log, sensor_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::framefold.FramefoldWarning")
 
@@ -177,3 +177,13 @@ def test_a_log_with_no_labels_has_its_decisions_counted(absent):
     figures = json.loads(json.dumps(result.to_dict(), allow_nan=False))
     assert figures["accuracy"] is figures["interval"] is figures["macro_f1"] is figures["changes"] is None
     assert "40 windows" in repr(result) and "50.0%" in result._repr_html_()
+
+
+def test_a_log_that_lacks_its_groups_says_so():
+    log = sensor_log()
+    model = ff.fit(
+        ff.Recipe.read(SENSOR_RECIPE).adjusted(input={"group": "site"}), log.append_column("site", log["pump"])
+    )
+    with pytest.warns(ff.FramefoldWarning, match='no groups in a column "site"'):
+        assert model.evaluate(sensor_log("efgh")).clusters == 1
+    assert model.evaluate(sensor_log("efgh"), input={"group": "pump"}).clusters == 4

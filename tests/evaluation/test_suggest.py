@@ -211,3 +211,13 @@ def test_a_bad_count_is_refused(count):
 def test_the_command_never_replaces_a_table_that_may_be_filled_in(run):
     assert "20 stretches" in run("suggest model.ffm test.parquet -o next.csv").err
     assert "may hold labels" in run("suggest model.ffm test.parquet -o next.csv", code=1).err
+
+
+@pytest.mark.parametrize("label", [None, "idle"])
+def test_a_stretch_that_was_left_empty_is_not_suggested_again(label):
+    log = sensor_log("efgh").drop_columns("state")
+    first = sensor_model().suggest(log, 10).to_pylist()
+    first[0]["label"] = label
+    second = sensor_model().suggest(log, 100, labels=first).to_pylist()
+    assert len(second) == 70
+    assert not {(each["key"], each["from"]) for each in first} & {(each["key"], each["from"]) for each in second}

@@ -82,8 +82,6 @@ def events(
     if totals or by:
         table, noun = found.totals([name.strip() for name in by.split(",")] if by else None), "total"
     elif alarms:
-        if "alarm" not in found.stretches.column_names:
-            raise ff.RecipeError(f'{model}: it raises no alarms. Add the rule "alarm" to its recipe, and fit again.')
         table, noun = found.alarms, "alarm"
     else:
         table, noun = found.stretches, "event"

@@ -85,7 +85,7 @@ def fit(
         model.save(output)
     if model.leaderboard:
         print(model.leaderboard)
-    rows = counted(model.training.labelled_rows, "labelled row")
+    rows = counted(model.training.labelled_rows, "labelled row" if labels or model.recipe.input.label else "row")
     classes = counted(len(model.classes), "class")
     note(f"Wrote {output}: {classes}, from {rows}.")
 

@@ -12,7 +12,8 @@ _MOST_NAMED = 4
 def headline(alarms: Alarms | None) -> Iterator[Figure]:
     if alarms is None:
         return
-    asked = "" if alarms.budget is None else f"; the budget is {budget_name(alarms)}"
+    unit = " of windows" if isinstance(alarms.budget, float) else ""
+    asked = "" if alarms.budget is None else f"; the budget is {budget_name(alarms)}{unit}"
     if alarms.false_per_day_interval:
         low, high = map(number, alarms.false_per_day_interval)
         meaning = f"for one key; {alarms.false_alarms:,} in {_duration(alarms)}, 95% interval {low} to {high}{asked}"

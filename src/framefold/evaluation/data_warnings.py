@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from framefold._text import first_few
 from framefold.engine.settings import Row
 from framefold.evaluation.text_warnings import text_warnings
+from framefold.io.cells.values import key_as_text
+from framefold.parts import Ragged
 from framefold.recipe import Recipe
 from framefold.training.dataset import Dataset
 from framefold.training.manifest import Training
@@ -39,7 +41,12 @@ def data_warnings(
         unlearnt = [label for label in groups_by_class if label not in training.class_groups]
         if unlearnt and training.class_groups:  # a model fitted with no labels has none
             messages.append(f"The model never learnt {_named(unlearnt)}, which the log has.")
-    if _has_groups(recipe):
+    if recipe.input.group and dataset.group_names and not _names_any(dataset.group_names):
+        messages.append(
+            f'The log has no groups in a column "{recipe.input.group[0]}", so it counts as one, and the interval is '
+            "wide. Add the column, or name another in input.group."
+        )
+    elif _has_groups(recipe):
         noun = "group" if recipe.input.group else "key"
         if training and _has_groups(fitted or recipe) and (scarce := _scarce(training.class_groups)):
             messages.append(
@@ -52,6 +59,10 @@ def data_warnings(
                 "give very different figures."
             )
     return messages + text_warnings(recipe, dataset)
+
+
+def _names_any(groups: Ragged) -> bool:
+    return len(groups) > 1 or bool(key_as_text(bytes(groups[0])).strip(", "))
 
 
 def _has_groups(recipe: Recipe) -> bool:

@@ -10,8 +10,10 @@ from framefold.errors import DataError, suggest
 from framefold.evaluation.predictions import Predictions
 from framefold.methods.statistics.silences import watched_silence
 from framefold.parts import Array, Label, label_name
+from framefold.parts.rule import HEALTHY_NAMES
 
-_HEALTHY_NAMES = ("normal", "healthy", "ok", "good", "0", "false")
+_HEALTHY_NAMES = (*HEALTHY_NAMES, "0", "false")
+"""A label that the model lacks is no way of running, so among numbers or flags it is a fault's code."""
 
 
 class Health(NamedTuple):
@@ -32,6 +34,8 @@ class Health(NamedTuple):
 def _named(classes: Sequence[Label], healthy: Any) -> list[bool]:
     names = list(map(label_name, classes))
     wanted = list(map(label_name, healthy if isinstance(healthy, list | tuple | set) else [healthy]))
+    folded = {name.casefold(): name for name in names}
+    wanted = [name if name in names else folded.get(name.casefold(), name) for name in wanted]
     if strangers := [name for name in wanted if name not in names]:
         raise DataError(
             f'healthy: "{strangers[0]}" is no label of the log.{suggest(strangers[0], names)} '

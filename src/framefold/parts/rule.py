@@ -35,6 +35,10 @@ class HeldOut(NamedTuple):
     """In a fit: the share of the rows that had a wild reading. These decisions were made without those."""
 
 
+HEALTHY_NAMES = ("normal", "healthy", "ok", "good", "nominal", "benign")
+"""Labels that mean healthy, in any case, unless the user names others."""
+
+
 def may_be_healthy(labels: Array, healthy: Iterable[int], classes: int) -> Array:
     """Which of some labels, where -1 is none. Once faults have names, what has none is used only if it is needed."""
     healthy = list(healthy)

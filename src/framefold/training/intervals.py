@@ -26,6 +26,7 @@ from framefold.training.labels import Labeller
 
 _TABLE = "the table of labels"
 _LISTED_KEYS = 5
+_NO_ROW = "labels: no interval covers a row of the log. Check that their keys and times match."
 
 
 class Intervals(NamedTuple):
@@ -66,6 +67,26 @@ def labelled_by_intervals(
     """Label the rows from `from` up to but not including `to`: times, or with no time column, row numbers."""
     labeller = Labeller(known, recipe.log.label_case)
     intervals = _read(table, recipe, plugins, labeller)
+    classes, labels = labeller.sorted(_row_labels(dataset, intervals, recipe, is_fit=not known))
+    if not (intervals.labels >= 0).any():
+        raise DataError("labels: no interval has a label. Fill in some, and save the table.")
+    if not classes:
+        raise DataError(_NO_ROW)
+    row_schema = replace(dataset.row_schema, types={**dataset.row_schema.types, "label": labeller.kind})
+    return replace(dataset, row_schema=row_schema, classes=classes, labels=labels)
+
+
+def listed_rows(dataset: Dataset, table: Any, recipe: Recipe, plugins: Iterable[object]) -> Array:
+    """Whether each row is in an interval of the table, be that labelled or left empty."""
+    intervals = _read(table, recipe, plugins, Labeller(case="ignored"))
+    alike = intervals._replace(labels=np.zeros_like(intervals.labels))
+    is_listed: Array = _row_labels(dataset, alike, recipe, is_fit=False) >= 0
+    if not is_listed.any():
+        raise DataError(_NO_ROW)
+    return is_listed
+
+
+def _row_labels(dataset: Dataset, intervals: Intervals, recipe: Recipe, is_fit: bool) -> Array:
     owners = np.zeros(len(intervals.labels), np.int64)
     if keys := recipe.input.key:
         logged = _key_bytes(dataset.key_names.flatten() if len(keys) > 1 else [dataset.key_names], keys)
@@ -73,15 +94,10 @@ def labelled_by_intervals(
             raise DataError(f'labels: no column "{keys[0]}", and the log has several keys. Give each interval its key.')
         owners = _owners(intervals, logged, keys)
     axis = dataset.times if recipe.input.time else dataset.positions
-    classes, labels = labeller.sorted(_painted(dataset.keys[dataset.runs], axis, intervals, owners))
+    labels = _painted(dataset.keys[dataset.runs], axis, intervals, owners)
     if keys:
-        _report_unmatched(intervals, owners, logged, is_fit=not known)
-    if not (intervals.labels >= 0).any():
-        raise DataError("labels: no interval has a label. Fill in some, and save the table.")
-    if not classes:
-        raise DataError("labels: no interval covers a row of the log. Check that their keys and times match.")
-    row_schema = replace(dataset.row_schema, types={**dataset.row_schema.types, "label": labeller.kind})
-    return replace(dataset, row_schema=row_schema, classes=classes, labels=labels)
+        _report_unmatched(intervals, owners, logged, is_fit)
+    return labels
 
 
 def _read(table: Any, recipe: Recipe, plugins: Iterable[object], labeller: Labeller) -> Intervals:
@@ -160,7 +176,7 @@ def _report_unmatched(intervals: Intervals, owners: Array, logged: pa.Array, is_
     distinct = list(dict.fromkeys(names))
     listed = ", ".join(f'"{name}"' for name in distinct[:_LISTED_KEYS]) + (" and more" * (len(distinct) > _LISTED_KEYS))
     message = f"labels: {len(unmatched):,} intervals are of keys that are in no row of the log: {listed}."
-    warnings.warn(message, FramefoldWarning, stacklevel=5)
+    warnings.warn(message, FramefoldWarning, stacklevel=6)
 
 
 def _shown(key: bytes | None) -> str:

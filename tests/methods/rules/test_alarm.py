@@ -311,3 +311,10 @@ def test_recurring_glitches_spend_the_budget_only_in_short_windows(frames):
         ff.fit(recipe(frames, 0, false_alarms="2/h"), log_of(training))
     model = ff.fit(recipe(frames, 0, false_alarms="12/h"), log_of(training))
     assert separate(alarms_of(model, log_of(later))) < 12 * 20 * 1.25
+
+
+@pytest.mark.parametrize("names", [(0, 1), (0.0, 1.0), (False, True), ("Good", "bad")], ids=str)
+def test_faults_that_are_flagged_are_not_learnt_as_normal(names):
+    model = ff.fit(recipe(None) | {"input": {"key": "key", "time": "time", "label": "label"}}, labelled(0, names))
+    assert alarms_of(model, log_of(noise(2000, 2) + np.array([5, 0, 0]))).all()
+    assert alarms_of(model, log_of(noise(5000, 2))).mean() < 0.05

@@ -39,6 +39,11 @@ def test_a_long_outage_is_one_alarm_and_a_short_one_is_none(settings, column):
     assert singly == alarms.tolist()
 
 
+def test_the_cause_of_an_outage_is_the_column_that_is_missing():
+    why = ff.fit(recipe(None), with_outages(5000, 0)).explain(with_outages(10, 1, (0, 10), column=1))
+    assert [(each.name, each.weight) for each in why.causes] == [("b", 1.0)]
+
+
 def test_an_outage_alarms_at_every_budget():
     model = ff.fit(recipe(false_alarms=0.02), with_outages(20_000, 0))
     result = model.evaluate(with_outages(1000, 1, (0, 1000)))

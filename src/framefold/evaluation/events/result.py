@@ -56,6 +56,8 @@ class Events:
     @cached_property
     def alarms(self) -> pa.Table:
         """A row for each alarm, with its highest `anomaly`. One lasts across silences, until a window has none."""
+        if not self._has_alarms:
+            raise RecipeError('the model raises no alarms. Add the rule "alarm" to its recipe, and fit again.')
         firsts, lasts = firsts_and_lasts(differs(self._tiles.key[self._tile]) | differs(self._alarm))
         return pa.table(self._extents(firsts, lasts) | self._peaks(firsts)).filter(pa.array(self._alarm[firsts]))
 

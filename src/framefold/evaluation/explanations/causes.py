@@ -47,7 +47,7 @@ def causes_of(
     decision = _decided(pipeline, dataset)
     anomaly = float(judge(decision)[0])
     if np.isnan(anomaly):
-        return Causes(None, [], [], [])
+        return Causes(None, _missing_columns(dataset), [], [])
     frames = int(decision.frames[0])
     falls = {name: anomaly - np.nan_to_num(least) for name, least in _by_column(pipeline, dataset, means, judge)}
     for branch in (pipeline.branches[i] for i in pipeline.scoring):
@@ -59,6 +59,13 @@ def causes_of(
     tokens = [weight for each in branches for weight in _by_token(each, dataset, decision, anomaly, judge)]
     features = _by_feature(decision, anomaly, judge)
     return Causes(anomaly, merged(columns), merged(tokens), merged(features))
+
+
+def _missing_columns(dataset: Dataset) -> list[Weight]:
+    """Of a window that cannot be judged, each with the share of its readings that are missing."""
+    schema, missing = dataset.row_schema, ~np.isfinite(dataset.rows.numbers[0])
+    shares = {name: float(missing[:, schema.places_of([name])].mean()) for name in schema.frame_widths}
+    return merged([Weight(name, share, len(dataset)) for name, share in shares.items() if share])
 
 
 def _decided(pipeline: Pipeline, dataset: Dataset) -> Decisions:

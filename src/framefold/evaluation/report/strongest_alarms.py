@@ -60,7 +60,8 @@ def _causes(fold: Predictions, outcome: Any, column_means: Array) -> Html | None
     causes = causes_of(fold.pipeline, rule, fold.dataset.select(rows), column_means, earlier)
     main = [each for each in causes.tokens or causes.columns if each.weight >= _LEAST_CAUSE][:_MOST_CAUSES]
     lines = [(shortened(each.name), f"{each.weight:.1f}") for each in main]
-    return table(["cause", "its part in the anomaly"], lines, "<>") if lines else None
+    meaning = "its share of readings missing" if causes.anomaly is None else "its part in the anomaly"
+    return table(["cause", meaning], lines, "<>") if lines else None
 
 
 def _first_windows(fold: Predictions, outcome: Any) -> Decisions | None:

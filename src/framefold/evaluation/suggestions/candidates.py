@@ -21,7 +21,7 @@ _CANDIDATE = np.dtype(
         ("start", np.int64),  # rows of the dataset
         ("end", np.int64),
         ("run", np.int32),
-        ("truth", np.int32),  # among the dataset's classes, or -1
+        ("seen", np.bool_),  # it has a label, or was listed for one
         ("guess", np.int32),  # among the model's classes
         ("confidence", np.float64),
         ("doubt", np.float64),  # 1 less the gap between the two highest probabilities
@@ -41,7 +41,8 @@ class Candidates:
     """Whether the one after it is the nearest that follows in the same run."""
 
     @classmethod
-    def of(cls, pipeline: Pipeline, dataset: Dataset, recipe: Recipe) -> "Candidates":
+    def of(cls, pipeline: Pipeline, dataset: Dataset, recipe: Recipe, listed: Array | None) -> "Candidates":
+        """`listed` says which rows are in a table of intervals already."""
         decided = filter(len, decision_blocks(dataset, pipeline, recipe.window))
         blocks = [_records(pipeline, dataset, decisions) for decisions in decided]
         windows = np.concatenate([np.empty(0, _CANDIDATE), *blocks])
@@ -53,6 +54,9 @@ class Candidates:
         if not len(windows):
             raise DataError(f"{_AMBIGUOUS} Give each run a key of its own.")
         windows = windows[_without_overlap(windows)]
+        if listed is not None:
+            listed_before = np.append(0, np.cumsum(listed))
+            windows["seen"] |= listed_before[windows["end"]] > listed_before[windows["start"]]
         kept = _sample(windows)
         has_next = (np.diff(kept, append=-1) == 1) & (np.diff(windows["run"][kept], append=-1) == 0)
         are_documents = isinstance(recipe.window, Row) and not recipe.input.time
@@ -61,7 +65,7 @@ class Candidates:
     @property
     def labelled(self) -> Array:
         """Those that need no label. If all have one, none counts, and the choice shows which are worth checking."""
-        labelled: Array = self.windows["truth"] >= 0
+        labelled: Array = self.windows["seen"]
         return labelled & ~labelled.all()
 
 
@@ -81,8 +85,9 @@ def _can_be_named(dataset: Dataset, recipe: Recipe) -> Array:
 def _records(pipeline: Pipeline, dataset: Dataset, decisions: Decisions) -> Array:
     spans = Spans.of(dataset, decisions.windows)
     records = np.zeros(len(decisions), _CANDIDATE)
-    for name in ("start", "end", "run", "truth"):
+    for name in ("start", "end", "run"):
         records[name] = getattr(spans, name)
+    records["seen"] = spans.truth >= 0
     records["complete"] = decisions.windows["complete"]
     records["frames"] = decisions.frames
     ranked = np.sort(np.pad(decisions.probabilities, ((0, 0), (1, 0))), axis=1)

@@ -32,9 +32,9 @@ def check_count(count: Any) -> None:
         raise RecipeError(f"count: expected a whole number from 1 to {MOST_SUGGESTIONS:,}, found {count!r}.")
 
 
-def suggest(pipeline: Pipeline, recipe: Recipe, dataset: Dataset, count: int) -> pa.Table:
-    """`recipe` is the pipeline's, with the settings of this run."""
-    candidates = Candidates.of(pipeline, dataset, recipe)
+def suggest(pipeline: Pipeline, recipe: Recipe, dataset: Dataset, count: int, listed: Array | None) -> pa.Table:
+    """`recipe` is the pipeline's, with the settings of this run. Rows that are `listed` are not suggested again."""
+    candidates = Candidates.of(pipeline, dataset, recipe, listed)
     points = points_of(pipeline, dataset, candidates)
     if len(pipeline.classes) > 1:
         return _for_classes(pipeline, recipe, dataset, candidates, points, count)

@@ -21,9 +21,9 @@ from framefold.methods.rules.alarms.timelines import alike_in, overlap_of, pace_
 from framefold.parts import Array, Arrays, Decisions, Growth, HeldOut, Label, label_name, stored
 from framefold.parts.compiled import Buffer, CompiledRule, DecisionBuffers, StepTable, step
 from framefold.parts.durations import Extent, length
-from framefold.parts.rule import may_be_healthy
+from framefold.parts.rule import HEALTHY_NAMES, may_be_healthy
 
-_HEALTHY_NAMES = ("normal", "healthy", "ok")
+_FLAGS = (["0", "1"], ["0.0", "1.0"], ["false", "true"])
 _CALM_WINDOWS, _CALM_LENGTHS = 3, 2
 """By default an alarm clears after this many windows, or this many times a window's length, whichever is longer."""
 _OUTVOTING_ROWS = 5
@@ -58,7 +58,8 @@ class Alarm(CompiledRule):
     false_alarms: Budget = 0.01
     """The budget: separate alarms for each key, such as "1/d", or the share of healthy windows that may be in one."""
     healthy: Annotated[tuple[str | int | float | bool, ...], _ONE_OR_MORE] = ()
-    """The classes that should not alarm. By default those named normal, healthy or ok; with none of those, all."""
+    """The classes that should not alarm. By default those with a name such as normal or ok; or the first of
+    0 and 1, or of false and true; or else all."""
     operating: Annotated[tuple[str, ...], _ONE_OR_MORE] = ()
     """Number columns, such as speed or load, that what is normal depends on. They are not watched themselves."""
     baseline: Extent | None = None
@@ -198,7 +199,7 @@ class Alarm(CompiledRule):
 
     def healthy_classes(self, classes: tuple[Label, ...]) -> Array:
         names = list(map(label_name, classes))
-        wanted = list(map(label_name, self.healthy)) or [name for name in names if name.lower() in _HEALTHY_NAMES]
+        wanted = list(map(label_name, self.healthy)) or _healthy_by_name(names)
         if strangers := [name for name in wanted if name not in names]:
             raise DataError(
                 f'alarm: healthy names "{strangers[0]}", which is no class.{suggest(strangers[0], names)} '
@@ -219,7 +220,7 @@ class Alarm(CompiledRule):
     def _check_labels(self, held: HeldOut, healthy: Array) -> None:
         """A few labels may well be a list of faults, which must not be learnt as what is normal."""
         names = [label_name(held.decisions.context.classes[c]) for c in healthy]
-        are_named = self.healthy or names[0].lower() in _HEALTHY_NAMES
+        are_named = self.healthy or _healthy_by_name(list(map(label_name, held.decisions.context.classes)))
         if not are_named and 2 * (held.truth < 0).sum() > len(held.truth) and (held.truth >= 0).any():
             raise DataError(
                 f'alarm: most windows have no label, so it is unclear whether those such as "{names[0]}" are faults. '
@@ -234,6 +235,12 @@ class Alarm(CompiledRule):
         are_records = has_no_order and rows.max() == 1 and not isinstance(self.false_alarms, str)
         are_alone = run[-1] + 1 == len(run)
         return 0 if are_records or are_alone else max(_CALM_WINDOWS, round(_CALM_LENGTHS * overlap))
+
+
+def _healthy_by_name(names: list[str]) -> list[str]:
+    if [name.lower() for name in names] in _FLAGS:
+        return names[:1]
+    return [name for name in names if name.lower() in HEALTHY_NAMES]
 
 
 def _healthy_windows(held: HeldOut, classes: Array) -> tuple[Decisions, Array]:
