@@ -46,7 +46,7 @@ def contenders(recipe: Recipe, dataset: Dataset, plugins: Iterable[object]) -> t
     own = []
     for place, branch in enumerate(given):
         plain = branch.model_copy(update={"weight": None}).with_prior("learned")
-        own.append(offered.pop(plain.model_dump_json(), None) or Contender(f"given {place}", plain, typical_cost))
+        own.append(offered.pop(plain.model_dump_json(), Contender(f"given {place}", plain, typical_cost)))
     firsts: dict[str, Contender] = {}
     variations = []
     for each in sorted(_suited_to_rules([*own, *offered.values()], recipe), key=lambda each: not each.leads):
