@@ -56,7 +56,7 @@ class SequenceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         check_is_fitted(self)
-        places, commonest = self._places(), self.class_prior_.argmax()
+        places, commonest = self._places(), int(self.class_prior_.argmax())
         labels: Array = self.classes_[[places.get(label, commonest) for label in self.model_.predict(_samples(X))]]
         return labels
 

@@ -17,7 +17,7 @@ from framefold._support.kernels import Bytes, Longs, Out, inline, kernel
 from framefold._support.kernels.memory import move_bytes
 from framefold.engine.cells import binary_array, buffers_of
 from framefold.engine.clocks import LATEST
-from framefold.io.cells.casting import cast_or_none, only, tidied
+from framefold.io.cells.casting import cast_or_none, only
 from framefold.io.cells.conventions import Conventions
 from framefold.io.cells.time_formats import A_LEAP_YEAR, TimeFormat, lacks_year, time_in_year, usual_time
 from framefold.io.cells.times import of_datetime
@@ -44,11 +44,12 @@ def read_times(text: pa.Array, unit: str, conventions: Conventions) -> pa.Array:
     if time_format is None or _MINUTES_FOLLOW_FIRST_COLON.match(time_format.spelling):
         hours, within_hour = _split_at_hour(hours)
     encoded = hours.dictionary_encode(null_encoding="encode")
-    distinct, codes = tidied(encoded.dictionary).to_pylist(), encoded.indices.to_numpy()
+    distinct = [(cell or "").strip() for cell in encoded.dictionary.to_pylist()]
+    codes = encoded.indices.to_numpy()
     years: list[int | None] = [None] * len(distinct)
     if conventions.years and len(codes):
         distinct, years, codes = _with_years(distinct, codes, time_format, conventions.years)
-    moments = [each and _parsed(each, year, conventions) for each, year in zip(distinct, years, strict=True)]
+    moments = [_parsed(each, year, conventions) for each, year in zip(distinct, years, strict=True)]
     starts = list(map(nanoseconds_of, moments, distinct))
     ticks = (np.array([start or 0 for start in starts], np.int64)[codes] + within_hour) // NANOSECONDS[unit]
     unread = np.array([start is None for start in starts])[codes] if None in starts else None
@@ -67,12 +68,12 @@ def _starts_with_word(text: pa.Array) -> bool:
 
 
 def _with_years(
-    distinct: list[str | None], codes: Array, time_format: TimeFormat | None, years: Years
-) -> tuple[list[str | None], list[int | None], Array]:
+    distinct: list[str], codes: Array, time_format: TimeFormat | None, years: Years
+) -> tuple[list[str], list[int | None], Array]:
     """Each distinct pair of a text and a year, and each row's place among them. A text that has its own gets None."""
-    days = [each and _month_and_day(each, time_format) for each in distinct]
+    days = [_month_and_day(each, time_format) for each in distinct]
     bounds = np.concatenate([[0], np.flatnonzero(codes[1:] != codes[:-1]) + 1, [len(codes)]])
-    pairs: dict[tuple[str | None, int | None], int] = {}
+    pairs: dict[tuple[str, int | None], int] = {}
     places = []
     for code in codes[bounds[:-1]].tolist():
         year = years.next_year(*day) if (day := days[code]) else None

@@ -74,8 +74,8 @@ def fields_in(messages: Sequence[str]) -> dict[Field, list[str]]:
     for message in messages:
         for match in (*_NAMED.finditer(message), *_ANNOUNCED.finditer(message)):
             fields[Field(match["name"], match["joint"])].append(match["value"])
-        if match := re.search(_BRACKETED, message):
-            fields[_UNNAMED].append(match["id"])
+        if bracketed := re.search(_BRACKETED, message):
+            fields[_UNNAMED].append(bracketed["id"])
     return dict(sorted(fields.items(), key=lambda each: -len(each[1])))
 
 
