@@ -221,3 +221,15 @@ def test_a_stretch_that_was_left_empty_is_not_suggested_again(label):
     second = sensor_model().suggest(log, 100, labels=first).to_pylist()
     assert len(second) == 70
     assert not {(each["key"], each["from"]) for each in first} & {(each["key"], each["from"]) for each in second}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_examples_of_a_regime_reach_its_sparse_parts(seed):
+    """A machine that mostly rests near one point, and drifts from there to many others and back."""
+    random = np.random.default_rng(seed)
+    distance = np.tile(np.r_[np.zeros(1400), np.sin(np.linspace(0, np.pi, 600))], 6)
+    wander = np.cumsum(random.normal(size=(len(distance), 3)), axis=0) / 60
+    readings = distance[:, None] * np.repeat(random.normal(0, 8, (6, 3)), 2000, axis=0) + wander
+    log = dict(zip("xyz", (readings + random.normal(0, 0.02, readings.shape)).T, strict=True))
+    examples = [each for each in ff.fit(NUMBERS, log).suggest(log, 20).to_pylist() if each["why"] == "regime 1"]
+    assert any(distance[each["from"]] > 0.5 for each in examples)

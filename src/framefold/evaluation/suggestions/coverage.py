@@ -6,14 +6,13 @@ from framefold.parts import Array
 
 _SHORTLIST = 2500
 _MOST_LABELLED = 4000
-_WIDTH_QUANTILE = 0.01
-"""Two points count as alike if they are nearer than all but this share of pairs."""
 
 
 class Coverage:
     """Chooses among a seeded shortlist, drawn by weight, which has up to a tenth of its places kept for `rare` ones."""
 
-    def __init__(self, points: Array, labelled: Array, weights: Array, rare: Array) -> None:
+    def __init__(self, points: Array, labelled: Array, weights: Array, rare: Array, alike_share: float) -> None:
+        """Two points count as alike if they are among the nearest `alike_share` of all pairs."""
         random = np.random.default_rng(0)
         draws = random.exponential(size=len(points)) / weights
         draws[random.permutation(np.flatnonzero(rare & ~labelled))[: _SHORTLIST // 10]] = 0
@@ -32,7 +31,7 @@ class Coverage:
         distances = squared_distances(listed, listed)
         apart = distances[:: len(listed) // 200 + 1]
         apart = apart[apart > 1e-5]
-        width = np.quantile(apart, _WIDTH_QUANTILE) if len(apart) else 1
+        width = np.quantile(apart, alike_share) if len(apart) else 1
         self._likeness = np.exp(-distances / width)
         known = random.permutation(points[labelled])[:_MOST_LABELLED].astype(np.float32)
         self._covered = np.exp(-squared_distances(listed, known).min(axis=1, initial=np.inf) / width)

@@ -23,6 +23,8 @@ _STRANGE_SHARE = 0.02
 _UNSURE = 0.05
 _LEAST_WEIGHT = 0.02
 """A model can be sure of a kind of window that it has never seen, so every window counts for something."""
+_ALIKE_FOR_CLASSES, _ALIKE_FOR_REGIMES = 0.01, 0.1
+"""Shares of all pairs of windows. With no doubt to go by, a narrow likeness would take only the densest parts."""
 _NEIGHBOURS = 2
 """An example of a regime takes in up to this many windows on each side."""
 
@@ -47,7 +49,7 @@ def _for_classes(
     windows = candidates.windows
     strangeness = _strangeness(windows, points, windows["guess"])
     strange = strangeness > 0
-    coverage = Coverage(points, candidates.labelled, windows["doubt"] ** 2 + _LEAST_WEIGHT, strange)
+    coverage = Coverage(points, candidates.labelled, windows["doubt"] ** 2 + _LEAST_WEIGHT, strange, _ALIKE_FOR_CLASSES)
     reasons: dict[int, str] = {}
     while len(reasons) < count and coverage.free.any():
         if len(reasons) % _STRANGE_EVERY == 1 and (coverage.free & strange).any():
@@ -74,7 +76,7 @@ def _for_regimes(recipe: Recipe, dataset: Dataset, candidates: Candidates, point
     turns = [(f"regime {regime + 1}", (regimes == regime) & is_typical) for regime in range(len(shares))]
     turns.append(("strange", strange))
     weights = 1 / shares[regimes]
-    coverage = Coverage(points, candidates.labelled, weights, strange)
+    coverage = Coverage(points, candidates.labelled, weights, strange, _ALIKE_FOR_REGIMES)
     taken: Counter[str] = Counter()
     examples: list[tuple[str, int, int, int]] = []
     while len(examples) < count and coverage.free.any():

@@ -16,7 +16,7 @@ from framefold._support.kernels.powers import log2
 from framefold.errors import FileError
 from framefold.methods.rules.alarms.baselines import Baseline, compare_with_baseline
 from framefold.methods.rules.alarms.operating import Terms, divide_by_expected, subtract_expected
-from framefold.methods.rules.alarms.outages import add_blank_flags
+from framefold.methods.rules.alarms.outages import add_blank_flags, is_blank
 from framefold.methods.rules.fits import KNOWN_TOKENS, READINGS, SCORE, add_known_shares, add_lengths, add_score_fits
 from framefold.methods.rules.lengths import Lengths
 from framefold.methods.rules.reading_distance import ReadingModel
@@ -234,10 +234,7 @@ def _find_shortfalls(model: ReadingModel, fits: Doubles2, label: Ints, out: Grow
 def rescale(features: Doubles2, widths: Doubles, median: float, spread: float, distances: Out[Doubles]) -> None:
     """From distance to strangeness."""
     for i in range(len(distances)):
-        first = 0
-        while first < features.shape[1] and np.isnan(features[i, np.uint64(first)]):
-            first += 1
-        distances[i] = distances[i] if first < features.shape[1] else np.nan
+        distances[i] = np.nan if is_blank(features, i) else distances[i]
     for i in range(len(distances)):
         spreads = (distances[i] / widths[i] - median) / spread
         spreads = _FARTHEST if spreads > _FARTHEST else -_FARTHEST_BELOW if spreads < -_FARTHEST_BELOW else spreads

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from framefold._support.kernels import Doubles, Doubles2, Flags, Longs, Out
+from framefold._support.kernels import Doubles, Doubles2, Flags, Longs, Out, inline
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold.methods.rules.alarms.timelines import stretches_of
 from framefold.parts import Array
@@ -52,14 +52,19 @@ def add_blank_flags(steps: StepTable, features: Buffer) -> Buffer:
     return blank
 
 
+@inline
+def is_blank(features: Doubles2, window: int) -> bool:
+    first = 0
+    while first < features.shape[1] and np.isnan(features[window, np.uint64(first)]):
+        first += 1
+    return bool(first == features.shape[1])
+
+
 @step
 def _find_blank(features: Doubles2, results: Grows[Flags]) -> None:
     blank = resized(results, len(features))
     for i in range(len(features)):
-        first = 0
-        while first < features.shape[1] and np.isnan(features[i, np.uint64(first)]):
-            first += 1
-        blank[i] = first == features.shape[1]
+        blank[i] = is_blank(features, i)
 
 
 @step
