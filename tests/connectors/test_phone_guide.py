@@ -1,4 +1,4 @@
-"""The commands of docs/phone.md, as they are written there."""
+"""The first and last commands of docs/wearables.md, on recordings as Sensor Logger exports them."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from phone_exports import STEPS_A_SECOND, sensor_logger
 import framefold as ff
 from framefold.cli import main
 
-GUIDE = Path(__file__).parents[2] / "docs" / "phone.md"
+GUIDE = Path(__file__).parents[2] / "docs" / "wearables.md"
 
 
 def test_three_commands_lead_from_recordings_to_live_decisions(mosquitto, tmp_path, monkeypatch, capsys):
@@ -22,9 +22,9 @@ def test_three_commands_lead_from_recordings_to_live_decisions(mosquitto, tmp_pa
         for take in range(3):
             sensor_logger(Path("recordings", activity, f"2026-03-14_09-0{take}-00"), activity, take)
         messages = sensor_logger(Path("held-out", activity, "2026-03-15_09-00-00"), activity, 9)
-    [block] = re.findall(r"```sh\n(.*?)```", GUIDE.read_text(), re.DOTALL)
+    first, *_, last = re.findall(r"```sh\n(.*?)```", GUIDE.read_text(), re.DOTALL)
     fit, evaluate, serve = (
-        shlex.split(line.replace("mqtt://localhost/", broker.url(""))) for line in block.splitlines()
+        shlex.split(line.replace("mqtt://localhost/", broker.url(""))) for line in (first + last).splitlines()
     )
     for command in (fit, evaluate):
         with pytest.raises(SystemExit, match=r"^0$"):
