@@ -3,6 +3,7 @@
 import csv
 import gzip
 import os
+import random
 import re
 import shlex
 import tomllib
@@ -206,3 +207,17 @@ def test_the_users_of_sudo_are_no_events(tmp_path):
     later = [line.format(NEXT_DAY, "zoe", "apt"), line.format(NEXT_DAY + timedelta(hours=1), "af", "nc")]
     usual, odd = ff.fit(drafted(log), log).replay({"line": later}).read_all().to_pylist()
     assert usual["frames"] and odd["alarm"] and odd["anomaly"] > usual["anomaly"]
+
+
+def test_a_long_session_does_not_hide_a_new_event(tmp_path):
+    draw = random.Random(0)
+
+    def session(number, length, more=()):
+        events = ["open", *draw.choices(["read", "write", "miss", "sync"], [10, 4, 2, 0.3], k=length), *more, "close"]
+        start = DAY + timedelta(seconds=40 * number)
+        return [f"{start + timedelta(seconds=n):%b %d %T} h app[{number}]: {event}" for n, event in enumerate(events)]
+
+    lengths = [min(int(draw.lognormvariate(2, 1.2)), 450) for _ in range(1500)]
+    log = save(tmp_path / "syslog", [line for number, length in enumerate(lengths) for line in session(number, length)])
+    odd = [line for number in range(20) for line in session(number, 400, ["disk failure"])]
+    assert ff.fit(drafted(log), log).replay({"line": odd}).read_all()["alarm"].to_pylist() == [True] * 20

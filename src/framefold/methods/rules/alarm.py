@@ -109,7 +109,8 @@ class Alarm(CompiledRule):
         carries = bool(self.baseline or run[-1] > key[-1]) if self.carry is None else self.carry
         clear_after = self._clear_after(decisions, key if carries else run, overlap, pace)
 
-        normal, strangeness = self._fit_normal(Healthy(decisions, classes, key, overlap, np.full(len(key), True)), pace)
+        healthy = Healthy(decisions, classes, key, overlap, np.full(len(key), True))
+        normal, strangeness = self._fit_normal(healthy, key if carries else run, pace)
         judged = np.isfinite(strangeness)
         if not judged.any():
             cause = "every key ends within its baseline" if self.baseline else "none has all its readings"
@@ -207,11 +208,11 @@ class Alarm(CompiledRule):
             )
         return np.flatnonzero(np.isin(names, wanted or names))
 
-    def _fit_normal(self, healthy: Healthy, pace: float) -> tuple[Normal, Array]:
+    def _fit_normal(self, healthy: Healthy, run: Array, pace: float) -> tuple[Normal, Array]:
         """What looks like a fault is left out of it, or the next such fault would seem ordinary."""
         baseline = _in_windows(self.baseline or 0, pace)
         normal, strangeness = fit_normal(healthy, self.operating, baseline)
-        suspects = suspects_in(strangeness, healthy.key, healthy.overlap)
+        suspects = suspects_in(strangeness, run, healthy.overlap)
         if not suspects.any():
             return normal, strangeness
         warn_of(suspects, healthy.decisions.windows, has_times=pace > 0)

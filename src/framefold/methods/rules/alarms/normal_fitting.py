@@ -158,7 +158,8 @@ def _penalty_if_rare(decisions: Decisions, fits: Array) -> float:
     if share >= _FEW_UNSEEN or not are_known.any():
         return 0.0
     spreads = math.log(_FEW_UNSEEN / share)
-    return float(fits[are_known].mean() - spreads * fits[are_known].std() * np.quantile(decisions.offered, 0.9))
+    longest = np.quantile(decisions.offered, 0.999)  # a fit is a mean, in which a long window dilutes one token
+    return float(fits[are_known].mean() - spreads * fits[are_known].std() * longest)
 
 
 def _observe(observer: Observer, decisions: Decisions) -> list[Array]:
