@@ -171,6 +171,7 @@ def test_a_sentinel_is_a_missing_reading_in_training_and_live(sentinel):
     assert stream.stats.missing_readings == 2
 
 
+@pytest.mark.filterwarnings("ignore:.*lie far from all others")
 def test_a_sentinel_among_real_readings_is_one_of_them():
     def missing(training, **log):
         stream = ff.fit(PLAIN | {"log": log}, training).stream()

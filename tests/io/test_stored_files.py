@@ -67,6 +67,7 @@ def test_any_damage_is_refused(stored):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.filterwarnings("ignore:some input is unlike training")
 def test_tampering_under_a_good_checksum_gives_a_clear_error_or_decisions(stored):
     data, use = stored
     random, refused = np.random.default_rng(2), 0

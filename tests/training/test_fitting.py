@@ -53,6 +53,7 @@ def test_a_prior_can_be_a_table():
         ff.fit(RECIPE | {"accumulator": accumulator | {"prior": {"0": 1, "1": 1}}}, labelled(TRUTH))
 
 
+@pytest.mark.filterwarnings("ignore::framefold.FramefoldWarning")
 def test_intervals_label_as_a_column_does():
     intervals = {
         "key": ["x", "x", "x", "y", "y", "y", "absent"],

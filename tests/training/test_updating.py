@@ -328,6 +328,7 @@ def test_a_column_that_was_constant_can_come_to_matter():
     assert accuracy(in_turn(ROWS | {"frames": NUMERIC, "scorer": "linear"}, [log[:400], log[400:]]), log) > 0.95
 
 
+@pytest.mark.filterwarnings("ignore:branches.0 stays as it was")
 def test_an_ensemble_learns_in_the_branches_that_can():
     fixed = {"frames": NUMERIC, "accumulator": {"kind": "mean", "classifier": Nearest()}}
     recipe, train, test = WINDOWS | {"branches": [fixed, MEAN]}, runs(800, 1), runs(800, 2)

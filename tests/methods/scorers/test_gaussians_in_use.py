@@ -9,7 +9,7 @@ from densities import assert_close, clusters, with_gaps
 
 import framefold as ff
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*fewer than 3 keys")
+pytestmark = pytest.mark.filterwarnings("ignore:.*fewer than 3 keys", "ignore:.*also in training")
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 SCORERS = [
