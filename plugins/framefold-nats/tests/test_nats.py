@@ -229,10 +229,44 @@ def test_a_backlog_of_large_messages_comes_whole(server):
     payloads = [bytes([number]) * 900_000 for number in range(30)]
     with opened(server.url("rows.a")) as sink:
         sink.send([Outgoing(None, payload) for payload in payloads], lambda: None)
-    read = []
     with opened(server.url("rows.a"), "--from") as source:
-        eventually(lambda: read.extend(source.poll(0.1, 1000)) or len(read) >= 30, 8)
-    assert [message.payload for message in read] == payloads
+        assert [message.payload for message in read(source, 30)] == payloads
+
+
+def read(source, count, most=1000):
+    messages = []
+    eventually(lambda: messages.extend(source.poll(0.1, most)) or len(messages) >= count, 8)
+    return messages
+
+
+def test_a_pull_that_is_filled_keeps_the_connection(server, caplog):
+    """A current server says so with a status. Version 2.9 says nothing."""
+    server.add_streams()
+    server.send(fleet(100))
+    with opened(server.url("rows.*"), "--from") as source:
+        assert len(read(source, 100, most=10)) == 100
+    assert not caplog.text
+
+
+def test_a_subject_that_is_not_utf_8_does_not_jam_the_source(server):
+    server.add_streams()
+    with socket.create_connection(("127.0.0.1", server.port)) as device, device.makefile("rb") as answers:
+        device.sendall(b'CONNECT {"verbose": false}\r\nPUB rows.k\xfchler 1\r\n1\r\nPING\r\n')
+        assert b"PONG\r\n" in answers
+    server.send(fleet(1))
+    with opened(server.url("rows.{device}"), "--from") as source:
+        assert [message.origin for message in read(source, 2)] == ["rows.k%FChler", "rows.d0"]
+
+
+@pytest.mark.parametrize(("count", "is_lost"), [(30, False), (100, True)])
+def test_it_says_when_limits_remove_messages_while_it_is_connected(server, caplog, count, is_lost):
+    server.add_streams(max_msgs=50)
+    with opened(server.url("rows.d0"), "--from") as source:
+        server.send(fleet(3))
+        read(source, 1, most=1)
+        server.send(fleet(count))
+        read(source, 10)
+    assert ("now starts at message 54, and we had reached 1" in caplog.text) == bool(caplog.text) == is_lost
 
 
 def test_streams_that_cannot_serve_are_named(server):

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
 from typing import Any
+from urllib.parse import quote_from_bytes
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
@@ -21,6 +22,16 @@ _RETRY_SECONDS = 1.0
 _VARIABLES = ("USERNAME", "PASSWORD", "TOKEN", "CREDS_FILE", "CA_FILE", "CERT_FILE", "KEY_FILE", "PLAINTEXT")
 
 
+class _Client(Client):
+    """A server takes any bytes as a subject, but nats-py stops reading for good at one that is not UTF-8."""
+
+    def _build_message(self, sid: int, subject: bytes, *rest: Any) -> Any:  # type: ignore[override]
+        try:
+            return super()._build_message(sid, subject, *rest)
+        except UnicodeDecodeError:
+            return super()._build_message(sid, quote_from_bytes(subject).encode(), *rest)
+
+
 class Connection:
     """What is sent to a subject of `inbox` and one more token is gathered for `receive`."""
 
@@ -31,7 +42,7 @@ class Connection:
         self._name = name
         self._is_encrypted = is_encrypted
         self._loop = asyncio.new_event_loop()
-        self._client = Client()
+        self._client = _Client()
         self._received: list[Msg] = []
         self._has_received = asyncio.Event()
         self._last_error = ""
@@ -138,7 +149,7 @@ class Connection:
             self.inbox = self._client.new_inbox()
             await self._client.subscribe(f"{self.inbox}.*", cb=gather)
 
-        self._client = Client()
+        self._client = _Client()
         self._received = []
         self._last_error = ""
         self._run(connect())

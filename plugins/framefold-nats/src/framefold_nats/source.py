@@ -6,7 +6,7 @@ each connection makes a consumer of its own, which starts after the last message
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -22,6 +22,7 @@ _CONSUMER_SECONDS = 60
 """How long the server keeps a consumer that is not pulled from."""
 _EXPIRED = "408"
 _FULL = "Exceeds MaxBytes"
+_COMPLETED = "Batch Completed"
 
 
 class NatsSource(Source):
@@ -82,7 +83,6 @@ class NatsSource(Source):
         self.is_behind = consumer["num_pending"] > 0
 
     def _checked_position(self, stream: str, state: Any) -> Any:
-        warn = self._connection.address.warn
         start = {"stream": stream, "sequence": 0, "time": 0}
         if self.position is None:
             return start | {"sequence": state["last_seq"] if self._starts_at_end else 0}
@@ -91,11 +91,16 @@ class NatsSource(Source):
         oldest_time = datetime.fromisoformat(state["first_ts"]).timestamp() if state["messages"] else 0
         is_newer = read_time and state["first_seq"] <= reached and oldest_time > read_time / _NANOSECONDS + 0.001
         if stream != self.position["stream"] or state["last_seq"] < reached or is_newer:
-            warn("the stream has been deleted and made again. Reading the new one from its start")
+            self._connection.address.warn("the stream has been deleted and made again. Reading from its start")
             return start
-        if reached and state["first_seq"] > reached + 1:
-            warn(f"the stream now starts at message {state['first_seq']}, and we had reached {reached}. Reading on")
+        self._warn_of_removed(state)
         return self.position
+
+    def _warn_of_removed(self, state: Any) -> None:
+        first, reached = state["first_seq"], self.position["sequence"]
+        if reached and first > reached + 1:
+            problem = f"the stream now starts at message {first}, and we had reached {reached}. Reading on"
+            self._connection.address.warn(problem)
 
     def _pull(self, seconds: float, most: int) -> None:
         connection = self._connection
@@ -114,13 +119,15 @@ class NatsSource(Source):
             if message.reply:
                 self._ready.append(message)
                 self._asked = max(self._asked - 1, 0)
-            else:  # a status, which ends the pull
-                status = message.headers or {}
-                if status.get("Status") != _EXPIRED and _FULL not in status.get("Description", ""):
-                    raise ConnectionError(
-                        f"the consumer has ended: {status.get('Description') or status.get('Status')}"
-                    )
-                self._asked = 0
+            else:
+                self._note_status(message.headers or {})
+
+    def _note_status(self, status: Mapping[str, str]) -> None:
+        code, description = status.get("Status"), status.get("Description", "")
+        if code == _EXPIRED or _FULL in description:
+            self._asked = 0
+        elif description != _COMPLETED:  # that pull ended with its last message, and the next may be open by now
+            raise ConnectionError(f"the consumer has ended: {description or code}")
 
     def _take(self, most: int) -> list[Incoming]:
         taken, self._ready = self._ready[:most], self._ready[most:]
@@ -130,6 +137,10 @@ class NatsSource(Source):
         self._delivered += len(taken)
         if about.sequence.consumer != self._delivered:
             raise ConnectionError("messages were lost on the way, and will be read again")
+        # A consumer passes over removed messages in silence, as it does over those of other subjects.
+        first = taken[0].metadata
+        if first.num_pending and first.sequence.stream > self.position["sequence"] + 1:
+            self._warn_of_removed(self._connection.api(f"STREAM.INFO.{self.position['stream']}", {})["state"])
         nanoseconds = round(about.timestamp.timestamp() * _NANOSECONDS)
         self.position = self.position | {"sequence": about.sequence.stream, "time": nanoseconds}
         self.is_behind = about.num_pending > 0
