@@ -70,3 +70,12 @@ def test_gaps_are_counted_where_serials_rose_by_one_or_the_recipe_says_so(step, 
     stream = ff.load(model.to_bytes()).stream()
     stream.push(FAULTY)
     assert stream.stats.gaps == gaps
+
+
+@pytest.mark.parametrize("keys", [2, 10])
+def test_line_numbers_of_keys_that_take_turns_split_no_sequence(keys):
+    lines = np.arange(keys * 100)
+    key = lines // 20 % keys
+    turns = pa.table({"key": key, "serial": lines, "label": key % 2, "x": key % 2 + np.sin(lines)})
+    model = ff.fit(RECIPE | {"window": "sequence"}, turns)
+    assert model.replay(turns).read_all()["frames"].to_pylist() == [100] * keys

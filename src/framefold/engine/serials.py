@@ -25,7 +25,7 @@ _FEW_LOST = 8
 _BOOT_TIME = NANOSECONDS["m"]
 """How much later than before a device that has rebooted may send its first row, by its own clock."""
 _LEAST_BY_ONE = 0.75
-"""The share of rises. A counter that two keys share has about half."""
+"""The share of rises, and of serials that came. A counter that two keys share has about half."""
 _LONGEST_GAP = 2**30
 """A longer jump is a wild serial, rather than so many lost rows."""
 
@@ -86,9 +86,14 @@ class Serials:
 
     @property
     def rise_by_one(self) -> bool:
-        """Whether the serials so far have counted their keys' rows, but for a few that were lost."""
+        """Whether the serials so far have counted their keys' rows, but for a few that were lost.
+
+        A log's line numbers also rise by one while a key has its turn, but they then skip all the other keys' rows.
+        """
         rises = self.tally["rises"].item()
-        return bool(rises and self.tally["rises_by_one"].item() >= _LEAST_BY_ONE * rises)
+        mostly_by_one = self.tally["rises_by_one"].item() >= _LEAST_BY_ONE * rises
+        mostly_came = rises >= _LEAST_BY_ONE * (rises + self.gaps)
+        return bool(rises and mostly_by_one and mostly_came)
 
     @property
     def gaps(self) -> int:
