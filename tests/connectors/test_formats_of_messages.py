@@ -138,14 +138,16 @@ def test_keys_of_java_and_framed_json_need_no_registry(kafka, model, caplog, tmp
 @pytest.mark.parametrize("source", ["rows", "rows?key=device"])
 def test_a_tombstone_closes_its_key_in_its_turn(kafka, model, caplog, tmp_path, source):
     messages = [(row["device"], as_message(row)) for row in ROWS.to_pylist()]
-    kafka.send([*messages[:30], ("d1", None), ("unknown", None), *messages[30:], (None, None)], partition=0)
+    tombstones = [("d1", None), ("unknown", None), ("", None), (" ", None)]
+    kafka.send([*messages[:30], *tombstones, *messages[30:], (None, None)], partition=0)
     stream = model.stream()
     batches = stream.push(ROWS[:30]), stream.close("d1"), stream.push(ROWS[30:])
     expected = [decision for batch in batches for decision in batch.to_pylist()]
     with serving(between(kafka, tmp_path, source), model, caplog):
-        [letter] = received(kafka, "dead", 1)
+        empty, blank, keyless = [letter["problem"] for letter in received(kafka, "dead", 3)]
         assert by_key(received(kafka, "decisions", len(expected))) == by_key(expected)
-    assert "as a tombstone: it must have a key" in letter["problem"]
+    assert "its key is blank" in empty and "its key is blank" in blank
+    assert "as a tombstone: it must have a key" in keyless
 
 
 def test_a_kept_column_keeps_the_name_model(mosquitto, caplog, tmp_path):

@@ -363,10 +363,14 @@ def test_a_topic_that_it_may_not_write_stops_it_with_nothing_lost(mosquitto, bet
         ("mqtt://HERE/rows", "HERE", {}, "expected mqtt://HOST"),
         ("mqtt://.HERE/rows", "out.jsonl", {}, "cannot connect"),  # fails as it is encoded, before any look-up
         ("mqtt://HERE/#", "mqtt://HERE/out/{key}", {}, "without end"),
+        ("mqtt://HERE/#", "mqtt://NAME/out/{key}", {}, "without end"),
+        ("kafka://HERE,ALIAS/rows", "kafka://ALIAS,HERE/rows", {}, "without end"),
         ("mqtt://HERE/a/#/b", "out.jsonl", {}, "# only as the last"),
         ("mqtt://HERE/{devise}", "out.jsonl", {}, 'Did you mean "device"'),
         ("mqtt://HERE/rows", "model.ffm", {}, "both an input and the output"),
         ("mqtt://HERE/rows", "mqtts://HERE/out", {"MQTT_PASSWORD": PASSWORD}, "the same credentials"),
+        ("kafka://HERE/rows", "kafka://ALIAS/out", {"KAFKA_TOKEN_FILE": "token"}, "the same credentials"),
+        ("kafka://HERE/rows", "kafka://ALIAS/out", {"KAFKA_OAUTH_CALLBACK": "mine:token"}, "the same credentials"),
         ("mqtt://HERE/rows", "out.jsonl", {"MQTT_PASSWORD": PASSWORD}, "Connection refused"),
         ("mqtt://HERE/rows", "out.jsonl", {"MQTT_PASWORD": PASSWORD}, "PASWORD is not known"),
         ("mqtt://HERE/rows", "out.jsonl", {"MQTT_CA_FILE": "ca.pem"}, "does not encrypt"),
@@ -386,9 +390,8 @@ def test_mistakes_are_named_and_passwords_are_not(
     with socket.socket() as deaf:  # ours, and not listening
         deaf.bind(("127.0.0.1", 0))
         port = deaf.getsockname()[1]
-        source, to = (
-            url.replace("HERE", f"127.0.0.1:{port}").replace("ALIAS", f"127.1:{port}") for url in (source, to)
-        )
+        for word, host in {"HERE": "127.0.0.1", "ALIAS": "127.1", "NAME": "localhost"}.items():
+            source, to = (url.replace(word, f"{host}:{port}") for url in (source, to))
         with pytest.raises(SystemExit, match="1"):
             main(["serve", "model.ffm", "--from", source, "--to", to])
     said = capfd.readouterr().err

@@ -8,6 +8,8 @@ from framefold._support.serve_log import Throttle, log
 from framefold.errors import FramefoldError
 
 _SECRET = re.compile("PASSWORD|PASSPHRASE|SECRET|USERNAME|TOKEN$|PEM|OAUTHBEARER_CONFIG")
+_SOURCE_OF_SECRET = re.compile("TOKEN_FILE|CREDS_FILE|OAUTH")
+"""These say where a secret is got from. Their own values may be shown."""
 _FROM_KUBERNETES = re.compile(r"(.*_)?(SERVICE_HOST|SERVICE_PORT(_.*)?|PORT(_\d+_(TCP|UDP|SCTP)(_.*)?)?)")
 """Kubernetes sets such variables in every pod, for each Service. One named framefold-kafka gives them our prefix."""
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
@@ -47,6 +49,14 @@ class Address:
         """Whether it is on this machine, so that a password may go to it unencrypted."""
         return all(host in _LOOPBACK for host, _ in self.hosts)
 
+    def shares_host(self, other: "Address") -> bool:
+        """Whether the two name one host and port, taking the names of this machine as one."""
+
+        def places(address: Address) -> set[tuple[str, int]]:
+            return {("localhost" if host in _LOOPBACK else host.lower(), port) for host, port in address.hosts}
+
+        return self.hosts == other.hosts or not places(self).isdisjoint(places(other))
+
     def environment(self, *known: str) -> dict[str, str]:
         """Its variables, without their prefix. If any names are given, all others are refused as misspelt."""
         given = {name[len(self.prefix) :]: value for name, value in os.environ.items() if name.startswith(self.prefix)}
@@ -55,7 +65,12 @@ class Address:
             raise self.error(f"{self.prefix}{unknown[0]} is not known. After {self.prefix} come {', '.join(known)}")
         return given
 
-    def secrets(self) -> list[str]:
+    @property
+    def has_credentials(self) -> bool:
+        """Whether its variables would have a secret sent to the broker."""
+        return bool(self._secrets()) or any(map(_SOURCE_OF_SECRET.search, self.environment()))
+
+    def _secrets(self) -> list[str]:
         return [value for name, value in self.environment().items() if value and _SECRET.search(name)]
 
     def error(self, problem: object) -> BrokerError:
@@ -68,8 +83,8 @@ class Address:
             log.warning("%s: %s.", self, self._redacted(problem))
 
     def _redacted(self, said: object) -> str:
-        parts = {part for secret in self.secrets() for part in re.split(r"[\s=,]+", secret) if len(part) > 3}
-        hidden = sorted({*self.secrets(), *parts}, key=len, reverse=True)
+        parts = {part for secret in self._secrets() for part in re.split(r"[\s=,]+", secret) if len(part) > 3}
+        hidden = sorted({*self._secrets(), *parts}, key=len, reverse=True)
         return re.sub("|".join(map(re.escape, hidden)), "***", str(said)) if hidden else str(said)
 
     def __str__(self) -> str:

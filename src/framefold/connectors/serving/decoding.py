@@ -196,6 +196,8 @@ class Decoder:
         ended = fields.get(self._columns.get(names[0], names[0])) if fields else key_cell(key, self._registry)
         if ended is None:
             raise ValueError(f'its key does not give "{names[0]}", which is the key of the model')
+        if not ended.strip():
+            raise ValueError("its key is blank")
         return ended
 
 

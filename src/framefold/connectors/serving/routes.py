@@ -40,7 +40,7 @@ class Routes(NamedTuple):
 
     def _check_for_loop(self) -> None:
         for sink in (self.decisions, self.dead_letters):
-            same_broker = (_family(sink), sink.address.hosts) == (_family(self.source), self.source.address.hosts)
+            same_broker = _family(sink) == _family(self.source) and sink.address.shares_host(self.source.address)
             if same_broker and self.source.hears(sink):
                 raise BrokerError(
                     f"{sink.address.option}: --from would read what is sent here, without end. Use another topic."
@@ -49,7 +49,7 @@ class Routes(NamedTuple):
     def _check_credentials(self) -> None:
         for one, other in combinations([each.address for each in self[:3]], 2):
             alike = (one.scheme, set(one.hosts)) == (other.scheme, set(other.hosts))
-            if not alike and one.prefix == other.prefix and not other.names_prefix and one.secrets():
+            if not alike and one.prefix == other.prefix and not other.names_prefix and one.has_credentials:
                 raise BrokerError(
                     f"{other.option}: it is not the broker of {one.option}, and would be sent the same credentials. "
                     "Add ?env=PREFIX to name the variables that it is to use."
