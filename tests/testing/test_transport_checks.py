@@ -3,7 +3,7 @@
 import pytest
 from brokers import Kafka, Mosquitto
 
-from framefold.cli.scaffold.templates.transport import Mine, TableSource, connect
+from framefold.cli.scaffold.templates.transport import Mine, TableSink, TableSource, connect
 from framefold.parts.catalog import built_in
 from framefold.testing import CheckError, checks_for, transports
 
@@ -50,9 +50,21 @@ class Overflowing(TableSource):
         return super().poll(seconds, most)
 
 
+def giving(**fields):
+    class Source(TableSource):
+        def poll(self, seconds, most):
+            return [message._replace(**fields) for message in super().poll(seconds, most)]
+
+    return Source
+
+
 @pytest.mark.parametrize(
     ("source", "name", "message"),
     [
+        (giving(origin=7), "round_trip", "`origin` must be str, and is 7"),
+        (giving(key="a"), "round_trip", "`key` must be bytes"),
+        (giving(delivery_id="1-0"), "round_trip", "`delivery_id` must be int"),
+        (giving(delivery_id=-1), "round_trip", "`delivery_id` must fit 64 bits"),
         (Greedy, "back_pressure", "was asked for at most 7"),
         (Spinning, "quiet_topic", "polls of"),
         (Forgetful, "redelivery", "message 10 of 41 was due, and message 0 came"),
@@ -69,6 +81,12 @@ def test_a_faulty_source_fails(source, name, message, monkeypatch):
     [check] = [check for check in checks_for(Faulty) if check.name == name]
     with pytest.raises(CheckError, match=message):
         check()
+
+
+def test_a_sink_that_does_not_say_what_was_refused_fails(monkeypatch):
+    monkeypatch.setattr(TableSink, "send", lambda *_: None)
+    with pytest.raises(CheckError, match="`send` gave None"):
+        checks_for(Mine)[0]()
 
 
 @pytest.mark.slow

@@ -26,7 +26,7 @@ class Incoming(NamedTuple):
     key: bytes | None = None
     """What the broker says of its sender, such as its key or topic. `Transport.fields` reads it."""
     delivery_id: int = 0
-    """A number above 0 that it has again if the broker sends it again. A source that can seek needs none."""
+    """A 64-bit number above 0 that it has again if the broker sends it again. A source that can seek needs none."""
     redelivered: bool = False
     """Whether the broker says that it may have sent it before."""
 

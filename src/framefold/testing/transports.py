@@ -40,6 +40,8 @@ class Trial:
         with closing(self.writer.sink(f"{self.name}-t")) as sink:
             sink.keep_alive()
             refused = sink.send([Outgoing("key", payload) for payload in payloads], _deadline())
+        if not isinstance(refused, dict):
+            raise CheckError(f"`send` gave {refused!r}. It must give a dict, which is empty if all were taken.")
         if refused:
             raise CheckError(f"the sink refused a message: {next(iter(refused.values()))}.")
         self.sent += payloads
@@ -60,8 +62,8 @@ class Trial:
         messages = source.poll(_POLL_SECONDS, most)
         if len(messages) > most:
             raise CheckError(f"`poll` gave {len(messages)} messages, and was asked for at most {most}.")
-        if not all(type(each) is Incoming and isinstance(each.payload, bytes | None) for each in messages):
-            raise CheckError("`poll` must give `Incoming` messages, whose payloads are bytes.")
+        for message in messages:
+            _check_types(message)
         known = {(each.delivery_id, each.origin, each.payload) for each in self.stored if each.delivery_id}
         ours = [each for each in messages if (each.payload or b"").startswith(self.name.encode())]
         return [
@@ -154,6 +156,17 @@ CHECKS = (round_trip, quiet_topic, redelivery, kill_and_restart, back_pressure)
 def run(check: Callable[[Trial], None], part: Transport, url: str) -> None:
     with TemporaryDirectory() as folder:
         check(Trial(type(part), url.replace("{folder}", Path(folder).as_uri().removeprefix("file://"))))
+
+
+def _check_types(message: object) -> None:
+    """The core stores each field by its type."""
+    if not isinstance(message, Incoming):
+        raise CheckError(f"`poll` must give `Incoming` messages, and gave a {type(message).__name__}.")
+    for name, kind in Incoming.__annotations__.items():
+        if not isinstance(value := getattr(message, name), kind):
+            raise CheckError(f"a message's `{name}` must be {getattr(kind, '__name__', kind)}, and is {value!r:.50}.")
+    if not 0 <= message.delivery_id < 2**64:
+        raise CheckError(f"a message's `delivery_id` must fit 64 bits with no sign, and is {message.delivery_id}.")
 
 
 def _deadline() -> Callable[[], None]:
