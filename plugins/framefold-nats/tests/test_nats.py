@@ -296,7 +296,8 @@ def test_tls_and_passwords_come_from_the_environment(tmp_path, monkeypatch):
         with pytest.raises(ff.FramefoldError, match="certificate verify failed"):
             opened(url, part=Natss)
         monkeypatch.setenv("FRAMEFOLD_NATS_CA_FILE", str(tmp_path / "ca.pem"))
-        with pytest.raises(ff.FramefoldError, match="Authorization Violation") as refusal:
+        # The server hangs up at once, so nats-py may fail to write before it has read the reason.
+        with pytest.raises(ff.FramefoldError, match=r"Authorization Violation|Broken pipe|reset by peer") as refusal:
             opened(url, part=Natss)
         assert password not in str(refusal.value)
         monkeypatch.setenv("FRAMEFOLD_NATS_PASSWORD", password)
