@@ -3,6 +3,8 @@
 import base64
 import io
 import json
+import os
+import select
 import struct
 import subprocess
 import sys
@@ -102,6 +104,7 @@ def test_avro_and_json_in_registry_framing(kafka, registry, model, caplog, tmp_p
     rows = ROWS.to_pylist()
     bad = {
         "does not have it": framed(9, b"a"),
+        "lacks the id of a schema": framed(2**31, b"a"),
         "it is PROTOBUF": framed(4, b"a"),
         "items hold nothing": framed(5, avro_long(2**60)),
         "longer than its schema": framed(1, avro_row(rows[0]) + b"more"),
@@ -115,7 +118,7 @@ def test_avro_and_json_in_registry_framing(kafka, registry, model, caplog, tmp_p
     kafka.send([])
     with serving(service, model, caplog):
         assert by_key(received(kafka, "decisions", 15)) == by_key(model.replay(ROWS).read_all())
-        letters = received(kafka, "dead", 6)
+        letters = received(kafka, "dead", 7)
     assert all(words in letter["problem"] for words, letter in zip(bad, letters, strict=False))
     assert [registry.asked.count(f"/schemas/ids/{number}") for number in (1, 2, 9)] == [2, 1, 1]
     assert "correct-horse" not in caplog.text
@@ -175,6 +178,35 @@ def test_a_pipe_is_decided_on_as_it_comes_and_its_end_closes_the_keys(model, tmp
     [letter] = [json.loads(line) for line in said.splitlines() if line.startswith(b"{")]
     assert (letter["origin"], letter["message"]) == ("line 24", "broken")
     assert [path.name for path in tmp_path.iterdir()] == ["model.ffm"]
+
+
+def test_stopping_a_pipe_that_keeps_no_state_closes_its_keys(model, tmp_path):
+    model.save(tmp_path / "model.ffm")
+    command = [sys.executable, "-m", "framefold", "serve", "model.ffm", "--from", "-", "--to", "-"]
+    with subprocess.Popen(command, cwd=tmp_path, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdin.write(as_message(ROWS[:66].to_pylist()) + b"\n")
+        first = process.stdout.readline()
+        process.terminate()
+        decisions = [json.loads(line) for line in [first, *process.stdout.readall().splitlines()]]
+    assert by_key(decisions) == by_key(model.replay(ROWS[:66]).read_all())
+
+
+@pytest.mark.parametrize("reads_on", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_a_stop_while_the_reader_of_a_pipe_is_stalled_loses_no_decision(model, tmp_path, reads_on):
+    model.save(tmp_path / "model.ffm")
+    rows = fleet(3, 2000)
+    command = [sys.executable, "-m", "framefold", "serve", "model.ffm", "--from", "-", "--to", "-", "--state", "state"]
+    options = {"cwd": tmp_path, "stdout": subprocess.PIPE, "env": os.environ | {"PYTHONUNBUFFERED": "1"}}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, **options) as process:
+        process.stdin.write(as_message(rows.to_pylist()) + b"\n")
+        process.stdin.flush()
+        assert select.select([process.stdout], [], [], 300)[0]  # the decisions are far more than a pipe holds
+        process.terminate()
+        if not reads_on:
+            assert process.wait(30) == 0
+        lines = process.stdout.read().split(b"\n")[:-1]
+    lines += subprocess.run(command, stdin=subprocess.DEVNULL, check=True, **options).stdout.splitlines()
+    assert by_key(list(map(json.loads, dict.fromkeys(lines)))) == by_key(model.replay(rows).read_all())
 
 
 def test_a_closed_key_has_its_gap_reported_and_stays_closed_after_a_crash(kafka, model, caplog, tmp_path, monkeypatch):

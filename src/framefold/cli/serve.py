@@ -65,7 +65,8 @@ def serve(
         for output in (to, dead_letter):
             if output and output != "-" and ":" not in output:
                 check_output(Path(output), model)
-        if source == "-" and state is None:  # a filter, whose runs have nothing to do with each other
+        is_filter = source == "-" and state is None  # whose runs have nothing to do with each other
+        if is_filter:
             state = Path(stack.enter_context(TemporaryDirectory(prefix="framefold-")))
             dead_letter = dead_letter or "pipe:///stderr"
         service = Service(
@@ -77,6 +78,7 @@ def serve(
             close_after=None if close_after is None else seconds_of(close_after),
             metrics_port=metrics,
             schema_registry=schema_registry,
+            is_last_run=is_filter,
             stream={
                 **tables,
                 "transforms": transform_tables(transforms),

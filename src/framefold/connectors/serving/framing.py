@@ -10,6 +10,8 @@ from pydantic_core import from_json
 
 FRAMED = b"\0"
 _HEADER_BYTES = 5
+_GREATEST_ID = 2**31 - 1
+"""Ids are signed. A registry may answer a greater one with an error that would pass for its being away."""
 _INTEGER_BYTES = (4, 8)
 """Those of Java's Integer and Long."""
 
@@ -22,7 +24,7 @@ class Registry(Protocol):
 def unframed(framed: bytes, registry: Registry | None) -> Any:
     """JSON needs no schema, so it can be read without a registry."""
     schema_id, body = int.from_bytes(framed[1:_HEADER_BYTES]), framed[_HEADER_BYTES:]
-    if not schema_id or not body:
+    if not 0 < schema_id <= _GREATEST_ID or not body:
         raise ValueError("it lacks the id of a schema, or a value")
     if registry:
         return registry.read(schema_id, body)

@@ -6,7 +6,7 @@ the reading. Messages are numbered from 1 in the order that they were stored.
 
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -35,9 +35,12 @@ class _Stored(NamedTuple):
 
 
 class Inbox:
-    def __init__(self, store: Store, source: Source, *, keeps_backlog: bool) -> None:
+    """Once `ending()` is true, the source counts as having ended."""
+
+    def __init__(self, store: Store, source: Source, ending: Callable[[], bool], *, keeps_backlog: bool) -> None:
         self._store = store
         self._source = source
+        self._ending = ending
         self._keeps_backlog = keeps_backlog
         self._deliveries = Deliveries(store)
         self._position = store.fact("position")
@@ -118,7 +121,7 @@ class Inbox:
 
     def _fill(self) -> None:
         try:
-            while self._wait_for_room() and not self._source.ended:
+            while self._wait_for_room() and not self._source_has_ended():
                 messages = self._source.poll(POLL_SECONDS, MOST_MESSAGES)
                 self._is_behind = len(messages) >= MOST_MESSAGES
                 if messages or self._source.position != self._position:
@@ -127,8 +130,11 @@ class Inbox:
         except BaseException as error:
             self._failure = error
         with self._changed:
-            self._has_ended = self._source.ended and not self._failure
+            self._has_ended = self._source_has_ended() and not self._failure
             self._changed.notify_all()
+
+    def _source_has_ended(self) -> bool:
+        return self._source.ended or self._ending()
 
     def _wait_for_room(self) -> bool:
         """False once the inbox is closing."""

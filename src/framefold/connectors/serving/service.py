@@ -53,6 +53,8 @@ class Service:
     """The URL of the Schema Registry that has the schemas of Avro messages."""
     plugins: tuple[object, ...] = ()
     """Transports that are not installed, as for `framefold.load`."""
+    is_last_run: bool = False
+    """Whether the state will be thrown away. A stop then ends the input, and so closes every key."""
 
     def run(self, model: Model, stopping: Callable[[], bool]) -> None:
         """Serve until `stopping()` is true, or the source ends. Open windows stay in the state folder."""
@@ -77,14 +79,16 @@ class Service:
                 source = stack.enter_context(closing(routes.source.source(name, store.fact("position"))))
                 with store.transaction():
                     store.set_facts({"source": routes.subject})
-                inbox = Inbox(store, source, keeps_backlog=routes.source.keeps_backlog)
+                ending, pausing = (stopping, _never) if self.is_last_run else (_never, stopping)
+                inbox = Inbox(store, source, ending, keeps_backlog=routes.source.keeps_backlog)
                 stack.enter_context(inbox.filling())
                 loop = Loop(inbox, decoder, journal, outbox, self.close_after)
                 self._expose_metrics(stack, loop)
                 log.info("Serving %s to %s. Dead letters go to %s.", *routes[:3])
-                loop.run(stopping)
+                loop.run(pausing)
             except Stopped:
-                log.warning("A server is not answering. The messages are kept, for the next start.")
+                fate = "lost" if self.is_last_run else "kept, for the next start"
+                log.warning("A server is not answering. The messages are %s.", fate)
 
     def _check(self, model: Model, routes: Routes) -> None:
         needs = model.stream(**self.stream).needs
@@ -106,3 +110,7 @@ class Service:
                 from framefold.connectors.serving.metrics import exposed
             port = stack.enter_context(exposed(self.metrics_port, loop.counts))
             log.info("Metrics are at http://127.0.0.1:%d/metrics", port)
+
+
+def _never() -> bool:
+    return False

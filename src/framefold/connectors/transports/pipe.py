@@ -4,8 +4,9 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
 from queue import Empty, Queue
-from typing import Any, BinaryIO
+from typing import Any
 
 from framefold.parts import Incoming, Outgoing, Sink, Source, Transport
 
@@ -32,7 +33,7 @@ class Pipe(Transport):
         return _PipeSource(sys.stdin.fileno())
 
     def sink(self, name: str) -> Sink:
-        return _PipeSink(sys.stderr.buffer if self.address.topic == "/stderr" else sys.stdout.buffer)
+        return _PipeSink((sys.stderr if self.address.topic == "/stderr" else sys.stdout).fileno())
 
     def __str__(self) -> str:
         names = {"/-": "input" if self.address.reads else "output", "/stderr": "error"}
@@ -87,10 +88,24 @@ class _PipeSource(Source):
 
 
 class _PipeSink(Sink):
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
+    """A thread writes, so that the service can stop while the reader is stalled."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
 
     def send(self, messages: Sequence[Outgoing], check: Callable[[], None]) -> dict[int, str]:
-        self._file.write(b"".join([message.payload + b"\n" for message in messages]))
-        self._file.flush()
+        lines = memoryview(b"".join([message.payload + b"\n" for message in messages]))
+        written = Future[None]()
+        threading.Thread(target=self._write, args=(lines, written), name="framefold-pipe", daemon=True).start()
+        while not wait([written], 0.1).done:
+            check()
+        written.result()
         return {}
+
+    def _write(self, lines: memoryview, written: Future[None]) -> None:
+        try:
+            while lines:  # a signal cuts a write short
+                lines = lines[os.write(self._descriptor, lines) :]
+            written.set_result(None)
+        except OSError as error:
+            written.set_exception(error)
