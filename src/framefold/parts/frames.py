@@ -149,6 +149,13 @@ class Frames(Part):
         """What the frames look like. For numbers, None lets the engine find the size by making one."""
         return None
 
+    def with_unseen(self, fitted: Any) -> Any:
+        """For categories: a `fitted` under which a level that training never had is not missing, or None.
+
+        It is then numbered after the last of its column. An alarm judges windows so.
+        """
+        return None
+
     def taps(self, fitted: Any) -> Taps | None:
         """If a frame reads few of the rows that it looks back on: which. They then come as `rows.taps`."""
         return None

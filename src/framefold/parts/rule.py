@@ -33,6 +33,8 @@ class HeldOut(NamedTuple):
     """In a fit: each window's key, run and last row in the training data, from before that was cut into folds."""
     wild_share: float = 0.0
     """In a fit: the share of the rows that had a wild reading. These decisions were made without those."""
+    seen: "HeldOut | None" = None
+    """In a fit, for a rule that `detects`: the same rows, as the finished model decides them before any rule."""
 
 
 HEALTHY_NAMES = ("normal", "healthy", "ok", "good", "nominal", "benign")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
-from functools import partial
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any
 
@@ -23,6 +23,7 @@ from framefold.pipeline.frames import FittedFrames
 from framefold.pipeline.fusing import add_spreading, add_widening
 from framefold.pipeline.scorer import FittedScorer
 from framefold.pipeline.tracks import CompiledLift, LiftingTrack
+from framefold.pipeline.unseen_levels import UnseenScorer
 from framefold.pipeline.wild_frames import WildFrames
 from framefold.recipe import Branch
 
@@ -139,6 +140,19 @@ class FittedBranch:
         track.fitted_scorer = scorer
         return track
 
+    @cached_property
+    def with_unseen(self) -> "FittedBranch | None":
+        """The same branch, where a level that training never had is very rare; None if it has no levels."""
+        scorer = self.fitted_scorer
+        if scorer.missing != "marginalise" or self.accumulator.reads != "scores" or not self.settings.gives_likelihoods:
+            return None
+        if not (frames := scorer.fitted_frames.with_unseen()):
+            return None
+        other = copy(self)
+        other.fitted_scorer = UnseenScorer(scorer, frames)
+        other.track = other._track()
+        return other
+
     def from_whole(self, steps: StepTable, sums: SumBuffers) -> SumBuffers:
         """What `add_finishing` takes, from the sums of `whole_track`."""
         return self._wild_frames.add_trimming(steps, sums) if self._wild_frames else sums
@@ -151,6 +165,7 @@ class FittedBranch:
         """The same fit, under settings that differ only in their weight."""
         other = copy(self)
         other.settings, other.weight = settings, float(settings.weight or 1)
+        vars(other).pop("with_unseen", None)  # it has the old weight
         return other
 
     def finish(self, sums: Sums) -> Finished:

@@ -26,6 +26,7 @@ from framefold.pipeline.drift_reference import DriftReference
 from framefold.pipeline.input_check.faults import REASONS as INPUT_FAULTS
 from framefold.pipeline.input_check.profile import Profile
 from framefold.pipeline.rules import FittedRule, dtype_of
+from framefold.pipeline.tracks import LiftingTrack
 from framefold.recipe import DECISION_COLUMNS, Recipe
 
 _FAR = 4
@@ -47,8 +48,7 @@ class Pipeline:
         self.tracks = [branch.track for branch in branches]
         self.whole_tracks = {i: track for i, branch in enumerate(branches) if (track := branch.whole_track())}
         """For each branch, a track that scores only the frames with no missing reading. It gives `Decisions.whole`."""
-        reads_whole = any(rule.needs_likelihoods for rule in recipe.decision.rules)
-        self.tracks_for_rules = [*self.tracks, *(self.whole_tracks.values() if reads_whole else ())]
+        self.tracks_for_rules = self.tracks_for(recipe.decision.rules)
         self.describing = [i for i, branch in enumerate(branches) if branch.accumulator.describes]
         """The places of the branches that give `Decisions.readings`."""
         self.scoring = [i for i in range(len(branches)) if i not in self.describing] or self.describing[:1]
@@ -103,6 +103,15 @@ class Pipeline:
             arrays |= nest(f"branch{i}", branch.arrays)
         return arrays
 
+    def tracks_for(self, rules: Sequence[Rule]) -> list[LiftingTrack]:
+        """Those of the branches, and then any that these rules need for `Decisions.whole`."""
+        tracks = list(self.tracks)
+        if any(rule.needs_likelihoods or rule.detects for rule in rules):
+            tracks += self.whole_tracks.values()
+        if any(rule.detects for rule in rules):
+            tracks += [branch.with_unseen.track for branch in self.branches if branch.with_unseen]
+        return tracks
+
     def decide(self, ended: EndedWindows) -> Decisions:
         """The decisions of some windows, before any rule."""
         steps = StepTable()
@@ -111,7 +120,7 @@ class Pipeline:
         return replace(decisions.get(), kept=ended.kept)
 
     def add_steps(self, steps: StepTable, windows: Buffer, sums: Sequence[SumBuffers]) -> DecisionBuffers:
-        """`sums` has those of each branch and then, if they are wanted, those of the `whole_tracks`."""
+        """`sums` has those of each of the tracks that `tracks_for` gave."""
         scores = Buffer.empty(np.float64, len(self.classes))
         label, reason = Buffer.empty(np.int32), Buffer.empty(np.uint8)
         decisions = DecisionBuffers(self.context, windows, longs(), longs(), scores, scores, label, reason)
@@ -131,10 +140,12 @@ class Pipeline:
         decisions.probabilities = self.calibration.add_steps(steps, scores, decisions.frames)
 
         if len(sums) > len(self.branches):
-            whole_sums = dict(zip(self.whole_tracks, sums[len(self.branches) :], strict=True))
+            further = iter(sums[len(self.branches) :])
+            whole_sums = {i: self.branches[i].from_whole(steps, next(further)) for i in self.whole_tracks}
+            whole_sums |= zip((i for i, each in enumerate(self.branches) if each.with_unseen), further, strict=False)
             whole = fusing.WholeScores(steps, decisions)
             for i, branch in ((i, self.branches[i]) for i in self.scoring):
-                own = branch.from_whole(steps, whole_sums[i]) if i in whole_sums else sums[i]
+                own = whole_sums.get(i, sums[i])
                 result = branch.add_finishing(steps, own) if i in whole_sums else finished[i]
                 whole.add_branch(result.scores, own, sums[i], branch.weight, branch.sums)
             decisions.whole = whole.finish()

@@ -1,6 +1,8 @@
 """Fitted frames, with the checks on what they make."""
 
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -91,6 +93,14 @@ class FittedFrames:
         part = self.part
         has_method = is_compiled(part, "locate") and not is_default(part, "locate") and is_compiled(part, "make")
         return has_method and part.reads == "text" and (part.closes_runs or not self.state_size)
+
+    def with_unseen(self) -> "FittedFrames | None":
+        """As `Frames.with_unseen`."""
+        if (fitted := self.part.with_unseen(self.fitted)) is None:
+            return None
+        other = copy(self)
+        other.fitted, other.layout = fitted, replace(self.layout, levels=tuple(n + 1 for n in self.layout.levels))
+        return other
 
     def example(self) -> Array:
         """One frame."""

@@ -74,15 +74,17 @@ class WholeScores:
     def __init__(self, steps: StepTable, decisions: DecisionBuffers) -> None:
         self._steps, self._decisions = steps, decisions
         self._whole = Buffer.empty(np.float64, decisions.scores.shape[0] + 1)
-        steps.add(_start_whole, decisions.frames, self._whole)
+        self._most = Buffer.empty(np.int64)
+        """The most frames that any branch has, counting those of unseen levels."""
+        steps.add(_start_whole, decisions.frames, self._most, self._whole)
 
     def add_branch(self, scores: Buffer, whole: SumBuffers, every: SumBuffers, weight: float, grows: bool) -> None:
         """`grows` says that the scores grow with the window."""
-        self._steps.add(_add_whole, scores, whole.frames, every.frames, weight, grows, self._whole)
+        self._steps.add(_add_whole, scores, whole.frames, every.frames, weight, grows, self._most, self._whole)
 
     def finish(self) -> Buffer:
         if self._decisions.context.summed:
-            self._steps.add(_average_whole, self._decisions.frames, self._whole)
+            self._steps.add(_average_whole, self._most, self._whole)
         return self._whole
 
 
@@ -158,27 +160,34 @@ def _choose(
 
 
 @step
-def _start_whole(frames: Longs, results: Grows[Doubles2]) -> None:
+def _start_whole(frames: Longs, most_frames: Grows[Longs], results: Grows[Doubles2]) -> None:
+    most = resized(most_frames, len(frames))
     whole = resized(results, len(frames))
     classes = whole.shape[1] - 1
     for i in range(len(frames)):
         for c in range(classes):
             whole[i, c] = 0.0
         whole[i, classes] = frames[i]
+        most[i] = frames[i]
 
 
 @step
-def _add_whole(given: Doubles2, frames: Longs, every: Longs, weight: float, grows: bool, whole: Out[Doubles2]) -> None:
+def _add_whole(
+    given: Doubles2, frames: Longs, every: Longs, weight: float, grows: bool, most: Out[Longs], whole: Out[Doubles2]
+) -> None:
     classes = given.shape[1]
     row = 0
     for i in range(len(frames)):
         if frames[i] > 0:
-            scale = max(every[i], 1) / frames[i] if grows else 1.0
+            scale = max(every[i], frames[i]) / frames[i] if grows else 1.0
             for c in range(classes):
                 whole[i, c] += weight * scale * given[row, c]
             row += 1
         if frames[i] < every[i]:
             whole[i, classes] = min(whole[i, classes], frames[i])
+        if frames[i] > most[i]:
+            whole[i, classes] = frames[i] if whole[i, classes] == most[i] else whole[i, classes]
+            most[i] = frames[i]
 
 
 @step

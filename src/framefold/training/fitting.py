@@ -60,7 +60,7 @@ def finish(
         arrays |= nest("calibration", curve)
     if teaches:
         final = _whole(recipe, bare, arrays, rules=False)
-        held = _held_decisions(held_out_fits, dataset, final)
+        held = _held_decisions(held_out_fits, dataset, final, rules)
         arrays |= fit_rules(
             rules, final, held, None, classes_in(dataset), lambda _, rule, held: rule.fit(held), dataset
         )
@@ -107,7 +107,7 @@ def update_pipeline(earlier: Pipeline, dataset: Dataset, emphasis: Emphasis, ear
         ]
         impostors = cohort.drawn_decisions(groups, final)
         arrays |= fit_rules(
-            rules, final, _held_decisions(held_out_fits, dataset, final), impostors, classes_in(dataset), teach
+            rules, final, _held_decisions(held_out_fits, dataset, final, rules), impostors, classes_in(dataset), teach
         )
     groups += cohort.groups_in(bare, dataset, _cohort_size(recipe))
     return _whole(recipe, bare, arrays | nest("cohort", cohort.save(groups, _cohort_size(recipe))))
@@ -128,13 +128,15 @@ def _held_out_fits(
     return _each_fold(partial(folds.held_out_fit, learner=learner), range(count), dataset, recipe.window)
 
 
-def _held_decisions(held_out_fits: Sequence[HeldOutFit], dataset: Dataset, final: Pipeline) -> list[HeldDecisions]:
+def _held_decisions(
+    held_out_fits: Sequence[HeldOutFit], dataset: Dataset, final: Pipeline, rules: Sequence[Rule]
+) -> list[HeldDecisions]:
     """Where nothing could be held out, the rules must make do with the model's decisions on its own rows."""
     window = final.recipe.window
-    parts = _each_fold(lambda each: held_decisions(each, window, final), held_out_fits, dataset, window)
+    parts = _each_fold(lambda each: held_decisions(each, window, final, rules), held_out_fits, dataset, window)
     if any((truth >= 0).any() for _, truth in parts):
         return parts
-    return [held_decisions(HeldOutFit(final, dataset, classes_in(dataset)), window, final)]
+    return [held_decisions(HeldOutFit(final, dataset, classes_in(dataset)), window, final, rules)]
 
 
 def _each_fold(work: Callable[..., Result], folds: Sequence[object], dataset: Dataset, window: Window) -> list[Result]:

@@ -23,15 +23,13 @@ HeldDecisions = tuple[Decisions, Array]
 """Held-out decisions, and the truth of each."""
 
 
-def held_decisions(held_out_fit: HeldOutFit, window: Window, final: Pipeline) -> HeldDecisions:
+def held_decisions(held_out_fit: HeldOutFit, window: Window, final: Pipeline, rules: Sequence[Rule]) -> HeldDecisions:
     """A held-out fit's decisions, with the prior and the calibration of the model that they stand for."""
     dataset, pipeline = held_out_fit.held, held_out_fit.pipeline
     kept = [name.removeprefix("keep/") for name in dataset.rows.cells if name.startswith("keep/")]
-    ended, nothing = (
-        windows_of(dataset, window, [*pipeline.tracks, *pipeline.whole_tracks.values()], kept),
-        final.no_decisions(),
-    )
-    nothing.whole = np.empty((0, len(final.classes) + 1)) if pipeline.whole_tracks else None
+    tracks = pipeline.tracks_for(rules)
+    ended, nothing = windows_of(dataset, window, tracks, kept), final.no_decisions()
+    nothing.whole = np.empty((0, len(final.classes) + 1)) if len(tracks) > len(pipeline.tracks) else None
     decisions = Decisions.join(list(map(pipeline.decide, ended)) or [nothing])
     spans = Spans.of(dataset, decisions.windows)
     if final.input_limits and not final.context.likelihoods and not final.describing:
@@ -63,6 +61,8 @@ def fit_rules(
         held = HeldOut(given, truth[given.turn], taught)
         if dataset:
             held = held._replace(places=_places(dataset, given.windows["last"]), wild_share=dataset.wild_share)
+        if dataset and rule.detects:
+            held = held._replace(seen=_seen(dataset, final, rules, taught))
         learnt = plain_arrays(rule, "fit", teach(i, rule, held))
         arrays |= nest(f"rule{i}", learnt)
         if rule.judged and len(decisions) and any(later.learns for later in rules[i + 1 :]):
@@ -72,6 +72,11 @@ def fit_rules(
             decisions = fitted.apply(decisions, np.zeros((len(runs), fitted.state_size)), runs, _ANY_ROW + 1)
             decisions.windows["last"][decisions.turn >= own] = -1
     return arrays
+
+
+def _seen(dataset: Dataset, final: Pipeline, rules: Sequence[Rule], taught: Array) -> HeldOut:
+    decisions, truth = held_decisions(HeldOutFit(final, dataset, taught), final.recipe.window, final, rules)
+    return HeldOut(decisions, truth, taught, _places(dataset, decisions.windows["last"]))
 
 
 def _places(dataset: Dataset, origins: Array) -> Array:

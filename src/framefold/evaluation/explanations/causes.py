@@ -118,12 +118,15 @@ def _by_category(
     layout = branch.fitted_scorer.fitted_frames.layout
     if layout.kind != "categories":
         return
-    evidence = partial(Evidence, branch, dataset, 0, partial(np.max, axis=1))
+    evidence = partial(Evidence, branch.with_unseen or branch, dataset, 0, partial(np.max, axis=1))
     for place, name in enumerate(layout.names):
         levels = range(min(layout.levels[place], _MOST_LEVELS))
         best = max((evidence(partial(with_level, place, level)).margin for level in levels), default=-np.inf)
         righted = decision.take(np.zeros(1, np.int64))
-        righted.scores += max(best - evidence().margin, 0.0)
+        gain = max(best - evidence().margin, 0.0)
+        righted.scores += gain
+        if righted.whole is not None:
+            righted.whole[:, :-1] += gain / max(righted.whole[0, -1], 1) if decision.context.summed else gain
         yield name, float(judge(righted)[0])
 
 

@@ -1,22 +1,28 @@
 """Columns of categories."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, NoReturn
+from typing import Any, ClassVar, Literal, NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from framefold._support.kernels import Ints, Ints2
+from framefold._support.kernels import Ints, Ints2, Out
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold._support.steps.moving import has_rows
 from framefold.errors import DataError
 from framefold.methods.text.counting import TokenCounter
-from framefold.methods.text.strings import chunks_of
+from framefold.methods.text.strings import Strings, chunks_of
 from framefold.methods.text.tokenising import TokenBuffers
 from framefold.methods.text.vocabulary import Vocabulary
 from framefold.parts import Arrays, FrameKind, Layout, Rows, nest, unnest
 from framefold.parts.compiled import CompiledFrames, FrameBuffers, RowBuffers, TextBuffers
+
+
+class Fitted(NamedTuple):
+    levels: list[Vocabulary]
+    """Of each column."""
+    numbers_unseen: bool = False
 
 
 class Categorical(CompiledFrames):
@@ -34,7 +40,7 @@ class Categorical(CompiledFrames):
         return self._learn([Vocabulary.empty()] * len(self.columns), rows)
 
     def update(self, arrays: Arrays, rows: Rows) -> Arrays:
-        return self._learn(self.prepare(arrays, self.columns), rows)
+        return self._learn(self.prepare(arrays, self.columns).levels, rows)
 
     def _learn(self, known: list[Vocabulary], rows: Rows) -> Arrays:
         arrays: Arrays = {}
@@ -48,26 +54,41 @@ class Categorical(CompiledFrames):
             arrays |= nest(str(place), counter.arrays())
         return arrays
 
-    def prepare(self, arrays: Arrays, names: tuple[str, ...]) -> list[Vocabulary]:
-        return [Vocabulary(unnest(str(place), arrays)) for place in range(len(self.columns))]
+    def prepare(self, arrays: Arrays, names: tuple[str, ...]) -> Fitted:
+        return Fitted([Vocabulary(unnest(str(place), arrays)) for place in range(len(self.columns))])
 
-    def layout(self, fitted: list[Vocabulary]) -> Layout:
-        return Layout("categories", len(fitted), tuple(map(len, fitted)), self.columns)
+    def with_unseen(self, fitted: Fitted) -> Fitted:
+        return fitted._replace(numbers_unseen=True)
 
-    def vocabulary(self, fitted: list[Vocabulary]) -> Sequence[Any]:
-        return fitted
+    def layout(self, fitted: Fitted) -> Layout:
+        return Layout("categories", len(self.columns), tuple(map(len, fitted.levels)), self.columns)
 
-    def make_steps(self, fitted: list[Vocabulary], steps: StepTable, rows: RowBuffers) -> FrameBuffers:
-        block = Buffer.empty(np.int32, len(fitted))
-        for place, (levels, name, column) in enumerate(zip(fitted, self.columns, rows.text, strict=True)):
+    def vocabulary(self, fitted: Fitted) -> Sequence[Any]:
+        return fitted.levels
+
+    def make_steps(self, fitted: Fitted, steps: StepTable, rows: RowBuffers) -> FrameBuffers:
+        block = Buffer.empty(np.int32, len(self.columns))
+        for place, (levels, name, column) in enumerate(zip(fitted.levels, self.columns, rows.text, strict=True)):
             with steps.when(has_rows, column.lists):
                 steps.add(_refuse_lists, name)
-            steps.add(_set_column, levels.add_numbers(steps, TokenBuffers(column)), place, block)
+            cells = TokenBuffers(column)
+            numbers = levels.add_numbers(steps, cells)
+            if fitted.numbers_unseen:
+                steps.add(_number_unseen, cells.tokens, len(levels), numbers)
+            steps.add(_set_column, numbers, place, block)
         return FrameBuffers(block)
 
 
 def _refuse_lists(name: str) -> NoReturn:
     raise DataError(f'column "{name}": expected one category in each row, found lists. Use the frames "tokens".')
+
+
+@step
+def _number_unseen(cells: Strings, unseen: int, levels: Out[Ints]) -> None:
+    """A null or an empty cell stays missing."""
+    for row in range(len(levels)):
+        if levels[row] < 0 and cells.ends[row] > cells.starts[row]:
+            levels[row] = unseen
 
 
 @step

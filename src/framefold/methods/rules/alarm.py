@@ -104,7 +104,7 @@ class Alarm(CompiledRule):
         decisions, places = _healthy_windows(held, classes)
         if not len(decisions):
             raise DataError("alarm: no healthy window could be held out. Add data, or use a smaller window.")
-        key, run = (np.cumsum(np.diff(places[name], prepend=places[name][0]) != 0) for name in ("key", "run"))
+        key, run = _keys_and_runs(places)
         overlap, pace = overlap_of(decisions.windows), pace_of(decisions.windows, places)
         carries = bool(self.baseline or run[-1] > key[-1]) if self.carry is None else self.carry
         clear_after = self._clear_after(decisions, key if carries else run, overlap, pace)
@@ -121,6 +121,8 @@ class Alarm(CompiledRule):
         exposure = Exposure(len(strangeness), len(strangeness) / alike, pace)
         check_budget(self.false_alarms, exposure)
         curves = Curves.fit(strangeness, key if carries else run, clear_after, alike)
+        for each in filter(None, (None if normal.observer.width else held, held.seen)):  # scores tie more than readings
+            curves = _with_counts(curves, normal, *_healthy_windows(each, classes), carries, clear_after)
         rows = float(np.median(decisions.windows["end_row"] - decisions.windows["start_row"]))
         if rows < _OUTVOTING_ROWS:
             curves = curves.with_certain(held.wild_share * rows / overlap, clear_after + round(overlap) - 1)
@@ -251,6 +253,25 @@ def _healthy_windows(held: HeldOut, classes: Array) -> tuple[Decisions, Array]:
     chosen = np.flatnonzero(may_be_healthy(held.truth, classes, len(held.taught)) & np.isin(guessed, classes))
     chosen = chosen[np.lexsort((held.places["row"][chosen], held.places["key"][chosen]))]
     return decisions.take(chosen), held.places[chosen]
+
+
+def _keys_and_runs(places: Array) -> tuple[Array, Array]:
+    """Of each window, counted from 0."""
+    key, run = (np.cumsum(np.diff(places[name], prepend=places[name][:1]) != 0) for name in ("key", "run"))
+    return key, run
+
+
+def _with_counts(
+    curves: Curves, normal: Normal, decisions: Decisions, places: Array, carries: bool, clear_after: int
+) -> Curves:
+    key, run = _keys_and_runs(places)
+    buffers, state = DecisionBuffers.of(decisions), np.zeros((key.max(initial=0) + 1, normal.state_size))
+    buffers.run = Buffer(key)
+    strangeness = computed(lambda steps, state: normal.add_steps(steps, buffers, state).strangeness, state)
+    judged = np.isfinite(strangeness)
+    if not judged.any():
+        return curves
+    return curves.with_counts(strangeness[judged], (key if carries else run)[judged], clear_after)
 
 
 def _patience(normal: Normal, decisions: Decisions, run: Array, clear_after: int) -> int:

@@ -28,6 +28,8 @@ _TAIL_VALUES = 60
 _ENOUGH_TO_AVERAGE = (4, 12)
 _LEVEL_RATIO = 1.12
 _TIE_MARGIN = 0.05
+_LEEWAY = 1.5
+"""How many times fewer than were counted a curve may expect, as a few are counted by chance."""
 _TAIL_LEVELS = np.geomspace(0.004, 40, 400)
 _STEEPEST = 15
 """The most by which `anomaly` rises for each unit of strangeness, so that it still ranks windows far out."""
@@ -78,8 +80,7 @@ class Curves(NamedTuple):
     def fit(cls, strangeness: Array, run: Array, clear_after: int, alike: float) -> "Curves":
         """Alarms are counted at levels that many windows pass. Beyond those, a tail is fitted."""
         ordered, count = np.sort(strangeness), len(strangeness)
-        ranks = np.geomspace(1, count, math.ceil(math.log(count) / math.log(_LEVEL_RATIO)) + 1).astype(np.int64)
-        seen = np.unique(ordered[-ranks])
+        seen = _levels_in(ordered)
         above = count - ordered.searchsorted(seen, "right")
         peaks_at = [Hysteresis(level, clear_after).counts(strangeness, run) for level in seen.tolist()]
         alarms, alarmed = np.array([(len(peaks), windows) for peaks, windows in peaks_at], np.float64).T
@@ -93,7 +94,7 @@ class Curves(NamedTuple):
         lengthening = max(1.0, *(alarmed[typical] / np.maximum(above[typical], 1)))
 
         levels = np.union1d(seen, max(peaks.start, windows.start) + _TAIL_LEVELS)
-        below = seen.searchsorted(levels, "right") - 1
+        below = _below(seen, levels)
         in_tail = levels > windows.start
         drawn = windows.above(levels[in_tail])
         as_strange = np.interp(levels, seen, (above + count - ordered.searchsorted(seen)) / 2)
@@ -114,6 +115,19 @@ class Curves(NamedTuple):
             raise FileError('the levels of the rule "alarm" are impossible')
         return curves
 
+    def with_counts(self, strangeness: Array, run: Array, clear_after: int) -> "Curves":
+        """No lower than what is counted on these windows, as the finished model judges them.
+
+        Windows that tie there were scored a little apart by the models that held them out, and maybe all lower.
+        """
+        seen = _levels_in(np.sort(strangeness))
+        peaks_at = (Hysteresis(level, clear_after).counts(strangeness, run) for level in seen.tolist())
+        counted = np.array([(len(peaks) / _LEEWAY, windows) for peaks, windows in peaks_at]) / len(strangeness)
+        levels = np.union1d(self.levels, seen)
+        fitted = np.array([self.alarms, self.shares])[:, _below(self.levels, levels)]
+        alarms, shares = map(_never_rising, np.maximum(fitted, counted[_below(seen, levels)].T))
+        return Curves(levels, np.interp(levels, self.levels, self.anomalies), alarms, shares)
+
     def with_certain(self, alarms: float, clear_after: int) -> "Curves":
         """With so many more alarms for each window, which no threshold prevents."""
         return self._replace(alarms=self.alarms + alarms, shares=self.shares + alarms * max(clear_after, 1))
@@ -131,13 +145,28 @@ class Curves(NamedTuple):
                 "alarms than that. Use a window of ten rows or more, or list a logger's marks in log.sentinels."
             )
         place = min(int(within.argmax()), len(within) - 2)
-        # Windows may tie at a level, and the final model scores them a little differently from the held-out ones.
+        # Windows may tie at a level, but for rounding.
         return float(min(self.levels[place] + _TIE_MARGIN, self.levels[place : place + 2].mean()))
 
     def add_anomalies(self, steps: StepTable, strangeness: Buffer) -> Buffer:
         anomalies = Buffer.empty(np.float64)
         steps.add(_interpolate, strangeness, self.levels, self.anomalies, Buffer.empty(np.int64), anomalies)
         return anomalies
+
+
+def _levels_in(ordered: Array) -> Array:
+    """Some of these rising values: all of the highest, and ever fewer below them."""
+    count = math.ceil(math.log(len(ordered)) / math.log(_LEVEL_RATIO)) + 1
+    return np.unique(ordered[-np.geomspace(1, len(ordered), count).astype(np.int64)])
+
+
+def _below(levels: Array, values: Array) -> Array:
+    """The place of the highest level that each value reaches, or 0."""
+    return np.maximum(levels.searchsorted(values, "right") - 1, 0)
+
+
+def _never_rising(values: Array) -> Array:
+    return np.ascontiguousarray(np.maximum.accumulate(values[::-1])[::-1])
 
 
 def _last(flags: Array) -> int:
@@ -151,8 +180,8 @@ def _with_tail(counted: Array, drawn: Array) -> Array:
     """
     median, high = np.quantile(drawn, [0.5, 0.95], axis=1)
     first = len(counted) - len(drawn)
-    counts = np.concatenate([counted[:first], np.max([median, high / 2, counted[first:] / 1.5], axis=0)])
-    return np.maximum.accumulate(counts[::-1])[::-1]
+    counts = np.concatenate([counted[:first], np.max([median, high / 2, counted[first:] / _LEEWAY], axis=0)])
+    return _never_rising(counts)
 
 
 def _anomalies(levels: Array, shares: Array, in_tail: Array) -> Array:

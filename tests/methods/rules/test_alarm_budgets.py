@@ -1,0 +1,68 @@
+"""The rule `alarm` keeps to its budget where data is thin, tied or new to it, and says when that leaves it deaf."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from plant import alarms_of
+
+import framefold as ff
+
+
+def visits(count, seed):
+    """Sessions of a shop. They take few forms, so that many tie."""
+    random, sessions = np.random.default_rng(seed), []
+    for _ in range(count):
+        looks = [event for _ in range(random.integers(1, 5)) for event in ("search", *["view"] * random.integers(1, 4))]
+        buys = ["cart", "address", *["declined"] * random.integers(0, 2), "pay"] if random.random() < 0.6 else []
+        sessions.append(["login", *looks, *buys, "logout"])
+    return {"session": np.arange(count).repeat(list(map(len, sessions))), "event": np.concatenate(sessions)}
+
+
+@pytest.mark.parametrize("ngrams", [[1, 2], [1, 5]])
+def test_sessions_that_tie_keep_to_the_budget(ngrams):
+    tables = {"input": {"key": "session"}, "frames": {"kind": "tokens", "column": "event", "ngrams": ngrams}}
+    later = visits(3000, 99)
+    for seed in range(6):
+        model = ff.fit(tables | {"decision": {"rules": ["alarm"]}}, visits(2000, seed))
+        assert alarms_of(model, later).mean() < 0.02
+
+
+def records(count, seed):
+    random = np.random.default_rng(seed)
+    return {"user": random.choice(["ann", "bob"], count), "verb": random.choice(["get", "put"], count, p=[0.8, 0.2])}
+
+
+def on_levels(columns, log, window="row"):
+    frames = {"kind": "categorical", "columns": columns}
+    return ff.fit({"frames": frames, "window": window, "decision": {"rules": ["alarm"]}}, log)
+
+
+@pytest.mark.parametrize("columns", [["verb"], ["user", "verb"]])
+def test_an_unseen_level_alarms_and_is_named(columns):
+    model = ff.load(on_levels(columns, records(3000, 0)).to_bytes())
+    log = pa.table({"user": ["ann"] * 3, "verb": ["get", "drop", "put"]})
+    assert alarms_of(model, log).tolist() == [False, True, False]
+    stream = model.stream()
+    assert [each.alarm for row in log.to_pylist() for each in stream.push_row(row)] == [False, True, False]
+    assert model.explain({"user": "ann", "verb": "drop"}).causes[0].name == "verb"
+
+
+def test_a_missing_level_is_not_an_unseen_one():
+    model = on_levels(["user", "verb"], records(3000, 0))
+    assert not alarms_of(model, pa.table({"user": ["ann"] * 2, "verb": [None, ""]})).any()
+
+
+def test_unseen_levels_alarm_among_known_ones_and_across_a_snapshot():
+    model, verbs = on_levels(["verb"], records(20_000, 0), {"kind": "sliding", "size": 10}), ["get"] * 30
+    verbs[22:24] = "drop", "drop"
+    stream = model.stream()
+    before = stream.push({"verb": verbs[:25]})["alarm"].to_pylist()
+    after = model.stream(snapshot=stream.snapshot()).push({"verb": verbs[25:]})["alarm"].to_pylist()
+    assert before + after == [False, False, True]
+
+
+def test_levels_that_are_often_new_spend_no_more_than_the_budget():
+    def users(seed):
+        return {"user": np.random.default_rng(seed).zipf(1.5, 3000).astype(str)}
+
+    assert alarms_of(on_levels(["user"], users(0)), users(1)).mean() < 0.02
