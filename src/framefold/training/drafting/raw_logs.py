@@ -1,30 +1,26 @@
 """A first recipe for a raw log, which parses its lines into keys, times and events."""
 
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from framefold._support.patterns import Pattern
 from framefold.errors import DataError, suggest
 from framefold.io.logs.path_columns import FILE_NAME, FOLDER, RECORDING
-from framefold.parts import Rows, Transformed
 from framefold.parts.log_settings import Log
-from framefold.recipe import Recipe
 from framefold.training.drafting import method
 from framefold.training.drafting.document import Choice, Table, as_toml
-from framefold.training.drafting.line_fields import Field, fields_in, phrases_before_variables, session_field
-from framefold.training.drafting.line_formats import LINE, MESSAGE, TIME, LineFormat, without_sudo_users
+from framefold.training.drafting.event_tables import KEYLESS, extract_table, input_table, mask_table
+from framefold.training.drafting.line_fields import Field, fields_in, session_field
+from framefold.training.drafting.line_formats import LINE, MESSAGE, TIME, without_sudo_users
 from framefold.training.drafting.line_sample import LineSample
 from framefold.training.drafting.roles import Wishes
 from framefold.training.drafting.sessions import nanoseconds_of, time_unit_of, window_for, year_from
 from framefold.training.drafting.survey import ignoring_patterns
 
-_NO_VALUE = "-"
-_MESSAGES_FOR_FIELDS, _MOST_TEMPLATES = 10_000, 20_000
+_MESSAGES_FOR_FIELDS = 10_000
 
 
 def draft_raw_log(sample: LineSample, wishes: Wishes, settings: Log, given: Table) -> str:
@@ -42,17 +38,14 @@ def draft_raw_log(sample: LineSample, wishes: Wishes, settings: Log, given: Tabl
     label_field = _named(wishes.label, fields, columns, "--label") if wishes.label else None
     keys = [key_field.column] if key_field else [wishes.key] if wishes.key else list(form.keys)
 
-    transforms = [_extract(LINE, form.pattern)]
+    transforms = [extract_table(LINE, form.pattern)]
     if key_field:
         columns |= _extracted(f"^{key_field.pattern}", messages)
-        default = Choice(_NO_VALUE, "the lines that have none are a stream of their own")
-        transforms.append(_extract(form.message_column, f"^{key_field.pattern}") | {"default": default})
+        transforms.append(extract_table(form.message_column, f"^{key_field.pattern}") | KEYLESS)
     if label_field:
-        transforms.append(_extract(form.message_column, f"^{label_field.pattern}"))
+        transforms.append(extract_table(form.message_column, f"^{label_field.pattern}"))
     phrases = [field.phrase for field in (key_field, label_field) if field and not field.needs_digit]
-    for _ in range(2):  # one variable may hide the next
-        phrases += phrases_before_variables(dict(_templates(messages, phrases).most_common(_MOST_TEMPLATES)))
-    transforms.append(_mask(form, phrases, len(_templates(messages, phrases))))
+    transforms.append(mask_table(form.message_column, messages, phrases))
 
     log = _log(sample, key_field) | given
     if not settings.year_from and (since := year_from(columns[TIME], sample.written)):
@@ -63,7 +56,7 @@ def draft_raw_log(sample: LineSample, wishes: Wishes, settings: Log, given: Tabl
     label = label_field.column if label_field else wishes.label
     parts = method.for_events(form.message_column, has_classes=bool(label or wishes.has_intervals))
     decision = parts.pop("decision", {})
-    tables: dict[str, Any] = {"input": _input(keys, unit, label), "transforms": transforms, **parts}
+    tables: dict[str, Any] = {"input": input_table(keys, TIME, unit, label), "transforms": transforms, **parts}
     return as_toml(_opening(sample), tables | {"window": window, "decision": decision, "log": log})
 
 
@@ -83,44 +76,12 @@ def _named(name: str, fields: Mapping[Field, object], columns: Mapping[str, obje
     return field
 
 
-def _templates(messages: pa.Array, phrases: Sequence[str]) -> Counter[str]:
-    masking = {"kind": "mask", "column": MESSAGE, "after": phrases}
-    (mask,) = Recipe(transforms=[masking], frames={"kind": "tokens", "column": MESSAGE}).transforms
-    masked = mask.apply(mask.prepare({}, {}), Rows(np.empty((len(messages), 0)), (messages,)))
-    assert isinstance(masked, Transformed)
-    return Counter(masked.text[0].to_pylist())
-
-
 def _opening(sample: LineSample) -> list[str]:
     comments = [f"A first recipe, guessed from {len(sample.entries):,} entries of {sample.format.name}."]
     if sample.other_lines:
         others = f"{sample.other_lines:,} more lines, such as those of stack traces"
         comments.append(f"{others}, take the time and the key of the entry above them.")
     return comments
-
-
-def _input(keys: Sequence[str], time_unit: str | None, label: str | None) -> Table:
-    table: Table = {}
-    if keys:
-        table["key"] = Choice(keys if len(keys) > 1 else keys[0], "tells sessions apart; --key names another field")
-    table["time"] = Choice(TIME)
-    if time_unit:
-        table["time_unit"] = Choice(time_unit, "a guess: s, ms, us or ns")
-    if label:
-        table["label"] = Choice(label)
-    return table
-
-
-def _extract(column: str, pattern: str) -> Table:
-    return {"kind": Choice("extract"), "column": Choice(column), "pattern": Choice(pattern)}
-
-
-def _mask(form: LineFormat, phrases: Sequence[str], templates: int) -> Table:
-    kind = Choice("mask", f"takes out what varies, which leaves {templates:,} kinds of event")
-    table = {"kind": kind, "column": Choice(form.message_column)}
-    if phrases:
-        table["after"] = Choice(list(dict.fromkeys(phrases)), "what follows these varies too")
-    return table
 
 
 def _log(sample: LineSample, key_field: Field | None) -> Table:

@@ -18,6 +18,7 @@ from framefold.training.drafting.document import Choice, Table, as_toml, values_
 from framefold.training.drafting.features import features_of
 from framefold.training.drafting.line_sample import line_sample
 from framefold.training.drafting.pacing import Pace, pace_of
+from framefold.training.drafting.program_logs import draft_program_log, program_log_in
 from framefold.training.drafting.raw_logs import draft_raw_log
 from framefold.training.drafting.roles import Roles, Wishes, guess
 from framefold.training.drafting.sample import Sample, as_dates, sample
@@ -42,6 +43,8 @@ def draft(
     log_table |= found.settings
     settings = _settings(log_table)
     rows = sample(found.files, settings)
+    if program_log := program_log_in(rows.columns, wishes):
+        return draft_program_log(program_log, wishes, log_table)
     roles = guess(rows, wishes, found.layout.format == "series", settings.path_pattern)
     if roles.time and roles.time.is_number and (dates := as_dates(roles.time.values, settings)):
         log_table["time_format"] = Choice(dates.time_format, "the times are dates without their marks")
