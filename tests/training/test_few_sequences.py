@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import framefold as ff
+from framefold.methods.frames.words import Words
+from framefold.parts import Candidate
 
 
 def tones(each, seed, classes=4, noise=1.0):
@@ -52,3 +54,24 @@ def test_one_long_recording_of_each_class_teaches_short_clips():
     model = ff.fit_sequences([random.normal(0, spread, (2000, 2)) for spread in spreads], [0, 1, 2])
     clips = [random.normal(0, spread, (100, 2)) for spread in spreads * 20]
     assert accuracy_and_confidence(model, clips, [0, 1, 2] * 20)[0] > 0.95
+
+
+class Leading(Words):
+    kind = "leading"
+
+    @classmethod
+    def candidates(cls, problem):
+        if isinstance(problem.frames, cls):
+            yield Candidate("leading", 1e6, problem.frames, leads=True)
+
+
+@pytest.mark.parametrize("kind", ["leading", "characters"])
+@pytest.mark.parametrize("classes", [3, 12])
+def test_with_one_text_of_each_class_a_search_keeps_the_frames_that_lead_or_are_named(kind, classes):
+    random = np.random.default_rng(0)
+    words = ["my", "card", "is", "lost", "where", "money", "the", "rate", "please", "top", "up"]
+    log = {"text": [" ".join(random.choice(words, 6)) for _ in range(classes)], "label": list(range(classes))}
+    recipe = {"input": {"label": "label"}, "frames": {"kind": kind, "column": "text"}}
+    model = ff.fit(recipe, log, auto=True, plugins=[Leading])
+    assert [branch.first_frames.kind for branch in model.recipe.branches] == [kind]
+    assert len(model.leaderboard) == 1

@@ -66,6 +66,13 @@ class Folds:
         cuts = (np.diff(self.of_rows) != 0) & (np.diff(self.dataset.runs) == 0)
         return 2 * len(np.unique(self.dataset.runs[1:][cuts])) > len(self.dataset.offsets) - 1
 
+    @property
+    def hold_out_whole_classes(self) -> bool:
+        """Whether most labelled rows are of a class that lies in one fold, and so cannot be got right when held out."""
+        _, labels, sizes = _pairs(self.of_rows, self.dataset.labels)
+        labels, sizes = labels[labels >= 0], sizes[labels >= 0]
+        return bool(2 * sizes[np.bincount(labels)[labels] == 1].sum() > sizes.sum())
+
     def training(self, fold: int) -> Dataset:
         """All but a fold. It has all the classes, though maybe no rows of some."""
         return self.dataset.select(self.of_rows != fold)

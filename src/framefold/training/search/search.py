@@ -63,7 +63,7 @@ def search(
     # A held-out stretch of a signal is like its neighbours, which flatters the more flexible models.
     doubt = 2.0 if folds.by == "stretches" and not isinstance(recipe.window, Row) else 0.25
     winner = cheapest_equal(grown[-1], entries, doubt)
-    if not _cannot_compare(folds, recipe):
+    if not (folds.hold_out_whole_classes or _cannot_compare(folds, recipe)):
         _warn_of_chance(winner)
     standings = [_standing(entry, recipe, len(dataset), entry is winner) for entry in entries]
     standings.sort(key=lambda each: (-each.accuracy, each.loss))
@@ -78,8 +78,8 @@ def _grown(trials: Trials, recipe: Recipe, folds: Folds, plugins: Iterable[objec
     """Try the candidates, and give the ensembles that grow from the best, that one first."""
     may_fuse = not Grid.of(recipe.window).by_frames  # such a window has one branch
     firsts, variations = contenders(recipe, folds.dataset, plugins)
-    if _cannot_compare(folds, recipe) and firsts and firsts[0].leads:
-        firsts, variations = firsts[:1], []
+    if folds.hold_out_whole_classes or (_cannot_compare(folds, recipe) and firsts and firsts[0].leads):
+        firsts, variations = firsts[:1], []  # one that leads, or else the recipe's own
     trials.try_each(firsts)
     if not trials.entries:
         raise next(iter(trials.failures.values()), DataError("there was nothing to try."))
