@@ -155,3 +155,12 @@ def test_ngrams_of_system_calls_find_attacks_as_well_as_in_scikit_learn(data_set
     recipe |= {"frames": {"kind": "tokens", "column": "token", "ngrams": [1, 3]}}
     bag = {"kind": "bow", "classifier": {"kind": "linear", "loss": "logistic"}}
     assert ff.fit(recipe | {"accumulator": bag}, train).evaluate(test).accuracy >= 0.961
+
+
+def test_count_goes_with_the_default_window_of_texts():
+    log = {"text": ["free prize", "see you later", "see you", "later"] * 5, "label": ["spam", "ham", "ham", "ham"] * 5}
+    recipe = {"input": {"label": "label"}, "frames": {"kind": "words", **TEXT}}
+    recipe |= {"decision": {"rules": [{"kind": "count", "label": "spam", "last": 2}]}}
+    assert ff.fit(recipe, log).replay(log).read_all()["label"].to_pylist() == ["spam", "spam", "ham", "ham"] * 5
+    with pytest.raises(ff.RecipeError, match="a sequence window gives one"):
+        ff.Recipe.read(recipe | {"frames": {"kind": "tokens", **TEXT}})

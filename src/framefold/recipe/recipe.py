@@ -31,6 +31,8 @@ RecipeSource: TypeAlias = "Recipe | Mapping[str, Any] | str | os.PathLike[str]"
 
 _PLUGINS: ContextVar[tuple[object, ...]] = ContextVar("plugins", default=())
 _BRANCH_TABLES = ("frames", "scorer", "accumulator", "augment")
+_DEFAULT_WINDOW = Sequence()
+"""Stands in until the frames, which choose the default, have been read."""
 
 
 def _decides_rows_alone(frames: Frames) -> bool:
@@ -70,11 +72,9 @@ class Recipe(Settings):
         windowless = tables.get("window") is None
         try:
             with choosing_from(installed(_PLUGINS.get())):
-                super().__init__(**tables | {"window": Sequence() if windowless else tables["window"]})
+                super().__init__(**tables | {"window": _DEFAULT_WINDOW if windowless else tables["window"]})
         except ValidationError as error:
             raise RecipeError(complaint(error, skip=("branches", 0) if short else ())) from None
-        if windowless and all(_decides_rows_alone(branch.first_frames) for branch in self.branches):
-            object.__setattr__(self, "window", Row())
 
     @classmethod
     def read(cls, source: RecipeSource, plugins: Iterable[object] = ()) -> "Recipe":
@@ -110,6 +110,9 @@ class Recipe(Settings):
     def _check(self) -> Self:
         if not self.branches:
             raise ValueError("branches is empty. Give at least one")
+        if self.window is _DEFAULT_WINDOW:
+            are_alone = all(_decides_rows_alone(branch.first_frames) for branch in self.branches)
+            object.__setattr__(self, "window", Row() if are_alone else Sequence())
         if not self.input.time and (durations := self.window.durations()):
             raise ValueError(f"window.{durations[0]} is a duration, which needs a time column. Set input.time")
         if getattr(self.window, "unit", None) == "frames" and len(self.branches) > 1:

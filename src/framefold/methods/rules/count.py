@@ -41,7 +41,10 @@ class Count(CompiledRule):
 
     def check(self, window: Mapping[str, Any]) -> None:
         if window["kind"] in ("session", "sequence") and "hop" not in window:
-            raise ValueError('the rule "count" needs several decisions in a run. Set window.kind = "row" or "sliding"')
+            raise ValueError(
+                f'the rule "count" needs several decisions in a run, and a {window["kind"]} window gives one. '
+                'Set window.kind = "row" or "sliding"'
+            )
 
     def prepare(self, arrays: Arrays, classes: tuple[Label, ...]) -> int:
         name, names = label_name(self.label), list(map(label_name, classes))
