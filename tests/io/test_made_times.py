@@ -221,3 +221,34 @@ def test_a_model_of_whole_times_joins_the_halves_of_json(tmp_path):
     assert model.stream().conform(rows)[0]["at"].to_pylist() == times
     stream = model.stream()
     assert [decision.end_time for row in rows for decision in stream.push_row(row)] == times
+
+
+@pytest.mark.parametrize("clock", ["Time", "at"])
+def test_a_model_of_whole_times_joins_the_halves_of_any_table(clock, sources, tmp_path):
+    model = ff.fit(recipe("Date"), {"Date": TIMES, "x": TYPED["x"]})
+    typed = pa.table(TYPED).rename_columns(["Date", clock, "x"])
+    text = pa.Table.from_pylist(ROWS).rename_columns(typed.column_names)
+    tables = [typed, text, typed.to_pydict(), text.to_pandas(), typed.to_pandas(), typed.to_pylist()]
+    tables += [typed.to_batches()[0], pa.Table.from_batches(text.to_batches(7))]
+    if clock == "Time":  # only its name says that the timestamps beside it are dates
+        stamped = typed.set_column(0, "Date", typed["Date"].cast(pa.timestamp("us")))
+        tables += [sources[-1], stamped, stamped.to_batches()[0], stamped.to_pylist()]
+    pq.write_table(typed, tmp_path / "typed.parquet")
+    for source in (*tables, tmp_path / "typed.parquet", text.to_reader(7)):
+        assert model.replay(source).read_all()["end_time"].to_pylist() == TIMES
+    for table in tables:
+        stream = model.stream()
+        stream.push_row({"Date": START - timedelta(days=2), "x": 0.0})  # from now on, rows may take the quick ways
+        settled = stream.snapshot()
+        assert stream.push(table)["end_time"].to_pylist() == TIMES
+        assert stream.conform(table)[0]["Date"].to_pylist() == TIMES
+        if isinstance(table, list):
+            stream = model.stream(snapshot=settled)
+            assert [decision.end_time for row in table for decision in stream.push_row(row)] == TIMES
+
+
+def test_midnight_alone_in_a_push_takes_nothing_from_a_column_of_laps():
+    model, midnight = ff.fit(recipe("Date"), {"Date": TIMES, "x": TYPED["x"]}), datetime(2026, 3, 14)
+    rows = [{"Date": midnight, "lap": "00:01:30", "x": 1.0}]
+    for given in (rows, pa.Table.from_pylist(rows)):
+        assert model.stream().push(given)["end_time"].to_pylist() == [midnight]

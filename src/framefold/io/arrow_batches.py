@@ -20,6 +20,7 @@ from framefold.io.cells.conversion import Converter
 from framefold.io.cells.names import normal_category
 from framefold.io.cells.times import THIS_CENTURY
 from framefold.io.cells.values import TEXT
+from framefold.io.column_names import names_time_of_day
 from framefold.parts import Array
 from framefold.parts.buffers import longs
 from framefold.parts.durations import NANOSECONDS
@@ -129,6 +130,8 @@ class ArrowBatches:
             for name in given.key:
                 describe(self._key, name, _keys(kinds[name], builder.types[f"key/{name}"]))
             if given.time:
+                beside = [name for name in schema.names if name != self._columns[given.time].name]
+                _require(bool(given.time_unit) or not any(map(names_time_of_day, beside)))
                 describe(self._time, given.time, self._times(kinds[given.time]))
             if given.serial:
                 describe(self._serial, given.serial, _wholes(kinds[given.serial]))

@@ -91,3 +91,8 @@ def renamed(needed: Sequence[str], renames: Mapping[str, str]) -> dict[str, str]
             raise DataError(f'columns: the recipe reads no column "{first}".{suggest(first, needed)}')
         names.update({first: second} if first in names else {second: first})
     return names
+
+
+def names_time_of_day(name: object) -> bool:
+    """Whether a column of this name, beside one of dates, has their times of day and not, say, the times of laps."""
+    return folded(str(name)) in ("time", "time_of_day", "clock", "local_time", "utc_time", "time_utc")

@@ -10,7 +10,7 @@ import pyarrow as pa
 from framefold.errors import DataError
 from framefold.io.cells.objects import UNREPRESENTABLE, in_arrow_units
 from framefold.io.cells.values import RawColumn, cell_of
-from framefold.io.column_names import fields_of, matched
+from framefold.io.column_names import fields_of, matched, names_time_of_day
 
 
 class RawRows(NamedTuple):
@@ -24,6 +24,8 @@ class RawRows(NamedTuple):
     """Gives a row as it came."""
     lacks_fields: bool = False
     """Whether they came as dicts, of which some may lack a field."""
+    tables: Sequence[Any] = ()
+    """If they came as tables: those, in order, with the columns that are not needed too."""
 
     @classmethod
     def of(cls, columns: dict[str, RawColumn]) -> "RawRows":
@@ -41,13 +43,15 @@ def raw_rows(data: Any, names: Collection[str]) -> RawRows:
         try:
             columns = {name: data.column(name) for name in names}
         except KeyError:
-            return RawRows.of_batch(selected(data, names))
-        return RawRows(columns, data.num_rows, {}, partial(_row_among, columns))
+            return RawRows.of_batch(selected(data, names))._replace(tables=[data])
+        return RawRows(columns, data.num_rows, {}, partial(_row_among, columns), tables=[data])
     if isinstance(data, list | tuple):
         check_fields(data, names)
         return of_dicts(data, names)
-    parts = list(pieces_of(_table(data), names))
-    return RawRows.of(parts[0]) if isinstance(parts[0], dict) else RawRows.of_batch(joined(parts))
+    tables = list(tables_of(_table(data), names))
+    parts = [columns_of(table, names) for table in tables]
+    rows = RawRows.of(parts[0]) if isinstance(parts[0], dict) else RawRows.of_batch(joined(parts))
+    return rows._replace(tables=tables)
 
 
 def of_dicts(rows: Sequence[Any], names: Collection[str]) -> RawRows:
@@ -107,24 +111,26 @@ def is_table(data: object) -> bool:
 
 def pieces_of(data: Any, names: Collection[str] | None) -> Iterator[pa.RecordBatch | dict[str, RawColumn]]:
     """A table as batches, at least one, or as one dict of raw columns. It has these columns, or all for None."""
-    if isinstance(data, pa.RecordBatch):
-        yield selected(data, names)
-    elif isinstance(data, Mapping):
-        yield _of_arrays(data, names)
+    return (columns_of(table, names) for table in tables_of(data, names))
+
+
+def tables_of(data: Any, names: Collection[str] | None) -> Iterator[Any]:
+    """A table as batches, at least one, or as one dict or pandas frame. Only a lazy one loses unneeded columns."""
+    if isinstance(data, pa.RecordBatch | Mapping):
+        yield data
     elif _is_lazy(data):
         columns = data.collect_schema().names()
         if names is not None and not any("." in name for name in names):
-            data = data.select([columns[place] for place in matched(columns, names).values()])
-        yield from pieces_of(data.collect(), names)
+            needed = [columns[place] for place in matched(columns, names).values()]
+            data = data.select(list(dict.fromkeys([*needed, *filter(names_time_of_day, columns)])))
+        yield from tables_of(data.collect(), names)
     elif isinstance(data, pa.ChunkedArray | pa.StructArray) and pa.types.is_struct(data.type):
         # As a stream, a slice of one would keep the rows past its end.
-        yield from pieces_of(pa.table(data.flatten(), data.type.names), names)
+        yield from tables_of(pa.table(data.flatten(), data.type.names), names)
     elif hasattr(data, "iloc") and hasattr(data, "columns"):
         # pandas would convert every column for the capsule, and fail on an unneeded one of mixed objects.
-        if any(name is not None and name not in data.columns for name in data.index.names):
-            data = data.reset_index(allow_duplicates=True)
-        found = matched(list(map(str, data.columns)), names)
-        yield _of_arrays({name: data.iloc[:, place] for name, place in found.items()}, None)
+        has_named_index = any(name is not None and name not in data.columns for name in data.index.names)
+        yield data.reset_index(allow_duplicates=True) if has_named_index else data
     else:
         try:
             reader = pa.RecordBatchReader.from_stream(data if hasattr(data, "__arrow_c_stream__") else pa.table(data))
@@ -133,9 +139,23 @@ def pieces_of(data: Any, names: Collection[str] | None) -> Iterator[pa.RecordBat
         empty = True
         for batch in reader:
             empty = False
-            yield selected(batch, names)
+            yield batch
         if empty:
-            yield selected(no_rows(reader.schema), names)
+            yield no_rows(reader.schema)
+
+
+def names_in(table: Any) -> list[str]:
+    """The columns of what `tables_of` gave."""
+    return list(map(str, table.schema.names if isinstance(table, pa.RecordBatch) else table))
+
+
+def columns_of(table: Any, names: Collection[str] | None) -> pa.RecordBatch | dict[str, RawColumn]:
+    """These columns of what `tables_of` gave, or all for None."""
+    if isinstance(table, pa.RecordBatch):
+        return selected(table, names)
+    if isinstance(table, Mapping):
+        return _of_arrays(table, names)
+    return _of_arrays({name: table.iloc[:, place] for name, place in matched(names_in(table), names).items()}, None)
 
 
 def no_rows(schema: pa.Schema) -> pa.RecordBatch:

@@ -143,6 +143,8 @@ class Ingest:
             self.convert_and_push(raw_rows(batch, self.needs))
 
     def push(self, rows: RawRows) -> None:
+        if rows.tables:  # before the columns that are not needed are left behind
+            rows = with_times_of_day(rows, self.converter)._replace(tables=())
         columns = rows.columns
         are_arrow = self._has_quick_ways and all(isinstance(column, pa.Array) for column in columns.values())
         if not (are_arrow and self._push_as_it_is(pa.RecordBatch.from_arrays([*columns.values()], [*columns]), rows)):

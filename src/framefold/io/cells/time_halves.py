@@ -1,5 +1,7 @@
 """A date and a time of day that come in two columns, as one time."""
 
+from datetime import datetime
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -38,6 +40,18 @@ def bare_dates(time: RawColumn) -> dict[int, str]:
     is_bare = pc.and_not(_matches(text, r"\d"), _matches(text, rf"{_ENDS_IN_CLOCK}|:|\dT\d"))
     rows = pc.indices_nonzero(is_bare)
     return dict(zip(rows.to_pylist(), text.take(rows).to_pylist(), strict=True))
+
+
+def has_bare_dates(time: RawColumn) -> bool:
+    """A quick test, which may also say so of other cells that have no colon."""
+    if isinstance(time, pa.TimestampArray):
+        return False
+    return bool(pc.match_substring(as_text(time), ":").false_count)
+
+
+def is_midnight(time: datetime) -> bool:
+    """With no zone, as a table keeps a date."""
+    return time.tzinfo is None and time.hour == time.minute == time.second == time.microsecond == 0
 
 
 def without_midnight(text: pa.Array) -> pa.Array:

@@ -11,15 +11,15 @@ from typing import Any
 import pyarrow as pa
 
 from framefold.errors import FramefoldError, FramefoldWarning
-from framefold.io.cells.time_halves import as_text, without_midnight
 from framefold.io.cells.values import RawColumn
 from framefold.io.column_names import folded
 from framefold.io.logs.delimited.header import find_header
-from framefold.io.logs.delimited.selection import date_and_clock, may_join
+from framefold.io.logs.delimited.selection import may_join
 from framefold.io.logs.finding import Location
 from framefold.io.logs.reading import Reading, is_sized
 from framefold.io.logs.rewinding import RewindablePipe
 from framefold.io.logs.text import Text
+from framefold.io.logs.times_of_day import other_half_among
 from framefold.io.tables import RawRows, is_table, no_rows, of_dicts, pieces_of
 from framefold.parts.columns import Need
 from framefold.parts.log_settings import Log
@@ -71,24 +71,6 @@ def _start_of(data: Any) -> tuple[Any, Any]:
 
 def _is_row(item: Any) -> bool:
     return isinstance(item, Mapping) and not all(map(is_sized, item.values()))
-
-
-def other_half_among(columns: Mapping[str, RawColumn], times: set[str]) -> str | None:
-    """That of any of `times`, which are folded names."""
-    names = list(columns)
-    for date, clock in date_and_clock(names, [_first_cell(column) for column in columns.values()]):
-        for own, other in ((names[date], names[clock]), (names[clock], names[date])):
-            if folded(own) in times:
-                return other or None
-    return None
-
-
-def _first_cell(column: RawColumn) -> str:
-    """Timestamps are dates only if all are at midnight."""
-    text = as_text(column[:_ROWS]).drop_null()
-    dates = without_midnight(text)
-    are_dates = all(date != cell for date, cell in zip(dates, text, strict=True))
-    return str((dates if are_dates else text)[0]) if len(text) else ""
 
 
 def _first_columns(data: Any, reading: Reading) -> Mapping[str, RawColumn]:

@@ -20,7 +20,7 @@ from framefold.io.logs.path_columns import PathColumns, beside
 from framefold.io.logs.searching import places_of
 from framefold.io.logs.text import SET_ENCODING
 from framefold.io.logs.times_of_day import with_times_of_day
-from framefold.io.tables import RawRows, pieces_of, with_struct_fields
+from framefold.io.tables import RawRows, columns_of, tables_of, with_struct_fields
 from framefold.parts.columns import Need
 from framefold.parts.log_settings import Log, Spelling
 
@@ -66,16 +66,19 @@ class Source:
         if isinstance(rows, RawRows):
             yield from self._converted(rows)
             return
-        for piece in pieces_of(rows, None if from_path else self._needs):
+        names = None if from_path else self._needs
+        for table in tables_of(rows, names):
+            piece = columns_of(table, names)
             if isinstance(piece, dict):
-                yield from self._converted(self._joined(RawRows.of(piece), from_path))
+                yield from self._converted(self._joined(RawRows.of(piece), from_path)._replace(tables=[table]))
                 continue
             if self.name is not None:
                 piece.validate(full=True)  # kernels trust offsets and indices
             if from_path:
                 piece = with_struct_fields(piece, self._needs)
             for chunk in cut(Chunk(piece, None, 0)):
-                yield from self._converted(self._joined(RawRows.of_batch(chunk.batch), from_path))
+                raw = self._joined(RawRows.of_batch(chunk.batch), from_path)
+                yield from self._converted(raw._replace(tables=[table.slice(chunk.first_row, raw.size)]))
 
     def _joined(self, raw: RawRows, from_path: PathColumns) -> RawRows:
         """The needed columns, from among those of the rows and those of their path."""

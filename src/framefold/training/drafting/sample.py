@@ -21,9 +21,9 @@ from framefold.io.cells.spelling import SpellingFinder
 from framefold.io.cells.time_halves import whole_times
 from framefold.io.column_names import folded
 from framefold.io.logs.finding import Location
-from framefold.io.logs.first_rows import other_half_among
 from framefold.io.logs.path_columns import RECORDING
 from framefold.io.logs.reading import Reading
+from framefold.io.logs.times_of_day import other_half_among
 from framefold.io.tables import plain
 from framefold.parts.columns import Need
 from framefold.parts.log_settings import Log
