@@ -12,6 +12,7 @@ from framefold.parts import Ragged
 
 NULL_CELL = b"\xffnull\xff"  # not UTF-8, nor a whole number of float64
 _BINARY, _UUID = pa.large_binary(), pa.uuid()
+_TEXT = pa.large_string()
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 _NO_BYTES = np.empty(0, np.uint8)
 
@@ -24,6 +25,7 @@ def to_cells(column: Any) -> Ragged:
 
 
 def from_cells(cells: Ragged, kind: Any) -> Any:
+    """Text for frames is not checked for UTF-8, as a piece of one may be cut inside a character."""
     try:
         return _decoded(cells, kind)
     except (pa.ArrowException, OSError, EOFError) as error:
@@ -35,10 +37,11 @@ def _decoded(cells: Ragged, kind: Any) -> Any:
         schema = pa.schema([("value", kind)])
         rows = [pa.ipc.read_record_batch(pa.py_buffer(cell.tobytes()), schema)[0] for cell in cells]
         column = pa.concat_arrays(rows) if rows else pa.array([], kind)
-        column.validate(full=True)
+        (column.view(pa.large_list(_BINARY)) if kind == pa.large_list(_TEXT) else column).validate(full=True)
         return column
     column = binary_array(cells)
-    return from_bytes(pc.if_else(pc.equal(column, NULL_CELL), pa.scalar(None, _BINARY), column), kind)
+    column = pc.if_else(pc.equal(column, NULL_CELL), pa.scalar(None, _BINARY), column)
+    return column.view(kind) if kind == _TEXT else from_bytes(column, kind)
 
 
 def as_bytes(column: Any) -> Any:

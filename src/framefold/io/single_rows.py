@@ -14,6 +14,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from framefold._support.cut_characters import encoded_piece
 from framefold._support.kernels import Bytes, Doubles, Flags, Longs, Of, Out
 from framefold._support.kernels.addresses import address_of, zero_at
 from framefold._support.kernels.memory import move_bytes
@@ -26,11 +27,12 @@ from framefold.io.arrivals import ArrivalBuilder
 from framefold.io.cells.columns import ColumnConverter
 from framefold.io.cells.conversion import Converter
 from framefold.io.cells.objects import as_array
+from framefold.io.cells.time_halves import is_midnight
 from framefold.io.cells.time_text import nanoseconds_of
 from framefold.io.cells.times import EPOCH, EPOCH_UTC, THIS_CENTURY, of_datetime
 from framefold.io.cells.values import TEXTS
 from framefold.io.cells.zones import utc_offset
-from framefold.io.column_names import fields_of
+from framefold.io.column_names import fields_of, names_time_of_day
 from framefold.parts import Array
 from framefold.parts.buffers import SLACK
 from framefold.parts.durations import NANOSECONDS
@@ -74,6 +76,7 @@ class _PackedText:
 
     def __init__(self, column: ColumnConverter, most_bytes: int) -> None:
         self.name, self.normaliser = column.name, column.normaliser
+        self._may_cut_characters = column.need.may_cut_characters and not column.normaliser
         self.data, self.size = np.empty(most_bytes, np.uint8), np.zeros(1, np.int64)
         self.memory, self.size_memory = self.data.data, self.size.data
         self.is_list = False
@@ -101,6 +104,8 @@ class _PackedText:
     def _encoded(self, text: Any) -> bytes | None:
         if text is None:
             return None
+        if self._may_cut_characters and type(text) is bytes:
+            return encoded_piece(text)
         written = text if isinstance(text, str) else str(_whole(text))
         normal = self.normaliser(written) if self.normaliser else written
         return None if normal is None else normal.encode()
@@ -198,6 +203,10 @@ class SingleRows:
                     if type(time) is datetime and not self._zone:
                         since = time - (EPOCH if time.tzinfo is None else EPOCH_UTC)
                         days, seconds, microseconds = since.days, since.seconds, since.microseconds
+                        if not seconds and self._may_lack_time_of_day(row):
+                            return False
+                    elif isinstance(time, datetime) and is_midnight(time) and self._may_lack_time_of_day(row):
+                        return False
                     else:
                         nanoseconds = time * self._scale if type(time) is int and self._scale else self._instant(time)
 
@@ -241,6 +250,9 @@ class SingleRows:
             if filled[name] is None:
                 filled[name] = default
         return filled
+
+    def _may_lack_time_of_day(self, row: Mapping[str, Any]) -> bool:
+        return any(names_time_of_day(name) for name in row if name != self._time)
 
     def _name(self, row: Mapping[str, Any]) -> bytes:
         return b"\xff".join([_key_part(row[column.name], column, kind) for column, kind in self._keys])

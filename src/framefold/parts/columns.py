@@ -34,6 +34,14 @@ class Need(NamedTuple):
     """Whether the column is read only in those rows, so that its cell in any other may hold anything."""
     may_be_absent: bool = False
     """Whether a log may lack the column, as one that nobody has labelled does. It is then null."""
+    is_piece: bool = False
+    """Whether frames read each cell as a piece of a longer text."""
+    is_shared: bool = False
+    """Whether a piece has another use too, which takes it alone and so needs whole characters."""
+
+    @property
+    def may_cut_characters(self) -> bool:
+        return self.is_piece and not self.is_shared
 
     @property
     def is_optional(self) -> bool:
@@ -51,7 +59,12 @@ def for_both(first: Mapping[str, Need], second: Mapping[str, Need]) -> dict[str,
     for name in first.keys() & second.keys():
         own, other = first[name], second[name]
         selected = own.selected | other.selected if own.selected and other.selected else None
-        needs[name] = own._replace(selected=selected, is_selective=own.is_selective and other.is_selective)
+        needs[name] = own._replace(
+            selected=selected,
+            is_selective=own.is_selective and other.is_selective,
+            is_piece=own.is_piece or other.is_piece,
+            is_shared=not (own.may_cut_characters and other.may_cut_characters),
+        )
     return needs
 
 

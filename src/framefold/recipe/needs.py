@@ -24,6 +24,9 @@ def feature_needs(frames: Sequence[Frames], transforms: Sequence[Transform], wan
         name: Need("category" if holds == "text" and name in categories else holds, first_readers.get(name, "frames"))
         for name, holds in features.items()
     }
+    pieces = {name for each in frames if vars(each).get("continues") for name in each.inputs}
+    alone = {name for each in frames if not vars(each).get("continues") for name in each.inputs} | first_readers.keys()
+    needs |= {name: needs[name]._replace(is_piece=True, is_shared=name in alone) for name in pieces & needs.keys()}
     return _with_selection(needs, transforms[0], wanted_after[0]) if transforms else needs
 
 
@@ -45,7 +48,7 @@ def ordering_needs(given: Input, kept: Sequence[str], features: Mapping[str, Nee
         needs |= {name: Need("key", "input.group") for name in given.group}
         needs |= {given.label: Need("label", "input.label")} if given.label else {}
     needs |= {name: Need("key", "input.key") for name in given.key}
-    needs |= features
+    needs |= {name: _shared(need) if name in needs else need for name, need in features.items()}
     needs |= {given.serial: Need("whole", "input.serial")} if given.serial else {}
     needs |= {given.end: Need("flag", "input.end")} if given.end else {}
     return needs | ({given.time: Need("time", "input.time")} if given.time else {})
@@ -64,7 +67,13 @@ def needs_before(transforms: Sequence[Transform], needs: dict[str, Need], wanted
         for name, holds in transform.reads(wanted).items():
             if name not in needs or needs[name].holds == "any":
                 needs[name] = Need(holds, _called(transform))
+            else:
+                needs[name] = _shared(needs[name])
     return needs
+
+
+def _shared(need: Need) -> Need:
+    return need._replace(is_shared=need.is_piece)
 
 
 def _called(transform: Transform) -> str:

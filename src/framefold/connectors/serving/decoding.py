@@ -1,5 +1,7 @@
 """From messages to batches of rows and keys to close, with a dead letter for whatever is neither."""
 
+import json
+import re
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -27,6 +29,7 @@ _KEYS_CACHED = 2**14
 _LONGEST_CACHED_KEY = 256
 _SMALL_BYTES = 2**12
 """Up to this, a message may take the fast path."""
+_ESCAPED_HALF = re.compile(rb"\\u[dD][89a-fA-F]")
 
 Fields = Mapping[str, str | None]
 """The cells that a message's topic or key gives."""
@@ -212,10 +215,15 @@ def _form(payload: bytes | None) -> str:
 def _json(payload: bytes) -> Any:
     """One value, or the list of those that are one to a line."""
     try:
-        return from_json(payload)
+        return _json_value(payload)
     except ValueError:
         lines = payload.removeprefix(b"\xef\xbb\xbf").splitlines()
-        return [from_json(line) for line in lines if line.strip()] or from_json(payload)
+        return [_json_value(line) for line in lines if line.strip()] or from_json(payload)
+
+
+def _json_value(text: bytes) -> Any:
+    """The quick parser refuses half of a UTF-16 pair, which JavaScript writes where it cuts an emoji."""
+    return json.loads(text.decode()) if _ESCAPED_HALF.search(text) else from_json(text)
 
 
 def _as_rows(value: Any, fields: Fields) -> list[Any]:

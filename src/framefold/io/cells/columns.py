@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from framefold._support.cut_characters import as_pieces, encoded_piece
 from framefold.engine.cells import is_binary, is_text
 from framefold.engine.slots import offsets_of
 from framefold.errors import DataError
@@ -103,8 +104,11 @@ class ColumnConverter:
         return self._merged(parts)
 
     def _of_alike(self, cells: Sequence[Any], array: pa.Array | Exception) -> Converted:
-        if isinstance(array, UnicodeError) and isinstance(cells[0], str) and self.need.holds in ("text", "any"):
-            array = pa.array([cells[0].encode(errors="replace").decode()])  # a logger has cut an emoji in two
+        if isinstance(array, UnicodeError) and isinstance(cells[0], str):  # an emoji has been cut in two
+            if self.need.may_cut_characters:
+                array = pa.array([encoded_piece(cells[0])]).view(pa.string())
+            elif self.need.holds in ("text", "any") and not self.need.is_piece:
+                array = pa.array([cells[0].encode(errors="replace").decode()])
         try:
             return self._unfit(cells) if isinstance(array, Exception) else self._of_arrow(array)
         except DataError:
@@ -214,6 +218,8 @@ class ColumnConverter:
                 return Converted(column, {})
             if not is_binary(column.type):
                 return Converted(values.text(column, self.name), {})
+            if self.need.may_cut_characters:
+                return self._read(column, as_pieces(column))
             decoded = self._read(column, cast_each(column, values.TEXT))
             return Converted(self._texts(decoded.values).values, decoded.problems)
         return self._names(column, self.normaliser) if self.normaliser else Converted(column, {})

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
+from framefold._support.cut_characters import HALF
 from framefold.io.cells.numbers import mark_doubt
 from framefold.io.cells.time_formats import is_time_of_day, order_doubt
 from framefold.parts.columns import Need
@@ -42,7 +43,12 @@ def complaint(name: str, need: Need, cell: Any, kind: pa.DataType | None, zone: 
     """`kind` is the type that the column had to end in, if there was one."""
     if isinstance(cell, str) and (doubt := _doubt(need, cell)):
         return f'column "{name}": {doubt}'
-    undecodable = isinstance(cell, bytes) or (isinstance(cell, str) and re.search("[\ud800-\udfff]", cell))
+    undecodable = isinstance(cell, bytes) or (isinstance(cell, str) and HALF.search(cell))
+    if undecodable and need.is_piece and need.is_shared:
+        return (
+            f'column "{name}": expected whole characters, found {reprlib.repr(cell)}. A piece may be cut inside one '
+            "only if nothing else reads its column: not input.keep, a transform, or frames that do not continue."
+        )
     if undecodable and need.holds in ("text", "key", "category", "label"):
         return f'column "{name}": expected text in UTF-8, found {reprlib.repr(cell)}. Encode it so at its source.'
     found = f'"{shown(cell)}"' if isinstance(cell, str) else f"{cell}" if isinstance(cell, datetime) else None

@@ -174,11 +174,24 @@ def store(state: RowBytes, to: int, replaced: int, source: Bytes, start: int, le
 
 
 @inline
-def _gather(pieces: _Pieces, first: int, stop: int, data: Bytes, to: int) -> None:
+def _starts_with_two_tails(pieces: _Pieces, piece: int) -> bool:
+    """As the second half of a UTF-16 pair does; see `cut_characters`."""
+    at = pieces.starts[piece]
+    return bool(pieces.ends[piece] - at >= 2 and word_at(pieces.data, at) & np.uint64(0xC0C0) == np.uint64(0x8080))
+
+
+@inline
+def _gather(pieces: _Pieces, first: int, stop: int, data: Bytes, start: int, to: int) -> int:
+    """Add some pieces to the text that lies from `start` to `to`. Gives its new end."""
     for piece in range(first, stop):
-        if pieces.ends[piece] > pieces.starts[piece]:
-            copy_short(data, to, pieces.data, pieces.starts[piece], pieces.ends[piece] - pieces.starts[piece])
-            to += pieces.ends[piece] - pieces.starts[piece]
+        at = pieces.starts[piece]
+        if _starts_with_two_tails(pieces, piece) and to - start >= 3 and data[to - 3] >= 0xF0 and data[to - 1] >= 0x80:
+            data[to - 1] |= pieces.data[at]
+            at += 1
+        if pieces.ends[piece] > at:
+            copy_short(data, to, pieces.data, at, pieces.ends[piece] - at)
+            to += pieces.ends[piece] - at
+    return to
 
 
 @step
@@ -219,16 +232,16 @@ def _cut(
             and not is_tick
             and stop == first + 1
             and 0 < size <= LONGEST_UNBROKEN - held
+            and not _starts_with_two_tails(pieces, first)
         ):
             store(state, home + _HELD + held, 0, pieces.data, pieces.starts[first], size)
             set_word(state, home + _LENGTH, held + size)
             continue
 
         start = progress.bytes
-        end = start + held + size
-        data = resized(room.text.data, end + SLACK)
+        data = resized(room.text.data, start + held + size + SLACK)
         copy_short(data, start, state, home + _HELD, held)
-        _gather(pieces, first, stop, data, start + held)
+        end = _gather(pieces, first, stop, data, start, start + held)
         if len(positions):
             firsts[row] = positions[row] - count_characters(data, start, start + held)
         if is_tick:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from framefold._support.cut_characters import mended
 from framefold._support.kernels import Bytes, Longs
 from framefold._support.steps import Buffer
 from framefold.parts import Array, Rows
@@ -50,7 +51,7 @@ def whole_texts(rows: Rows) -> pa.Array:
     ends = np.cumsum(pc.binary_length(pieces).to_numpy())
     starts = np.append(0, ends)[runs[:-1]].repeat(np.diff(runs))
     edges = np.union1d(runs, np.flatnonzero(np.diff((ends - starts) // _LONGEST_JOINED) > 0) + 1)
-    return pc.binary_join(pa.LargeListArray.from_arrays(edges, pieces), pa.scalar("", pieces.type))
+    return mended(pc.binary_join(pa.LargeListArray.from_arrays(edges, pieces), pa.scalar("", pieces.type)))
 
 
 def chunks_of(column: pa.Array, strings: TextBuffers) -> Iterator[Array]:
