@@ -16,7 +16,7 @@ from framefold.engine.causes import Rejection
 from framefold.engine.piece_buffers import PieceBuffers
 from framefold.engine.pieces import PEEK
 from framefold.engine.soundness import check_counts
-from framefold.errors import StreamError, whole
+from framefold.errors import FileError, StreamError, whole
 from framefold.io.archive import SNAPSHOT
 from framefold.io.cells.values import key_array
 from framefold.io.conforming import Conformer
@@ -26,6 +26,8 @@ from framefold.io.tables import RawRows, raw_rows
 from framefold.parts import Arrays, Label
 from framefold.parts.columns import Need
 from framefold.pipeline.decision import Decision
+from framefold.pipeline.fitted import Pipeline
+from framefold.pipeline.ingest import Ingest
 from framefold.pipeline.input_check.log import InputFault
 from framefold.pipeline.monitoring.drift import Drift
 from framefold.pipeline.monitoring.health import FaultyKeys
@@ -34,6 +36,8 @@ from framefold.pipeline.monitoring.tally import Confidence
 from framefold.pipeline.overrides import Setup
 from framefold.pipeline.resuming import fit_state, recorded
 from framefold.pipeline.stages import Stages
+from framefold.pipeline.swapping.state import carry_state
+from framefold.pipeline.swapping.succession import Successor, following_setup, refuse
 
 Result = TypeVar("Result")
 _IN_USE = "a stream cannot be used from inside its own on_rejected. Collect the rows there."
@@ -93,8 +97,11 @@ class Stream:
         self.position: Any = None
         """The place in the source that the snapshot was given, if this stream was restored from one."""
         self._setup, self._pipeline, self._fingerprint = setup, pipeline, fingerprint
+        self._columns = dict(columns) if isinstance(columns, Mapping) else columns
+        self._on_rejected, self._workers = on_rejected, whole("workers", workers, 1)
+        newcomers = saved[0].get("newcomers", ()) if saved else ()
         self._stages = stages = Stages(
-            pipeline, fingerprint, recipe, columns, on_rejected, whole("workers", workers, 1), monitored=True
+            pipeline, fingerprint, recipe, columns, on_rejected, self._workers, monitored=True, newcomers=newcomers
         )
         assert stages.health
         self._health = stages.health
@@ -150,11 +157,11 @@ class Stream:
         [10, 20]
         """
         if type(batch) is pa.RecordBatch:
-            return self._exclusively(self._decided, self._ingest.push_batch, batch)
+            return self._exclusively(self._decided, Ingest.push_batch, batch)
         rows = raw_rows(batch, self._ingest.needs)
         if isinstance(batch, list) and rows.lacks_fields:
-            return self._exclusively(self._decided, self._push_uneven, batch, rows)
-        return self._exclusively(self._decided, self._ingest.push, rows)
+            return self._exclusively(self._push_uneven, batch, rows)
+        return self._exclusively(self._decided, Ingest.push, rows)
 
     def push_row(self, row: Mapping[str, Any]) -> list[Decision]:
         """Take one row, and give the decisions that it completed.
@@ -193,7 +200,7 @@ class Stream:
         moment = self._ingest.converter.columns[self._builder.names[self.recipe.input.time]].instant(time)
         one = isinstance(keys, str | bytes | Mapping) or not isinstance(keys, Iterable)
         chosen = None if keys is None else self._ingest.keys_of([keys] if one else list(keys))
-        return self._exclusively(self._decided, self._ingest.advance, moment, chosen)
+        return self._exclusively(self._decided, Ingest.advance, moment, chosen)
 
     def close(self, key: Any = None, *more: Any) -> pa.RecordBatch:
         """End the run of a key, or of several, and forget it. Gives its last decisions.
@@ -204,7 +211,7 @@ class Stream:
         >>> stream.close("e")["frames"].to_pylist()
         [5]
         """
-        return self._exclusively(self._decided, self._ingest.close, self._ingest.keys_of([key, *more]))
+        return self._exclusively(self._decided, Ingest.close, self._ingest.keys_of([key, *more]))
 
     def close_idle(self, since: int) -> pa.RecordBatch:
         """Close the keys that have had no row since `stats.rows` was `since`. Gives their last decisions.
@@ -215,7 +222,7 @@ class Stream:
         >>> stream.close_idle(stream.stats.rows)["key"].to_pylist()
         ['e']
         """
-        return self._exclusively(self._decided, self._ingest.close_idle, whole("since", since, 0))
+        return self._exclusively(self._decided, Ingest.close_idle, whole("since", since, 0))
 
     def flush(self) -> pa.RecordBatch:
         """Close every key. The stream can be used again.
@@ -226,7 +233,7 @@ class Stream:
         >>> stream.flush()["complete"].to_pylist()
         [False]
         """
-        return self._exclusively(self._decided, self._ingest.close, None)
+        return self._exclusively(self._decided, Ingest.close, None)
 
     def peek(self, key: Any = None) -> Decision | None:
         """The decision so far of a key's next window, or None if that has no rows. Nothing changes.
@@ -298,6 +305,23 @@ class Stream:
             raise StreamError(f"position: {error}. Give numbers, text, lists and dicts.") from None
         return self._exclusively(self._snapshot, position)
 
+    def swap(self, model: Successor) -> None:
+        """Carry on under an updated model, with open windows, serials and the state of rules kept.
+
+        A new class competes only in windows that begin from now on. A model that cannot take over raises
+        `StreamError`, with the cause, and nothing changes.
+
+        >>> from framefold.testing.samples import sensor_log, sensor_model
+        >>> stream = sensor_model().stream()
+        >>> none_yet = stream.push(sensor_log("e")[:5])
+        >>> stream.swap(sensor_model().update(sensor_log("f")[:100]))
+        >>> stream.push(sensor_log("e")[5:10])["frames"].to_pylist()
+        [10]
+        """
+        if not isinstance(getattr(model, "pipeline", None), Pipeline):
+            raise StreamError(f"swap: expected a model, found {type(model).__name__}. For a file, use framefold.load.")
+        self._exclusively(self._swap, model)
+
     @cached_property
     def _conformer(self) -> Conformer:
         return Conformer(self.recipe, self._pipeline.row_schema, self._ingest.names, self._ingest.converter.conventions)
@@ -331,16 +355,33 @@ class Stream:
         )
 
     def _decided(self, call: Callable[..., None], *arguments: Any) -> pa.RecordBatch:
-        """Make a call of `Ingest`, and give the decisions that it completed."""
+        """Call a method of `Ingest`, and give the decisions that it completed.
+
+        The method comes unbound, as a swap may replace the stages while its caller waits for the lock.
+        """
         self._output.start_batch()
-        call(*arguments)
+        call(self._ingest, *arguments)
         batch = self._output.batch()
         self._steps.trim()
         return batch
 
-    def _push_uneven(self, dicts: list[Any], rows: RawRows) -> None:
-        self._ingest.push(rows)
+    def _push_uneven(self, dicts: list[Any], rows: RawRows) -> pa.RecordBatch:
+        decisions = self._decided(Ingest.push, rows)
         self._health.note_spelling(dicts, list(self._ingest.needs))
+        return decisions
+
+    def _swap(self, model: Successor) -> None:
+        """The state goes into another stream, whose stages this one takes only once nothing can fail."""
+        setup = following_setup(self._setup, model)
+        with SNAPSHOT.opened(self._snapshot(self.position), "snapshot") as saved:
+            header, arrays = saved
+        carry_state(header, arrays, self._setup, setup)
+        try:
+            following = Stream(setup, model.fingerprint, self._columns, self._on_rejected, saved, self._workers)
+        except FileError as error:
+            refuse(f"it keeps another state for each key ({error})")
+        following._lock, following._refusal = self._lock, self._refusal
+        self.__dict__ = following.__dict__
 
     def _peek(self, key: Any) -> Decision | None:
         found = self._sequencer.slots_of(self._ingest.keys_of([key]))
@@ -381,6 +422,8 @@ class Stream:
             "health": self._health.save(),
             "log_day": self._ingest.years and self._ingest.years.save(),
         }
+        if newcomers := self._decider.newcomers:
+            header["newcomers"] = newcomers.places.tolist()
         return b"".join(SNAPSHOT.pack(header, arrays))
 
     def _restore(self, header: dict[str, Any], arrays: Arrays) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import pyarrow as pa
 
-from framefold import DataError, Decision, Stream, StreamError
+from framefold import DataError, Decision, Model, Stream, StreamError
 from framefold._support.bisection import bisect_failures
 from framefold.connectors.batching import Batcher, is_row, wait_at_most
 
@@ -90,6 +90,9 @@ class AsyncStream:
 
     async def snapshot(self, position: Any = None) -> bytes:
         return await self._submit(partial(self.stream.snapshot, position))
+
+    async def swap(self, model: Model) -> None:
+        await self._submit(partial(self.stream.swap, model))
 
     async def decide(self, source: AsyncIterable[Any], flush: bool = True) -> AsyncIterator[pa.RecordBatch]:
         """Batches of decisions over a source of rows (dicts) or of tables, flushed at its end unless told not to.

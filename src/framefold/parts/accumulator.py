@@ -174,6 +174,17 @@ class Summing(Accumulator):
         """Whether the totals are of scores. A snapshot is then refused if one of them is NaN or +inf."""
         return self.reads == "scores"
 
+    def swapped_totals(self, earlier: Any, fitted: Any, totals: Array, frames: Array, growth: Growth) -> Array | None:
+        """For a swap of models: totals that were lifted under `earlier`, as `fitted` must find them; None to refuse.
+
+        `totals` is (keys, parts, width), and each part of a key's open windows is over `frames` (keys, parts) frames.
+        A new class is left out of those windows, so any number will do for it. By default, totals stay as they are,
+        and those that are a score for each class get room for the new ones.
+        """
+        if not (growth.adds_classes and self.adds_scores(fitted)):
+            return totals
+        return growth.widen(totals) if totals.shape[-1] == len(growth.places) else None
+
     def finish(self, fitted: Any, totals: Any, frames: Array) -> Array | Finished:
         """Scores from float64 `totals` (windows, width), each over `frames` (windows,) frames.
 

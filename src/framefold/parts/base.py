@@ -65,6 +65,13 @@ class Part(Settings):
         guard_steps(cls)
         name_failures(cls)
 
+    def basis_arrays(self, arrays: Arrays) -> Arrays:
+        """Those of its arrays that give its frames, codes or lifted features their meaning. By default, all.
+
+        Totals of those outlast a swap of models only if each such array is the same, or longer at its end.
+        """
+        return arrays
+
     @classmethod
     def candidates(cls, problem: Problem) -> Iterable[Candidate]:
         """The branches with this part that `fit(auto=True)` should try on such data. By default there are none."""
@@ -139,6 +146,18 @@ class Growth(NamedTuple):
     def relative(self) -> "Growth":
         """With earlier data weighed in units of a new example. Sums made so are then multiplied by `weight`."""
         return self._replace(retain=self.retain / self.weight, weight=1.0)
+
+    def widen(self, values: Array, fill: float | None = None) -> Array:
+        """Values whose last axis has the earlier classes, for all. New ones get `fill`, or else the least."""
+        widened = np.empty((*values.shape[:-1], self.classes))
+        widened[...] = values.min(axis=-1, keepdims=True) if fill is None else fill
+        widened[..., self.places] = values
+        return widened
+
+    def relabel(self, labels: Array) -> Array:
+        """Indices among the earlier classes as indices among all. -1, for no label, stays."""
+        relabelled: Array = np.append(self.places, -1)[labels.astype(np.int64)].astype(labels.dtype)
+        return relabelled
 
     def carry(self, statistics: Array) -> Array:
         """Sums with a row for each earlier class, weighted by `retain`, with rows of zeros for new classes."""

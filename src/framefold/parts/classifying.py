@@ -120,6 +120,10 @@ class Classifying(WithPrior):
         found = self.training_vectors(windows)
         return found.arrays | self.fit_classifier(found.vectors, found.layout, found.sample, windows)
 
+    def basis_arrays(self, arrays: Arrays) -> Arrays:
+        """With no `fit` of its own, its `lift` owes nothing to training."""
+        return {} if _SIZE in arrays else arrays
+
     def update(self, arrays: Arrays, windows: TrainingWindows, growth: Growth) -> Arrays:
         if _SIZE not in arrays:
             return super().update(arrays, windows, growth)

@@ -151,6 +151,13 @@ class Rule(Part):
         """How many float64 the engine keeps for each key. They are zeros when a run starts."""
         return 0
 
+    def swapped_state(self, earlier: Any, fitted: Any, state: Array, growth: Growth) -> Array | None:
+        """For a swap of models: the (keys, size) state from under `earlier`, as `fitted` must find it; None to refuse.
+
+        By default it stays as it is, but new classes are refused, as it may hold a class's index.
+        """
+        return None if growth.adds_classes else state
+
     def spans_runs(self, fitted: Any) -> bool:
         """Whether its state lasts through all of a key's runs, which `decisions.run` then counts as one.
 

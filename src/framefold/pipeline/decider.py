@@ -20,6 +20,7 @@ from framefold.parts.decision_buffers import DecisionBuffers
 from framefold.pipeline.fitted import Pipeline
 from framefold.pipeline.input_check.log import InputFault
 from framefold.pipeline.monitoring.health import Health
+from framefold.pipeline.newcomers import Newcomers
 from framefold.pipeline.ruling import Ruling
 from framefold.pipeline.withholding import InputCheck, KeyText
 
@@ -43,8 +44,12 @@ class Decider:
         feeds: Sequence[Feed] | None = None,
         key_text: KeyText | None = None,
         health: Health | None = None,
+        newcomers: Sequence[int] = (),
     ) -> None:
-        """`feeds` is for a caller who has some frames already. `key_text` names keys, for the log of input faults."""
+        """`feeds` is for a caller who has some frames already. `key_text` names keys, for the log of input faults.
+
+        `newcomers` are the indices of the classes that came by a swap, after some of the open windows had begun.
+        """
         self._pipeline, self._tracks = pipeline, pipeline.tracks_for_rules
         self._slots, self._locates = slots, feeds is None and locates(pipeline, window)
         self.engine = WindowEngine(slots, window, self._tracks, pipeline.recipe.kept_columns, self._locates)
@@ -53,6 +58,7 @@ class Decider:
         self.input_check = InputCheck.of(slots, pipeline, window, key_text)
         self._ruling = Ruling(slots, pipeline, self._locates, health) if pipeline.rules else None
         self._health = health
+        self.newcomers = Newcomers(slots, newcomers, len(pipeline.classes)) if newcomers else None
 
     @contextmanager
     def each_block(self, steps: StepTable, piece: PieceBuffers, peeking: bool = False) -> Iterator[DecisionBuffers]:
@@ -79,7 +85,8 @@ class Decider:
     ) -> Iterator[DecisionBuffers]:
         progress, health = self.engine.schedule.progress, None if peeking else self._health
         with self.engine.each_plan(steps, piece, evidence) as ended:
-            decisions = self._pipeline.add_steps(steps, ended.plan.windows, ended.sums)
+            penalties = self.newcomers and self.newcomers.add_penalties(steps, ended.plan, peeking)
+            decisions = self._pipeline.add_steps(steps, ended.plan.windows, ended.sums, penalties)
             decisions.kept = ended.kept
             decisions.start_char, decisions.end_char, decisions.cut_char = ended.characters or (None, None, None)
             if self.input_check:

@@ -25,6 +25,7 @@ from framefold.pipeline.descriptions import add_describing
 from framefold.pipeline.drift_reference import DriftReference
 from framefold.pipeline.input_check.faults import REASONS as INPUT_FAULTS
 from framefold.pipeline.input_check.profile import Profile
+from framefold.pipeline.newcomers import penalise
 from framefold.pipeline.rules import FittedRule, dtype_of
 from framefold.pipeline.tracks import LiftingTrack
 from framefold.recipe import DECISION_COLUMNS, Recipe
@@ -119,8 +120,13 @@ class Pipeline:
         steps.run()
         return replace(decisions.get(), kept=ended.kept)
 
-    def add_steps(self, steps: StepTable, windows: Buffer, sums: Sequence[SumBuffers]) -> DecisionBuffers:
-        """`sums` has those of each of the tracks that `tracks_for` gave."""
+    def add_steps(
+        self, steps: StepTable, windows: Buffer, sums: Sequence[SumBuffers], penalties: Buffer | None = None
+    ) -> DecisionBuffers:
+        """`sums` has those of each of the tracks that `tracks_for` gave.
+
+        `penalties` are added to each window's scores.
+        """
         scores = Buffer.empty(np.float64, len(self.classes))
         label, reason = Buffer.empty(np.int32), Buffer.empty(np.uint8)
         decisions = DecisionBuffers(self.context, windows, longs(), longs(), scores, scores, label, reason)
@@ -128,6 +134,8 @@ class Pipeline:
         for i in self.scoring:
             weight, is_first = self.branches[i].weight, i == self.scoring[0]
             fusing.add_branch(steps, finished[i].scores, sums[i], weight, is_first, decisions)
+        if penalties:
+            steps.add(penalise, penalties, scores)
 
         by_place = {i: (each.vector, sums[i].frames) for i, each in enumerate(finished) if each.vector}
         if descriptions := [by_place.pop(i) for i in self.describing if i in by_place]:
@@ -149,6 +157,8 @@ class Pipeline:
                 result = branch.add_finishing(steps, own) if i in whole_sums else finished[i]
                 whole.add_branch(result.scores, own, sums[i], branch.weight, branch.sums)
             decisions.whole = whole.finish()
+            if penalties:
+                steps.add(penalise, penalties, decisions.whole)
         return decisions
 
     def _starting_scores(self) -> Array | None:

@@ -100,16 +100,15 @@ def fit_state(header: Mapping[str, Any], arrays: Arrays, setup: Setup, slots: Sl
     """Change a snapshot's arrays for a stream whose `slots` are still empty.
 
     A rule that was there before keeps its state, even under other thresholds. Any other begins as at a run's start.
+    So does the state whose names a swap has listed as "anew".
     """
+    arrays |= _blank(slots, tuple(header.get("anew", ())), len(arrays["clocks"]))
     earlier, wanted = _saved_layout(header, setup.own), _StateLayout.of(setup.pipeline)
     if earlier == wanted:
         return
     saved = {name: arrays.pop(name) for name in list(arrays) if name.startswith(_OF_RULES)}
     blank = _OF_RULES if earlier.checks_input else (*_OF_RULES, "input/")
-    keys = len(arrays["clocks"])
-    for name, empty in slots.save().items():
-        if name.startswith(blank):
-            arrays[name] = empty if name.endswith("/bytes") else np.zeros((keys, *empty.shape[1:]), empty.dtype)
+    arrays |= _blank(slots, blank, len(arrays["clocks"]))
     unused = dict(enumerate(earlier.rules))
     for place, rule in enumerate(wanted.rules):
         if (before := next((at for at, other in unused.items() if other == rule), None)) is not None:
@@ -117,6 +116,15 @@ def fit_state(header: Mapping[str, Any], arrays: Arrays, setup: Setup, slots: Sl
             arrays[f"rule{place}"] = saved[f"rule{before}"]
     if wanted.held == earlier.held:
         arrays |= {name: array for name, array in saved.items() if name.startswith("held")}
+
+
+def _blank(slots: Slots, prefixes: tuple[str, ...], keys: int) -> Arrays:
+    """The arrays whose names begin so, for keys that have no such state yet."""
+    return {
+        name: empty if name.endswith("/bytes") else np.zeros((keys, *empty.shape[1:]), empty.dtype)
+        for name, empty in slots.save().items()
+        if name.startswith(prefixes)
+    }
 
 
 def _saved_layout(header: Mapping[str, Any], own: Pipeline) -> _StateLayout:

@@ -1,6 +1,6 @@
 """All that a row goes through, joined in one table of steps."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from operator import itemgetter
 
 from framefold.engine.piece_buffers import PieceBuffers
@@ -38,12 +38,15 @@ class Stages:
         on_rejected: OnRejected | None = None,
         workers: int = 1,
         monitored: bool = False,
+        newcomers: Sequence[int] = (),
     ) -> None:
         self._pipeline = pipeline
         slots, key_name = Slots(), _KeyNames()
         self.health = health = Health(slots, pipeline, key_name) if monitored else None
         key_text = KeyText(itemgetter("slot"), key_name)
-        self.decider = decider = Decider(slots, pipeline, recipe.window, key_text=key_text, health=health)
+        self.decider = decider = Decider(
+            slots, pipeline, recipe.window, key_text=key_text, health=health, newcomers=newcomers
+        )
         grows = any(track.retains for track in pipeline.tracks)
         self.ingest = ingest = Ingest(slots, recipe, pipeline.row_schema, columns, on_rejected, grows=grows)
         if health:

@@ -194,6 +194,17 @@ class Bow(CompiledSumming, Classifying):
     def adds_scores(self, fitted: Fitted) -> bool:
         return fitted.adds_scores
 
+    def basis_arrays(self, arrays: Arrays) -> Arrays:
+        return {}
+
+    def swapped_totals(self, earlier: Fitted, fitted: Fitted, totals: Array, frames: Array, growth: Growth) -> Array:
+        if not (earlier.product and fitted.product and fitted.adds_scores):
+            return totals
+        # Frames so far keep the offsets that went with their weights, though `finish` adds the new ones.
+        before, after = earlier.product.offsets, fitted.product.offsets[growth.places]
+        shift = np.subtract(before, after, out=np.zeros(len(before)), where=np.isfinite(before + after))
+        return growth.widen(totals + frames[..., None] * shift)
+
     def finish_steps(self, fitted: Fitted, steps: StepTable, totals: Any, frames: Buffer) -> FinishedBuffers:
         if fitted.product and fitted.adds_scores:
             return FinishedBuffers(add_means(steps, totals, frames, fitted.product.offsets))

@@ -4,6 +4,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from framefold.parts import Array, Growth
 from framefold.parts.compiled import (
     Buffer,
     CompiledSumming,
@@ -31,6 +32,10 @@ class MajorityVote(CompiledSumming):
         lifted = Buffer.empty(np.float64, 2 * values.shape[0])
         steps.add(_vote, values, lifted)
         return lifted
+
+    def swapped_totals(self, earlier: object, fitted: object, totals: Array, frames: Array, growth: Growth) -> Array:
+        votes, scores = np.split(totals, 2, axis=-1)
+        return np.concatenate([growth.widen(votes, 0.0), growth.widen(scores)], axis=-1)
 
     def finish_steps(self, fitted: object, steps: StepTable, totals: Buffer, frames: Buffer) -> FinishedBuffers:
         shares = Buffer.empty(np.float64, totals.shape[0] // 2)

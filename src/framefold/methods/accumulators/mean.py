@@ -92,6 +92,9 @@ class Mean(CompiledSumming, Classifying):
     def adds_scores(self, fitted: Fitted) -> bool:
         return fitted.classifier.affine is not None
 
+    def basis_arrays(self, arrays: Arrays) -> Arrays:
+        return {}
+
     def finish_steps(self, fitted: Fitted, steps: StepTable, totals: Buffer, frames: Buffer) -> FinishedBuffers:
         if fitted.classifier.affine:
             return FinishedBuffers(add_means(steps, totals, frames))

@@ -99,6 +99,12 @@ class Pooling(CompiledSumming, Classifying):
     def lift_steps(self, fitted: Fitted, steps: StepTable, values: Buffer) -> Buffer:
         return fitted.scores.add_lifting(steps, fitted.marker.add_steps(steps, values))
 
+    def basis_arrays(self, arrays: Arrays) -> Arrays:
+        return {"peak_columns": arrays["peak_columns"]}
+
+    def swapped_totals(self, earlier: Fitted, fitted: Fitted, totals: Array, frames: Array, growth: Growth) -> Array:
+        return fitted.scores.carried(earlier.scores, totals, frames, growth)
+
     def finish_steps(self, fitted: Fitted, steps: StepTable, totals: Buffer, frames: Buffer) -> FinishedBuffers:
         return FinishedBuffers(fitted.scores.add_finishing(steps, totals, frames))
 

@@ -16,7 +16,7 @@ from framefold.methods.accumulators.pooling_features import Places
 from framefold.methods.accumulators.pooling_marks import BOUNDS, RIVALS, MarkBuffers, bowl, ramp, span_of
 from framefold.methods.statistics.level_tables import LEVEL_BLOCK, LevelTable
 from framefold.methods.statistics.products import check_size
-from framefold.parts import Array
+from framefold.parts import Array, Growth
 
 _TERMS = 6
 _PLAIN, _RAMP, _RAMP_BY_POSITION, _BOWL, _BOWL_BY_POSITION, _BOWL_BY_SQUARE = range(_TERMS)
@@ -67,6 +67,25 @@ class PooledScores:
         lifted = Buffer.empty(np.float64, self._width)
         steps.add(_join, parts, lifted)
         return lifted
+
+    def carried(self, earlier: "PooledScores", totals: Array, frames: Array, growth: Growth) -> Array:
+        """Totals (keys, parts, width) of another classifier, for this one to finish.
+
+        Sums make sense only with the offsets and the weights of peaks that were fitted beside them. So each frame so
+        far also gets the difference that those make, for its key's peaks so far.
+        """
+        sums, maxima = np.split(totals, [totals.shape[-1] - len(self._finishing.peak_ceilings) - BOUNDS], axis=-1)
+        peaks = maxima[..., :-BOUNDS].max(axis=1, where=frames[..., None] > 0, initial=-np.inf)
+        with np.errstate(invalid="ignore"):  # a key may have no frame, and a class an offset of -inf
+            shift = earlier._added_at_finish(peaks) - self._added_at_finish(peaks)[:, growth.places]
+        terms = np.split(sums, sums.shape[-1] // len(growth.places), axis=-1)
+        terms[_PLAIN] = terms[_PLAIN] + frames[..., None] * np.where(np.isfinite(shift), shift, 0.0)[:, None]
+        return np.concatenate([*map(growth.widen, terms), maxima], axis=-1)
+
+    def _added_at_finish(self, peaks: Array) -> Array:
+        ceilings, weights, offsets = self._finishing
+        added: Array = np.einsum("kp,pc->kc", np.minimum(peaks, ceilings), weights) + offsets  # BLAS would vary by size
+        return added
 
     def add_finishing(self, steps: StepTable, totals: Buffer, frames: Buffer) -> Buffer:
         check_size(totals, self._width)

@@ -156,6 +156,9 @@ class Filters(CompiledFrames):
         waits &= reaches + self.stride <= self.lookback  # the widest would have nothing left to respond to
         return np.where(waits & are_alike & bool(self.aligned), reaches - 1, 0).astype(np.int32)
 
+    def basis_arrays(self, arrays: Arrays) -> Arrays:
+        return {name: array for name, array in arrays.items() if name not in Range._fields}
+
     def update(self, arrays: Arrays, rows: Rows) -> Arrays:
         columns = rows.numbers.shape[1]
         return arrays | Range.load(arrays, columns).joined(Range.of([rows.numbers], columns))._asdict()

@@ -72,6 +72,9 @@ class Segmenting(CompiledFrames):
     def fit(self, rows: Rows) -> Arrays:
         return {"scale": standard_units(rows.numbers)[1]} | Range.of([rows.numbers], rows.numbers.shape[1])._asdict()
 
+    def basis_arrays(self, arrays: Arrays) -> Arrays:
+        return {name: array for name, array in arrays.items() if name not in Range._fields}
+
     def update(self, arrays: Arrays, rows: Rows) -> Arrays:
         columns = rows.numbers.shape[1]
         return arrays | Range.load(arrays, columns).joined(Range.of([rows.numbers], columns))._asdict()

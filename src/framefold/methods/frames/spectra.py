@@ -102,6 +102,9 @@ class Spectra(CompiledFrames):
             arrays["usual_speed"] = np.array(running.mean() if len(running) else 1.0)
         return arrays
 
+    def basis_arrays(self, arrays: Arrays) -> Arrays:
+        return {name: array for name, array in arrays.items() if name not in Range._fields}
+
     def update(self, arrays: Arrays, rows: Rows) -> Arrays:
         seen = self._range(rows.numbers)
         return arrays | Range.load(arrays, len(seen.low)).joined(seen)._asdict()

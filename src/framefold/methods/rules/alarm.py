@@ -158,6 +158,13 @@ class Alarm(CompiledRule):
     def state_size(self, fitted: Fitted) -> int:
         return fitted.normal.state_size + fitted.outages.state_size + fitted.hysteresis.state_size
 
+    def swapped_state(self, earlier: Fitted, fitted: Fitted, state: Array, growth: Growth) -> Array | None:
+        """A key's baseline is relative to that of the fleet, which an update keeps and a new fit does not."""
+        before, after = earlier.normal.baseline, fitted.normal.baseline
+        if before and after and not np.array_equal(before.spreads, after.spreads):
+            return None
+        return state
+
     def spans_runs(self, fitted: Fitted) -> bool:
         return fitted.carries
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from framefold._support.kernels import Bytes, Doubles2, Flags, Ints, Longs, Out, inline
 from framefold.methods.rules import debouncing, spans
-from framefold.parts import Arrays, Label
+from framefold.parts import Array, Arrays, Growth, Label
 from framefold.parts.compiled import Buffer, CompiledRule, DecisionBuffers, Grows, StepTable, Windows, resized, step
 from framefold.parts.durations import Extent
 
@@ -45,6 +45,14 @@ class Changes(CompiledRule):
 
     def state_size(self, fitted: int) -> int:
         return self._own_state_size(fitted) + (debouncing.state_size(fitted) if self.least else 0)
+
+    def swapped_state(self, earlier: int, fitted: int, state: Array, growth: Growth) -> Array:
+        own, of_debouncing = np.split(state, [self._own_state_size(earlier)], axis=1)
+        if self.looks_ahead:
+            own = np.hstack([own[:, :_FIELDS], growth.widen(own[:, _FIELDS:], 0.0)])
+        else:
+            own[:, _LABEL] = growth.relabel(own[:, _LABEL])
+        return np.hstack([own, debouncing.carried(of_debouncing, growth)]) if self.least else own
 
     def apply_steps(self, fitted: int, steps: StepTable, decisions: DecisionBuffers, state: Buffer) -> None:
         has_spans = decisions.following and decisions.start_char

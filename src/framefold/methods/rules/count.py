@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from framefold._support.kernels import Bytes, Doubles, Doubles2, Flags, Ints, Longs, Out, inline
 from framefold.errors import RecipeError, suggest
-from framefold.parts import Array, Arrays, Label, label_name
+from framefold.parts import Array, Arrays, Growth, Label, label_name
 from framefold.parts.compiled import Buffer, CompiledRule, DecisionBuffers, StepTable, step
 from framefold.parts.rule import TruthFilter
 
@@ -56,6 +56,9 @@ class Count(CompiledRule):
 
     def state_size(self, fitted: int) -> int:
         return _RINGS + 2 * self.last
+
+    def swapped_state(self, earlier: int, fitted: int, state: Array, growth: Growth) -> Array:
+        return state
 
     def apply_steps(self, fitted: int, steps: StepTable, decisions: DecisionBuffers, state: Buffer) -> None:
         context = decisions.context

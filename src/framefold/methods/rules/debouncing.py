@@ -13,7 +13,7 @@ from framefold._support.kernels import Bytes, Doubles, Doubles2, Flags, Ints, Lo
 from framefold._support.kernels.memory import move_bytes
 from framefold._support.steps import RowBytes
 from framefold.errors import RecipeError
-from framefold.parts import WINDOW
+from framefold.parts import WINDOW, Array, Growth
 from framefold.parts.compiled import Buffer, DecisionBuffers, Grows, StepTable, Windows, resized, step
 from framefold.parts.durations import length
 
@@ -28,6 +28,8 @@ Then come the sums of the candidate's probabilities, and the columns of the open
 _MOST_ADDED = 12
 _RECALLED = ("label", "reason", "frames", "offered", "scores")
 _MULTIPLIER = 1_000_003
+_REASONS, _CHOICES = 2**8, 2**32
+"""A verdict is its reason + _REASONS × (its label + 1) + _CHOICES × a hash of its choices."""
 
 
 class Debounced(NamedTuple):
@@ -39,6 +41,19 @@ class Debounced(NamedTuple):
 
 def state_size(classes: int) -> int:
     return _SUMS + 2 * classes + len(_RECALLED) - 1 + _MOST_ADDED
+
+
+def carried(state: Array, growth: Growth) -> Array:
+    """The state of some runs, for a model with more classes."""
+    classes = len(growth.places)
+    lengths = [_FIRST, _SUMS - _FIRST, classes, 1, len(_RECALLED) - 2, classes]
+    counts, windows, sums, label, others, scores, added = map(np.copy, np.split(state, np.cumsum(lengths), axis=1))
+    for name in ("verdict", "candidate"):
+        verdicts = counts.view(_COUNTS)[name]
+        labels = verdicts % _CHOICES // _REASONS - 1
+        verdicts += _REASONS * (growth.relabel(labels) - labels)
+    label.view(np.int32)[:, 0] = growth.relabel(label.view(np.int32)[:, 0])
+    return np.hstack([counts, windows, growth.widen(sums, 0.0), label, others, growth.widen(scores, -np.inf), added])
 
 
 def add_debouncing(
@@ -73,7 +88,6 @@ class _Block(NamedTuple):
     run: Longs
     turn: Longs
     verdict: Longs
-    """A hash."""
     alarm: Ints
     """Empty if no rule raises alarms."""
 
@@ -99,13 +113,13 @@ def _add_verdicts(steps: StepTable, decisions: DecisionBuffers) -> _Block:
 def _hash_labels(label: Ints, reason: Bytes, results: Grows[Longs]) -> None:
     verdict = resized(results, len(label))
     for i in range(len(label)):
-        verdict[i] = 256 * label[i] + reason[i]
+        verdict[i] = _REASONS * (label[i] + 1) + reason[i]
 
 
 @step
 def _hash_choices(choice: Ints, verdict: Out[Longs]) -> None:
     for i in range(len(verdict)):
-        verdict[i] = verdict[i] * _MULTIPLIER + choice[i]
+        verdict[i] += (verdict[i] // _CHOICES * _MULTIPLIER + choice[i]) * _CHOICES
 
 
 @inline

@@ -10,7 +10,7 @@ from pydantic import Field
 from framefold._support.kernels import Doubles2, Flags, Ints, Longs, Out
 from framefold._support.steps import computed
 from framefold.methods.rules.ladders import RATES, ladder_of, thresholds_at
-from framefold.parts import Arrays, Growth, HeldOut, Label, stored
+from framefold.parts import Array, Arrays, Growth, HeldOut, Label, stored
 from framefold.parts.compiled import Buffer, CompiledRule, DecisionBuffers, Grows, StepTable, Windows, resized, step
 
 
@@ -58,6 +58,9 @@ class Early(CompiledRule):
 
     def state_size(self, fitted: float) -> int:
         return 1
+
+    def swapped_state(self, earlier: float, fitted: float, state: Array, growth: Growth) -> Array:
+        return state
 
     def apply_steps(self, fitted: float, steps: StepTable, decisions: DecisionBuffers, state: Buffer) -> None:
         decisions.keep(steps, _add_stops(decisions, fitted, steps, state))

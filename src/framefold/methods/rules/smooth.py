@@ -94,6 +94,9 @@ class Smooth(CompiledRule):
     def state_size(self, fitted: Fitted) -> int:
         return len(fitted.chain.transitions) + 1
 
+    def swapped_state(self, earlier: Fitted, fitted: Fitted, state: Array, growth: Growth) -> Array:
+        return np.column_stack([growth.widen(state[:, :-1], 0.0), state[:, -1]])
+
     def apply_steps(self, fitted: Fitted, steps: StepTable, decisions: DecisionBuffers, state: Buffer) -> None:
         beliefs, lengths = _add_filter(steps, fitted.chain, decisions, state), Buffer.empty(np.int64)
         steps.add(_fill_with_ones, beliefs, lengths)

@@ -90,6 +90,9 @@ class NaiveBayes(MeanEstimation, CompiledScorer):
     def score_steps(self, fitted: Density | Multinomials, steps: StepTable, frames: Any) -> Buffer:
         return fitted.add_steps(steps, frames)
 
+    def basis_arrays(self, arrays: Arrays) -> Arrays:
+        return {}
+
     def code_count(self, fitted: Density | Multinomials, task: Task) -> int:
         return task.layout.size if task.layout.kind == "tokens" else len(task.classes)
 

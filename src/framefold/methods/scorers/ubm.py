@@ -115,6 +115,9 @@ class Ubm(MixtureEM, CompiledScorer):
         steps.add(_subtract_background, fitted.densities.add_steps(steps, frames), fitted.absent, scores)
         return scores
 
+    def basis_arrays(self, arrays: Arrays) -> Arrays:
+        return unnest("background", arrays)
+
     def code_count(self, fitted: Adapted, task: Task) -> int:
         return fitted.components
 

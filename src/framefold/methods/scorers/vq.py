@@ -99,6 +99,9 @@ class VQ(CompiledScorer):
     def score_steps(self, fitted: Fitted, steps: StepTable, frames: Buffer) -> Buffer:
         return add_lookup(steps, fitted.log_shares, fitted.codebook.add_steps(steps, frames))
 
+    def basis_arrays(self, arrays: Arrays) -> Arrays:
+        return {name: array for name, array in arrays.items() if name != "counts"}
+
     def code_count(self, fitted: Fitted, task: Task) -> int:
         return len(fitted.log_shares)
 

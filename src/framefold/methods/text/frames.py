@@ -68,6 +68,9 @@ class TokenFrames(CompiledFrames):
             raise DataError(f'column "{self.column}": there are no {self.kind} to learn from. Is it the right column?')
         return arrays
 
+    def basis_arrays(self, arrays: Arrays) -> Arrays:
+        return {name: arrays[name] for name in ("text", "lengths", "families", "hashes")}
+
     def update(self, arrays: Arrays, rows: Rows) -> Arrays:
         return self._learn(Vocabulary(arrays), Waiting.read(arrays), rows)
 

@@ -80,6 +80,21 @@ class DriftMeter:
         require(bool(is_sound), "its sums of recent readings are impossible")
 
 
+def rescaled(
+    saved: Mapping[str, Any], earlier: DriftReference, later: DriftReference, names: Sequence[str]
+) -> dict[str, Any]:
+    """What a meter saved, with the same readings as standard scores of another reference."""
+    before = {int(place): (mean, deviation) for place, mean, deviation in zip(*earlier[:3], strict=True)}
+    sums = {}
+    for place, mean, deviation in zip(later.places.tolist(), later.means, later.deviations, strict=True):
+        if deviation > 0 and names[place] in saved["sums"]:
+            weight, total, squares = saved["sums"][names[place]]
+            shift, scale = (before[place][0] - mean) / deviation, before[place][1] / deviation
+            squares = scale**2 * squares + 2 * scale * shift * total + shift**2 * weight
+            sums[names[place]] = [weight, scale * total + shift * weight, squares]
+    return {**saved, "sums": sums}
+
+
 @step
 def _sample(
     numbers: Doubles2, columns: _Columns, samplings: Out[Annotated[Array, Of(_SAMPLING)]], sums: Out[Doubles2]

@@ -49,7 +49,7 @@ class Health:
         self.drift = pipeline.drift_reference and DriftMeter(
             pipeline.drift_reference, pipeline.row_schema.number_names()
         )
-        self._missing = MissingColumns(slots, "health/missing", _expected_columns(pipeline), self.faults, name_of)
+        self._missing = MissingColumns(slots, "health/missing", expected_columns(pipeline), self.faults, name_of)
         may_drop_rows = any(each.changes_rows or each.holds_rows for each in pipeline.recipe.later_transforms)
         self._empty = EmptyRows(slots, self.faults, name_of) if may_drop_rows and pipeline.row_schema.widths else None
         self._fault, self._alarm = slots.array("health/fault", np.uint8), slots.array("health/alarm", np.uint8)
@@ -136,7 +136,7 @@ class Health:
         return None
 
 
-def _expected_columns(pipeline: Pipeline) -> dict[str, range]:
+def expected_columns(pipeline: Pipeline) -> dict[str, range]:
     """The number columns that nearly every row should have, with the places of their numbers."""
     schema, reference = pipeline.row_schema, pipeline.drift_reference
     sparse = set(reference.places[reference.present < _USUALLY_PRESENT].tolist()) if reference else set()

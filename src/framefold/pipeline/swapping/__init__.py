@@ -1,0 +1,1 @@
+"""Carrying a stream's state on under another model."""
