@@ -184,8 +184,8 @@ def test_a_row_that_makes_a_plugin_fail_is_set_aside(kafka, between, caplog):
     assert "too hot" in letter["problem"]
 
 
-def test_a_restart_keeps_open_windows_and_a_new_model_closes_them(mosquitto, between, model, caplog):
-    broker, newer = mosquitto(), model.update(fleet(2, 50, seed=5))
+def test_a_restart_keeps_open_windows_unless_the_new_model_cannot_take_over(mosquitto, between, model, caplog):
+    broker, newer = mosquitto(), ff.fit(RECIPE | {"accumulator": "majority_vote"}, fleet(6, 200, seed=5))
     for messages, serves, count in [(MESSAGES[:18], model, 0), (MESSAGES[18:30], model, 3), (MESSAGES[30:], newer, 12)]:
         with serving(between(broker), serves, caplog):
             broker.send([*messages, (None, b"end %d" % count)])

@@ -167,6 +167,10 @@ def test_killed_at_random_it_gives_the_decisions_of_replay(server, model, tmp_pa
 
     for start in range(0, len(rows), 600):
         with process() as started:
+            alike = ff.fit(RECIPE | {"limits": {"keys": 10 + start}}, fleet(600))  # another file, with the same scores
+            alike.save(tmp_path / "model.ffm")
+            if start % 1200:  # or else the next start makes the swap
+                assert any("has taken over" in line for line in started.stderr)
             killer = threading.Timer(chance.uniform(0.02, 0.15), started.kill)
             killer.start()
             server.send(rows[start : start + 600])
@@ -174,6 +178,7 @@ def test_killed_at_random_it_gives_the_decisions_of_replay(server, model, tmp_pa
     with process():
         assert_decided(server, model, rows)
     assert sorted(each["decision_id"] for each in server.decisions()) == list(range(len(server.decisions())))
+    assert server.decisions()[-1]["model"] == alike.fingerprint
 
 
 def test_it_outlasts_a_restart_of_the_server(server, model, tmp_path, caplog):

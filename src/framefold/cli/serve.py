@@ -79,6 +79,7 @@ def serve(
             metrics_port=metrics,
             schema_registry=schema_registry,
             is_last_run=is_filter,
+            model_file=model,
             stream={
                 **tables,
                 "transforms": transform_tables(transforms),

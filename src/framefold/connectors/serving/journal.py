@@ -65,6 +65,12 @@ def _loaded(stored: StoredEntry) -> Entry:
     return entry
 
 
+def store_model(store: Store, model: Model, options: Mapping[str, Any]) -> None:
+    """What the snapshot and the journal are of."""
+    store.set_blob("model", model.to_bytes())
+    store.set_facts({"model": model.fingerprint, "options": options})
+
+
 class Outcome(NamedTuple):
     decisions: list[pa.RecordBatch]
     rejections: list[Rejection]
@@ -75,7 +81,7 @@ class JournalledStream:
 
     def __init__(self, store: Store, model: Model, options: Mapping[str, Any]) -> None:
         self._store = store
-        self._model = model
+        self.model = model
         self._options = options
         self._rejected: list[Rejection] = []
         self._unsaved: list[StoredEntry] = []
@@ -119,6 +125,16 @@ class JournalledStream:
             self._store.append_to_journal(self._unsaved)
         self._unsaved = []
 
+    def swap(self, model: Model) -> None:
+        """The journal is of one model, so `save_model` must be committed before anything else is done."""
+        self.stream.swap(model)
+        self.model = model
+        self._options = {**self.stream.overrides, "columns": self._options["columns"]}
+
+    def save_model(self) -> None:
+        store_model(self._store, self.model, self._options)
+        self.save(snapshot_now=True)
+
     def _journalled(self, entry: Entry) -> Outcome:
         self._rejected.clear()
         start = time.monotonic()
@@ -151,7 +167,7 @@ class JournalledStream:
         return whole
 
     def _restored(self, snapshot: bytes) -> Stream:
-        return self._model.stream(on_rejected=self._rejected.append, snapshot=snapshot or None, **self._options)
+        return self.model.stream(on_rejected=self._rejected.append, snapshot=snapshot or None, **self._options)
 
     def _recovered(self) -> Stream:
         stream = self._restored(self._store.blob("snapshot"))

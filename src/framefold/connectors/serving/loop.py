@@ -13,18 +13,26 @@ from framefold.connectors.serving.inbox import POLL_SECONDS, Inbox
 from framefold.connectors.serving.journal import Close, CloseIdle, Flush, JournalledStream
 from framefold.connectors.serving.outbox import Outbox
 from framefold.connectors.serving.reports import Reports
+from framefold.connectors.serving.swapping import ModelWatcher
 
 _KEEP_ALIVE_SECONDS = 1.0
 
 
 class Loop:
     def __init__(
-        self, inbox: Inbox, decoder: Decoder, journal: JournalledStream, outbox: Outbox, close_after: float | None
+        self,
+        inbox: Inbox,
+        decoder: Decoder,
+        journal: JournalledStream,
+        outbox: Outbox,
+        close_after: float | None,
+        watcher: ModelWatcher | None,
     ) -> None:
         self._inbox = inbox
         self._decoder = decoder
         self._journal = journal
         self._outbox = outbox
+        self._watcher = watcher
         self._timer = IdleTimer(close_after) if close_after else None
         self._reports = Reports(journal.stream)
         self._messages = 0
@@ -38,6 +46,8 @@ class Loop:
             if start > kept_alive_at + _KEEP_ALIVE_SECONDS:
                 kept_alive_at = start
                 self._outbox.keep_alive()
+            if self._watcher:
+                self._watcher.now_and_then()
             self._reports.now_and_then(self._journal.stream)
         self._stop()
 

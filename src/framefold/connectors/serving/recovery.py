@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from framefold import FileError, Model, load
+from framefold import FileError, Model, StreamError, load
 from framefold._support.serve_log import log
-from framefold.connectors.serving.journal import JournalledStream
+from framefold.connectors.serving.journal import JournalledStream, store_model
 from framefold.connectors.serving.outbox import Outbox
 from framefold.connectors.serving.store import Store
 
@@ -25,14 +25,19 @@ def recover(store: Store, outbox: Outbox, model: Model, given: Mapping[str, Any]
         old_model = model if same_model else load(store.blob("model"), model.plugins)
         old = JournalledStream(store, old_model, stored_options).stream
         try:
-            snapshot = model.stream(snapshot=old.snapshot(), **options).snapshot()
-        except FileError:
-            log.info("The model or its settings have changed, so %d keys are closed under the old.", old.stats.keys)
+            saved = old.snapshot()
+            if not same_model:  # on a copy, as the options may yet be refused
+                swapped = old_model.stream(snapshot=saved, **stored_options)
+                swapped.swap(model)
+                saved = swapped.snapshot()
+            snapshot = model.stream(snapshot=saved, **options).snapshot()
+        except (FileError, StreamError) as error:
+            message = "The model or its settings have changed, so %d keys are closed under the old (%s)."
+            log.info(message, old.stats.keys, str(error).partition(". ")[0])
             last_decisions = [old.flush()]
 
     def save() -> None:
-        store.set_blob("model", model.to_bytes())
-        store.set_facts({"model": model.fingerprint, "options": options})
+        store_model(store, model, options)
         store.restart_journal(snapshot)
 
     outbox.commit_and_send(save, last_decisions)

@@ -18,6 +18,7 @@ from framefold.connectors.serving.recovery import recover
 from framefold.connectors.serving.routes import Routes
 from framefold.connectors.serving.stopping import Deadline, Stopped
 from framefold.connectors.serving.store import Store
+from framefold.connectors.serving.swapping import ModelWatcher
 from framefold.errors import suggest
 from framefold.parts import BrokerError, Sink, Transport
 
@@ -55,6 +56,8 @@ class Service:
     """Transports that are not installed, as for `framefold.load`."""
     is_last_run: bool = False
     """Whether the state will be thrown away. A stop then ends the input, and so closes every key."""
+    model_file: Path | None = None
+    """A file to watch. When it holds another model, that one takes over."""
 
     def run(self, model: Model, stopping: Callable[[], bool]) -> None:
         """Serve until `stopping()` is true, or the source ends. Open windows stay in the state folder."""
@@ -82,7 +85,8 @@ class Service:
                 ending, pausing = (stopping, _never) if self.is_last_run else (_never, stopping)
                 inbox = Inbox(store, source, ending, keeps_backlog=routes.source.keeps_backlog)
                 stack.enter_context(inbox.filling())
-                loop = Loop(inbox, decoder, journal, outbox, self.close_after)
+                watcher = ModelWatcher(self.model_file, model.plugins, journal, outbox) if self.model_file else None
+                loop = Loop(inbox, decoder, journal, outbox, self.close_after, watcher)
                 self._expose_metrics(stack, loop)
                 log.info("Serving %s to %s. Dead letters go to %s.", *routes[:3])
                 loop.run(pausing)
