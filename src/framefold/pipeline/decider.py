@@ -85,7 +85,7 @@ class Decider:
     ) -> Iterator[DecisionBuffers]:
         progress, health = self.engine.schedule.progress, None if peeking else self._health
         with self.engine.each_plan(steps, piece, evidence) as ended:
-            penalties = self.newcomers and self.newcomers.add_penalties(steps, ended.plan, peeking)
+            penalties = self.newcomers.add_penalties(steps, ended.plan, peeking) if self.newcomers else None
             decisions = self._pipeline.add_steps(steps, ended.plan.windows, ended.sums, penalties)
             decisions.kept = ended.kept
             decisions.start_char, decisions.end_char, decisions.cut_char = ended.characters or (None, None, None)
