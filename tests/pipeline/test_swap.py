@@ -42,8 +42,9 @@ RECIPES = {
     "smooth": ruled({"kind": "smooth"}),
     "count": ruled({"kind": "count", "label": "busy", "least": 2, "last": 5}),
     "alarm": ruled({"kind": "alarm", "false_alarms": 0.05, "clear_after": 6, "baseline": 5}),
+    "levels": ruled({"kind": "alarm", "false_alarms": 0.05}) | {"frames": {"kind": "categorical", "columns": ["text"]}},
 }
-STATELESS = list(RECIPES)[:-3]
+STATELESS = list(RECIPES)[:-4]
 
 
 def log(*stretches, keys="ab", seed=0):

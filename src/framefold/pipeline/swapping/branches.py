@@ -36,7 +36,8 @@ def carry_branches(arrays: Arrays, earlier: Pipeline, later: Pipeline) -> None:
 
 def _owners(pipeline: Pipeline) -> list[int]:
     """The branch of each of the engine's tracks."""
-    return [*range(len(pipeline.branches)), *pipeline.whole_tracks][: len(pipeline.tracks_for_rules)]
+    with_unseen = [place for place, branch in enumerate(pipeline.branches) if branch.with_unseen]
+    return [*range(len(pipeline.branches)), *pipeline.whole_tracks, *with_unseen][: len(pipeline.tracks_for_rules)]
 
 
 def _difference(old: FittedBranch, new: FittedBranch) -> str | None:
