@@ -14,6 +14,7 @@ def wandering(rows, seed):
     return readings
 
 
+@pytest.mark.filterwarnings("ignore:.*hardly hear")
 def test_a_level_that_drifts_on_is_no_fault_and_the_rule_is_added():
     readings = wandering(9000, 0)
     model = ff.fit(recipe(None, size=20) | {"decision": {}}, log_of(readings[:4000]), auto=True)
@@ -49,6 +50,7 @@ def test_text_keeps_a_method_that_gives_likelihoods():
     assert [each.alarm for each in model.decide(["link is up ok", "kernel panic now"])] == [False, True]
 
 
+@pytest.mark.filterwarnings("ignore:.*hardly hear")
 def test_too_few_rows_for_trials_get_the_best_in_general():
     model = ff.fit(recipe(None, false_alarms=0.1), log_of(noise(170, 0)), auto=True)
     assert model.recipe.branches[0].first_frames.kind == "residuals"

@@ -1,9 +1,11 @@
 """The rule `alarm` keeps to its budget where data is thin, tied or new to it, and says when that leaves it deaf."""
 
+import warnings
+
 import numpy as np
 import pyarrow as pa
 import pytest
-from plant import alarms_of
+from plant import alarms_of, log_of, noise, recipe
 
 import framefold as ff
 
@@ -66,3 +68,39 @@ def test_levels_that_are_often_new_spend_no_more_than_the_budget():
         return {"user": np.random.default_rng(seed).zipf(1.5, 3000).astype(str)}
 
     assert alarms_of(on_levels(["user"], users(0)), users(1)).mean() < 0.02
+
+
+WIDE = {
+    "input": {"key": "key"},
+    "frames": {"kind": "numeric", "columns": ["bands"]},
+    "accumulator": "moments",
+    "window": "row",
+    "decision": {"rules": [{"kind": "alarm", "operating": "rpm"}], "check_input": False},
+}
+
+
+def machines(speeds, seed, fault=0.0):
+    """A row of `speeds` for each. Forty bands follow the speed, in a way that is partly each machine's own."""
+    random, bands = np.random.default_rng(seed), []
+    usual = 5 * np.random.default_rng(0).normal(size=(3, 40))
+    for own in speeds:
+        bands += list((usual + 0.6 * random.normal(size=(3, 40)))[own] + random.normal(size=(len(own), 40)) + fault)
+    rpm = np.array([900.0, 1500.0, 1800.0])[np.ravel(speeds)]
+    return pa.table({"key": np.arange(len(speeds)).repeat(len(speeds[0])), "bands": bands, "rpm": rpm})
+
+
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_a_speed_that_one_machine_showed_keeps_to_the_budget_on_new_ones(seed):
+    speeds = np.tile(np.arange(100) // 25 % 2, (8, 1))
+    speeds[0, :20] = 2
+    model = ff.fit(WIDE, machines(speeds, seed))
+    assert alarms_of(model, machines(np.full((40, 20), 2), 100)).mean() < 0.02
+    assert alarms_of(model, machines(np.full((10, 20), 2), 101, fault=5.0)).mean() > 0.9
+    assert alarms_of(model, machines(np.full((10, 20), 1), 102, fault=2.0)).mean() > 0.9
+
+
+def test_a_fit_that_can_hardly_hear_says_how_much_data_would_help():
+    with pytest.warns(ff.FramefoldWarning, match=r"hardly hear.* only 40 healthy windows.* about \d\d\d windows"):
+        ff.fit(recipe(), log_of(noise(400, 0, 0.7, 3)))
+    with warnings.catch_warnings(action="error"):
+        ff.fit(recipe(), log_of(noise(8000, 0, 0.7, 3)))

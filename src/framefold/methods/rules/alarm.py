@@ -11,6 +11,7 @@ from framefold._support.kernels import Bytes, Doubles, Flags, Out
 from framefold._support.steps import computed
 from framefold.errors import DataError, FileError, RecipeError, suggest
 from framefold.methods.rules.alarms.budgets import Budget, Curves, Exposure, check_budget
+from framefold.methods.rules.alarms.deafness import warn_if_deaf
 from framefold.methods.rules.alarms.hysteresis import Hysteresis
 from framefold.methods.rules.alarms.normal import Judged, Normal
 from framefold.methods.rules.alarms.normal_fitting import Healthy, fit_normal
@@ -126,6 +127,7 @@ class Alarm(CompiledRule):
         rows = float(np.median(decisions.windows["end_row"] - decisions.windows["start_row"]))
         if rows < _OUTVOTING_ROWS:
             curves = curves.with_certain(held.wild_share * rows / overlap, clear_after + round(overlap) - 1)
+        warn_if_deaf(self.false_alarms, curves.threshold(self.false_alarms, exposure), exposure)
         memory = np.array([clear_after, carries, patience], np.int64)
         return normal.named() | curves._asdict() | {"exposure": np.array(exposure, np.float64), "memory": memory}
 

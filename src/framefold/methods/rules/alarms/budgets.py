@@ -206,7 +206,7 @@ def _check_share(share: float, exposure: Exposure) -> None:
         windows = math.ceil(needed * max(exposure.windows, 1) / max(exposure.separate, 1))
         other = ""
         if exposure.separate >= _LEAST_SEPARATE:
-            other = f", or allow {_rounded_up(1 / (_REACH * exposure.separate)):g}"
+            other = f", or allow {rounded_up(1 / (_REACH * exposure.separate)):g}"
         raise DataError(
             f"alarm: false_alarms = {share:g} takes about {windows:,} healthy windows to learn, and there are "
             f"{exposure.windows:,.0f}, which count as {exposure.separate:,.0f} separate ones. Add data{other}."
@@ -223,14 +223,14 @@ def _check_rate(rate: str, exposure: Exposure) -> None:
     if had < needed or exposure.separate < _LEAST_SEPARATE:
         needed = max(needed, had * _LEAST_SEPARATE / max(exposure.separate, 1))
         unit = next((unit for unit in "dhm" if had >= _LEAST_ALARMS * NANOSECONDS[unit] / 4), "s")
-        other = f', or allow "{_rounded_up(_LEAST_ALARMS * NANOSECONDS[unit] / had):g}/{unit}"'
+        other = f', or allow "{rounded_up(_LEAST_ALARMS * NANOSECONDS[unit] / had):g}/{unit}"'
         raise DataError(
             f'alarm: false_alarms = "{rate}" takes about {_in_words(needed)} of healthy windows to learn, over all '
             f"keys, and there are {_in_words(had)}. Add data{other * (exposure.separate >= _LEAST_SEPARATE)}."
         )
 
 
-def _rounded_up(value: float) -> float:
+def rounded_up(value: float) -> float:
     """To two figures."""
     unit = 10.0 ** (math.floor(math.log10(value)) - 1)
     return math.ceil(value / unit) * unit

@@ -15,6 +15,7 @@ from framefold._support.kernels.lanes import fill, if_less, load_first, multiply
 from framefold._support.kernels.powers import log2
 from framefold.errors import FileError
 from framefold.methods.rules.alarms.baselines import Baseline, compare_with_baseline
+from framefold.methods.rules.alarms.coverage import Coverage
 from framefold.methods.rules.alarms.operating import Terms, divide_by_expected, subtract_expected
 from framefold.methods.rules.alarms.outages import add_blank_flags, is_blank
 from framefold.methods.rules.fits import KNOWN_TOKENS, READINGS, SCORE, add_known_shares, add_lengths, add_score_fits
@@ -85,6 +86,7 @@ class Observer(NamedTuple):
 
 class Operating(NamedTuple):
     terms: Terms
+    coverage: Coverage
     slopes: Doubles2
     """Of the features."""
     distance_slopes: Doubles
@@ -117,8 +119,9 @@ class Normal(NamedTuple):
         if self.baseline:
             add_baseline(self.baseline, steps, observed, decisions.run, state)
         distances = add_distances(self.observer.measure, self.model, steps, observed.features, observed.label)
-        if self.operating:
-            steps.add(divide_by_expected, terms, *self.operating[2:], distances)
+        if self.operating and terms:
+            self.operating.coverage.add_narrowing(steps, terms, distances)
+            steps.add(divide_by_expected, terms, *self.operating[3:], distances)
         widths = self.lengths.add_widths(steps, observed.lengths)
         steps.add(rescale, observed.features, widths, self.median, self.spread, distances)
         return Judged(distances, blank)
@@ -129,7 +132,8 @@ class Normal(NamedTuple):
         arrays |= {"healthy": observer.healthy, "watched": observer.watched}
         arrays["shape"] = np.array([observer.penalty, self.median, self.spread, *self.lengths])
         if self.operating:
-            own = self.operating._asdict()
+            own = self.operating._asdict() | {"covariance": self.operating.coverage.covariance}
+            del own["coverage"]
             arrays |= nest("operating", own.pop("terms")._asdict() | own)
         return arrays | (nest("baseline", self.baseline._asdict()) if self.baseline else {})
 
@@ -162,6 +166,7 @@ def _operating_in(arrays: Arrays, observer: Observer) -> Operating | None:
     terms = Terms.load(arrays, observer.width)
     return Operating(
         terms,
+        Coverage.load(arrays, len(terms.bends)),
         stored(arrays, "slopes", np.float64, len(terms.bends), observer.size),
         stored(arrays, "distance_slopes", np.float64, len(terms.bends)),
         stored(arrays, "distance_limits", np.float64, 2),

@@ -10,6 +10,7 @@ import numpy as np
 from framefold._support.steps import Buffer, StepTable, computed
 from framefold.errors import DataError
 from framefold.methods.rules.alarms.baselines import Baseline
+from framefold.methods.rules.alarms.coverage import Coverage
 from framefold.methods.rules.alarms.normal import (
     Normal,
     Observed,
@@ -29,7 +30,7 @@ from framefold.parts.compiled import DecisionBuffers
 _MOST_NUMBERS = 2**18
 """Means and covariances are learnt from an even sample of about this many features."""
 _LEAST_WINDOWS = 2000
-_FOLDS, _LEAST_KEYS = 8, 3
+_FOLDS, _LEAST_KEYS, _STRETCHES = 8, 3, 16
 _LEAST_FIT_SPREAD = 0.01
 """Fits that differ by less may do so only because they come from different folds."""
 _LEAST_SPREAD = 0.05
@@ -78,10 +79,19 @@ def fit_normal(healthy: Healthy, operating: tuple[str, ...], baseline: int) -> t
     learn = partial(_learn, sample, healthy, observer.measure, baseline)
 
     distances, judged = np.empty(len(label)), np.empty((len(label), 1))
-    for held in _folds(healthy, label, terms):
+    strata = _strata(label, terms, decisions)
+    clusters, is_known = _clusters(healthy.key, strata), np.isfinite(sample.terms).all(axis=1)
+
+    def coverage_of(chosen: Array) -> Coverage:
+        return Coverage.fit(sample.terms[chosen & is_known], clusters[chosen & is_known])
+
+    for held in _folds(healthy, strata, has_conditions=bool(terms)):
         learnt = learn(healthy.teaches & ~held)
         own = learnt.features[held]
         distances[held] = computed(partial(add_distances, observer.measure, learnt.model), own, label[held])
+        if terms:  # with no limit, or a condition that one fold alone has would raise the threshold for all
+            coverage = coverage_of(healthy.teaches & ~held)._replace(most=np.inf)
+            distances[held] = computed(coverage.add_narrowing, sample.terms[held], distances[held])
         judged[held, 0] = np.fmax.reduce(own, axis=1)
     learnt = learn(healthy.teaches)
     usable = np.isfinite(judged[:, 0]) & healthy.teaches
@@ -98,7 +108,7 @@ def fit_normal(healthy: Healthy, operating: tuple[str, ...], baseline: int) -> t
             slopes = regression(sample.terms[usable], logs, label[usable], _DISTANCE_RIDGE * healthy.overlap)[:, 0]
         log_usual = np.einsum("wt,t->w", sample.terms, slopes)
         limits = np.array([log_usual[usable].min(), log_usual[usable].max()])
-        conditions = Operating(terms, learnt.slopes, slopes.copy(), limits)
+        conditions = Operating(terms, coverage_of(usable), learnt.slopes, slopes.copy(), limits)
         distances *= np.exp(-log_usual)
     known = Lengths.fit(np.maximum(lengths[usable], 1), distances[usable])
     widths = known.widths(lengths)
@@ -110,19 +120,33 @@ def fit_normal(healthy: Healthy, operating: tuple[str, ...], baseline: int) -> t
     return Normal(observer, conditions, learnt.baseline, learnt.model, known, median, spread), distances
 
 
-def _folds(healthy: Healthy, label: Array, terms: Terms | None) -> Iterable[Array]:
+def _strata(label: Array, terms: Terms | None, decisions: Decisions) -> Array:
+    """Windows of one stratum have the same class, and about the same operating conditions."""
+    if not terms or decisions.readings is None:
+        return label
+    return np.unique(np.column_stack([label, terms.bands(decisions.readings)]), axis=0, return_inverse=True)[1].ravel()
+
+
+def _clusters(key: Array, strata: Array) -> Array:
+    """Windows that are much alike: those of one stratum and one key or, where keys are few, one stretch of the log."""
+    source = key if key[-1] + 1 >= _LEAST_KEYS else np.arange(len(key)) * _STRETCHES // len(key)
+    return np.unique(source * (strata.max() + 1) + strata, return_inverse=True)[1]
+
+
+def _folds(healthy: Healthy, strata: Array, has_conditions: bool) -> Iterable[Array]:
     """Whole keys are held out where that is possible, so that the budget holds for new ones.
 
-    A fit that lacks a class or a speed would find it strange, so each fold has a stretch of every one of those.
+    A fit that lacks a class or a speed would find it strange, so one that no other fold has is shared among them.
     """
-    if terms and healthy.decisions.readings is not None:
-        strata = np.column_stack([label, terms.bands(healthy.decisions.readings)])
-        return contiguous_folds(np.unique(strata, axis=0, return_inverse=True)[1].ravel(), _FOLDS // 2)
     keys = healthy.key[-1] + 1
     if keys < _LEAST_KEYS or len(healthy.classes) > 1:
-        return contiguous_folds(label, _FOLDS)
-    fold = healthy.key * min(keys, _FOLDS) // keys
-    return (fold == each for each in range(fold[-1] + 1))
+        return contiguous_folds(strata, _FOLDS // 2 if has_conditions else _FOLDS)
+    count = min(keys, _FOLDS)
+    fold = healthy.key * count // keys
+    for own in (np.flatnonzero(strata == each) for each in np.unique(strata)):
+        if fold[own[0]] == fold[own[-1]]:
+            fold[own] = np.arange(len(own)) * count // len(own)
+    return (fold == each for each in np.unique(fold))
 
 
 def _operating_places(features: tuple[str, ...], operating: tuple[str, ...]) -> tuple[list[int], list[int]]:
