@@ -25,7 +25,7 @@ _VARIABLES = ("USERNAME", "PASSWORD", "TOKEN", "CREDS_FILE", "CA_FILE", "CERT_FI
 class _Client(Client):
     """A server takes any bytes as a subject, but nats-py stops reading for good at one that is not UTF-8."""
 
-    def _build_message(self, sid: int, subject: bytes, *rest: Any) -> Any:  # type: ignore[override]
+    def _build_message(self, sid: int, subject: bytes, *rest: Any) -> Any:
         try:
             return super()._build_message(sid, subject, *rest)
         except UnicodeDecodeError:
