@@ -262,7 +262,7 @@ class Model:
         >>> sensor_model().evaluate(sensor_log("efgh")).accuracy
         1.0
         """
-        _, pipeline, recipe = Overrides(window, limits, log, transforms, decision, input, frames).applied_to(
+        _, pipeline, recipe, _ = Overrides(window, limits, log, transforms, decision, input, frames).applied_to(
             self.pipeline, self.plugins
         )
         recipe = recipe.adjusted(input={"label": label} if label else None)
@@ -298,7 +298,7 @@ class Model:
         ['key', 'from', 'to', 'label']
         """
         check_count(count)
-        _, pipeline, recipe = Overrides(window, limits, log, transforms).applied_to(self.pipeline, self.plugins)
+        _, pipeline, recipe, _ = Overrides(window, limits, log, transforms).applied_to(self.pipeline, self.plugins)
         dataset = self._dataset(recipe, data, None, progress, on_rejected, False, sort, pipeline.row_schema)
         listed = None if labels is None else listed_rows(dataset, labels, recipe, self.plugins)
         return suggest(pipeline, recipe, dataset, count, listed)

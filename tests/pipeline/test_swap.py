@@ -216,6 +216,17 @@ def test_alarms_counts_and_beliefs_go_on():
         assert [each["label"] for each in earlier + decided(stream, rows[50:])] == wanted
 
 
+@pytest.mark.parametrize("restored", [False, True])
+def test_a_choice_of_all_the_classes_keeps_new_ones_out(restored):
+    old, new = models("sum")
+    stream = old.stream(decision={"classes": old.classes})
+    stream = old.stream(snapshot=stream.snapshot()) if restored else stream
+    stream.swap(new)
+    labels = stream.push(LIVE)["label"].to_pylist()
+    assert labels == new.stream(decision={"classes": old.classes}).push(LIVE)["label"].to_pylist()
+    assert "alien" in set(new.stream().push(LIVE)["label"].to_pylist()) - set(labels)
+
+
 def test_serials_settings_and_counts_go_on():
     old, new = models("sum")
     renamed, rejected = LIVE.rename_columns({"x": "level"}), []

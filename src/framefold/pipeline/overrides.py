@@ -23,6 +23,8 @@ class Setup(NamedTuple):
     """With the stream's transforms and rules."""
     recipe: Recipe
     """With its window, limits and log too."""
+    names_classes: bool = False
+    """Whether classes were chosen. Even a choice of them all keeps out those that a swap brings."""
 
     @property
     def decision(self) -> dict[str, Any]:
@@ -30,7 +32,8 @@ class Setup(NamedTuple):
         if self.pipeline is self.own:
             return {}
         own = decision_table(self.own)
-        return {name: value for name, value in decision_table(self.pipeline).items() if value != own[name]}
+        changed = {name: value for name, value in decision_table(self.pipeline).items() if value != own[name]}
+        return {"classes": list(self.pipeline.classes)} | changed if self.names_classes else changed
 
     @property
     def regrouping(self) -> dict[str, Any]:
@@ -72,4 +75,4 @@ class Overrides:
         # The tables are checked together, as a rule may need another window, or stand in the way of one.
         decision = pipeline.recipe.decision if self.decision or self.frames else None
         recipe = pipeline.recipe.adjusted(window=self.window, limits=self.limits, log=self.log, decision=decision)
-        return Setup(own, pipeline, recipe)
+        return Setup(own, pipeline, recipe, names_classes=(self.decision or {}).get("classes") is not None)
