@@ -1,5 +1,6 @@
 """The rule `alarm` keeps to its budget where data is thin, tied or new to it, and says when that leaves it deaf."""
 
+import re
 import warnings
 
 import numpy as np
@@ -104,3 +105,17 @@ def test_a_fit_that_can_hardly_hear_says_how_much_data_would_help():
         ff.fit(recipe(), log_of(noise(400, 0, 0.7, 3)))
     with warnings.catch_warnings(action="error"):
         ff.fit(recipe(), log_of(noise(8000, 0, 0.7, 3)))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*(far stranger|hardly hear|far from all others)")
+def test_the_least_share_that_is_accepted_holds_on_long_memory_and_heavy_tails():
+    tables, later, spent = recipe(None, 1, false_alarms=0.1), log_of(noise(2_000_000, 50, 0.95, 3), key=0), []
+    tables["decision"]["check_input"] = False
+    for seed in range(10):
+        model = ff.fit(tables, log_of(noise(2000, seed, 0.95, 3), key=0))
+        with pytest.raises(ff.DataError, match="or allow") as refusal:
+            model.stream(decision={"alarm": {"false_alarms": 1e-9}})
+        least = float(re.search(r"allow (\S+)\.$", str(refusal.value))[1])
+        spent.append(alarms_of(model, later, decision={"alarm": {"false_alarms": least}}).mean() / least)
+    assert np.sum(np.array(spent) > 2) <= 1

@@ -19,6 +19,7 @@ from framefold.methods.rules.alarms.other_budgets import alarms_at, thresholds_b
 from framefold.methods.rules.alarms.outages import NEVER, Outages, patience_for
 from framefold.methods.rules.alarms.suspects import suspects_in, warn_of
 from framefold.methods.rules.alarms.timelines import alike_in, overlap_of, pace_of
+from framefold.methods.rules.fits import SCORE
 from framefold.parts import Array, Arrays, Decisions, Growth, HeldOut, Label, label_name, stored
 from framefold.parts.compiled import Buffer, CompiledRule, DecisionBuffers, StepTable, step
 from framefold.parts.durations import Extent, length
@@ -121,7 +122,8 @@ class Alarm(CompiledRule):
         alike = max(overlap, alike_in(strangeness, key))
         exposure = Exposure(len(strangeness), len(strangeness) / alike, pace)
         check_budget(self.false_alarms, exposure)
-        curves = Curves.fit(strangeness, key if carries else run, clear_after, alike)
+        is_squared = normal.observer.measure == SCORE and not decisions.context.tokens  # as a Gaussian's score is
+        curves = Curves.fit(strangeness, key if carries else run, clear_after, alike, power=2 if is_squared else 1)
         for each in filter(None, (None if normal.observer.width else held, held.seen)):  # scores tie more than readings
             curves = _with_counts(curves, normal, *_healthy_windows(each, classes), carries, clear_after)
         rows = float(np.median(decisions.windows["end_row"] - decisions.windows["start_row"]))

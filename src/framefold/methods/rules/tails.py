@@ -49,13 +49,16 @@ class Tail(NamedTuple):
     """How many values above the start are to be expected, in as much data as was seen."""
 
     @classmethod
-    def fit(cls, values: Array, start: float, alike: float = 1.0) -> "Tail":
-        """`alike` values in a row tell as much as one that is independent."""
+    def fit(cls, values: Array, start: float, alike: float = 1.0, power: int = 1) -> "Tail":
+        """`alike` values in a row tell as much as one that is independent.
+
+        The values are logarithms of this `power` of a distance, which stretches their tail so many times.
+        """
         excesses = np.sort(values[values > start]) - start
         separate = len(excesses) / alike
         shapes, scales = (each.ravel() for each in np.meshgrid(_SHAPES, _SCALES))
         log_posterior = -0.5 * ((shapes - _USUAL_SHAPE) / _SHAPE_DOUBT) ** 2
-        log_posterior -= 0.5 * (np.log(scales * _FAR**shapes / _USUAL_FAR_SCALE) / _FAR_SCALE_DOUBT) ** 2
+        log_posterior -= 0.5 * (np.log(scales * _FAR**shapes / (power * _USUAL_FAR_SCALE)) / _FAR_SCALE_DOUBT) ** 2
         if len(excesses):
             middles = (np.arange(_MOST_EXCESSES) + 0.5) * len(excesses) / _MOST_EXCESSES
             sample = excesses if len(excesses) <= _MOST_EXCESSES else excesses[middles.astype(np.int64)]

@@ -77,8 +77,11 @@ class Curves(NamedTuple):
     """The same for the share of the windows that are in an alarm."""
 
     @classmethod
-    def fit(cls, strangeness: Array, run: Array, clear_after: int, alike: float) -> "Curves":
-        """Alarms are counted at levels that many windows pass. Beyond those, a tail is fitted."""
+    def fit(cls, strangeness: Array, run: Array, clear_after: int, alike: float, power: int) -> "Curves":
+        """Alarms are counted at levels that many windows pass. Beyond those, a tail is fitted.
+
+        `power` is as for `Tail.fit`. It matters to a share, which may lie far beyond the data, as a rate may not.
+        """
         ordered, count = np.sort(strangeness), len(strangeness)
         seen = _levels_in(ordered)
         above = count - ordered.searchsorted(seen, "right")
@@ -88,7 +91,8 @@ class Curves(NamedTuple):
         first_peak = _last(alarms >= min(_TAIL_VALUES, alarms.max() / 3))
         first_window = _last(above >= min(_TAIL_VALUES * alike, count / 4))
         peaks = Tail.fit(peaks_at[first_peak][0], seen[first_peak])
-        windows = Tail.fit(ordered, seen[first_window], max(alike, above[first_window] / max(alarms[first_window], 1)))
+        in_a_row = max(alike, above[first_window] / max(alarms[first_window], 1))
+        windows = Tail.fit(ordered, seen[first_window], in_a_row, power)
         # Hysteresis keeps an alarm on for more windows than pass its threshold, and longer after a higher one.
         typical = [max(_last(alarms >= enough), _last(above >= count / 10)) for enough in _ENOUGH_TO_AVERAGE]
         lengthening = max(1.0, *(alarmed[typical] / np.maximum(above[typical], 1)))

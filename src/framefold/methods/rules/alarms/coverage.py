@@ -49,7 +49,7 @@ class Coverage(NamedTuple):
 def _narrow(coverage: Coverage, terms: Doubles2, distances: Out[Doubles]) -> None:
     covariance, last = coverage.covariance, terms.shape[1]
     for i in range(len(distances)):
-        leverage = covariance[last, last]
+        leverage: float = covariance[last, last]
         for t in range(last):
             row = 2 * covariance[t, last]
             for other in range(last):

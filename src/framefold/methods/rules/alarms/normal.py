@@ -132,9 +132,9 @@ class Normal(NamedTuple):
         arrays |= {"healthy": observer.healthy, "watched": observer.watched}
         arrays["shape"] = np.array([observer.penalty, self.median, self.spread, *self.lengths])
         if self.operating:
-            own = self.operating._asdict() | {"covariance": self.operating.coverage.covariance}
-            del own["coverage"]
-            arrays |= nest("operating", own.pop("terms")._asdict() | own)
+            own = self.operating._asdict()
+            terms, coverage = own.pop("terms"), own.pop("coverage")
+            arrays |= nest("operating", terms._asdict() | {"covariance": coverage.covariance} | own)
         return arrays | (nest("baseline", self.baseline._asdict()) if self.baseline else {})
 
     @classmethod
