@@ -37,6 +37,7 @@ HELD_BYTES = _HELD + _MOST_HELD
 _IN_NUMBER, _AFTER_TEXT, _READ = 1, 2, 4
 """The word at `_SCAN` has two flags, and `_READ` for each byte that has been read."""
 _AHEAD = 8
+_SPACE, _A, _Z = b" az"
 _ZEROS = np.zeros(1024, np.uint8)  # as many as any text that a key keeps
 
 SPACE_FOLLOWS, MORE_FOLLOWS, NOTHING_FOLLOWS = range(3)
@@ -110,6 +111,15 @@ def _write(out: _Written, count: int, start: int, end: int, run: int, ending: in
 
 
 @inline
+def _after_last_word(data: Bytes, first: int, end: int) -> int:
+    """The last place that follows a small ASCII letter and a space, which is a break whatever came before; or -1."""
+    for at in range(end, first + 1, -1):
+        if data[np.uint64(at - 1)] == _SPACE and _A <= data[np.uint64(at - 2)] <= _Z:
+            return at
+    return -1
+
+
+@inline
 def _write_segments(
     traits: Ints, data: Bytes, start: int, end: int, scan: int, masks: bool, run: int, out: _Written, count: int
 ) -> tuple[int, int, int]:
@@ -119,6 +129,12 @@ def _write_segments(
     ending = SPACE_FOLLOWS
     in_number = scan & _IN_NUMBER != 0
     after_space = scan & _AFTER_TEXT == 0
+    # No break is forced within the first `LONGEST_UNBROKEN` bytes, so those before a sure one need not be read.
+    sure = _after_last_word(data, at, min(end, start + LONGEST_UNBROKEN))
+    if sure >= 0:
+        last_break = at = sure
+        in_number = False
+        after_space = True
     while at < end:
         lead = data[np.uint64(at)]
         if lead >= 0xC2 and at + 2 + (lead >= 0xE0) + (lead >= 0xF0) > end:
