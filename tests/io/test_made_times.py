@@ -247,6 +247,11 @@ def test_a_model_of_whole_times_joins_the_halves_of_any_table(clock, sources, tm
             assert [decision.end_time for row in table for decision in stream.push_row(row)] == TIMES
 
 
+def test_the_time_of_day_may_be_a_kept_column():
+    model = ff.fit(recipe("Date"), {"Date": TIMES, "x": TYPED["x"]})
+    assert model.stream(input={"keep": ["Time"]}).push(pa.Table.from_pylist(ROWS))["end_time"].to_pylist() == TIMES
+
+
 def test_midnight_alone_in_a_push_takes_nothing_from_a_column_of_laps():
     model, midnight = ff.fit(recipe("Date"), {"Date": TIMES, "x": TYPED["x"]}), datetime(2026, 3, 14)
     rows = [{"Date": midnight, "lap": "00:01:30", "x": 1.0}]

@@ -18,7 +18,8 @@ _CHARACTER = rf"[\x00-\x7f]|(?:[\xc2-\xdf]|{_TWO_OF_THREE}|{_TWO_OF_FOUR}{_TAIL}
 _CUT_CHARACTER = rf"[\xc2-\xf4]|{_TWO_OF_THREE}|{_TWO_OF_FOUR}{_TAIL}?"
 _PIECE = rf"{_TAIL}{{0,3}}(?:{_CHARACTER})*(?:{_CUT_CHARACTER})?"
 _BYTES_OF_PIECE = re.compile(_PIECE.encode())
-_TWO_HALVES = re.compile(rf"({_TWO_OF_FOUR})({_TAIL})({_TAIL})(?={_TAIL})".encode())
+_TWO_HALVES = re.compile(rf"({_TWO_OF_FOUR})({_TAIL})({_TAIL})(?={_TAIL}(?:{_TAIL}{_TAIL})*+(?!{_TAIL}))".encode())
+"""Stray second halves may follow, and may also follow a whole character. The number of bytes tells which it is."""
 
 
 def encoded_piece(piece: str | bytes) -> bytes:
@@ -43,6 +44,12 @@ def mended(texts: pa.Array) -> pa.Array:
     if not pc.match_substring_regex(encoded, rf"{_TWO_OF_FOUR}{_TAIL}{{3}}").true_count:
         return texts
     return pa.array(map(_with_halves_joined, encoded.to_pylist()), pa.large_binary()).view(pa.large_string())
+
+
+def readable(pieces: pa.Array) -> str:
+    """Some pieces as one text, to be shown."""
+    encoded = b"".join(pieces.cast(pa.large_binary()).drop_null().to_pylist())
+    return _with_halves_joined(encoded).decode(errors="replace")
 
 
 def _bytes_of(half: int) -> bytes:

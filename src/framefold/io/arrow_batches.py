@@ -19,7 +19,7 @@ from framefold.io.cells.columns import ColumnConverter
 from framefold.io.cells.conversion import Converter
 from framefold.io.cells.names import normal_category
 from framefold.io.cells.times import THIS_CENTURY
-from framefold.io.cells.values import TEXT
+from framefold.io.cells.values import TEXT, is_number
 from framefold.io.column_names import names_time_of_day
 from framefold.parts import Array
 from framefold.parts.buffers import longs
@@ -130,7 +130,7 @@ class ArrowBatches:
             for name in given.key:
                 describe(self._key, name, _keys(kinds[name], builder.types[f"key/{name}"]))
             if given.time:
-                beside = [name for name in schema.names if name != self._columns[given.time].name]
+                beside = [field.name for field in schema if not _is_number_or_instant(field.type)]
                 _require(bool(given.time_unit) or not any(map(names_time_of_day, beside)))
                 describe(self._time, given.time, self._times(kinds[given.time]))
             if given.serial:
@@ -163,6 +163,11 @@ class ArrowBatches:
 def _require(is_common: bool) -> None:
     if not is_common:
         raise _NeedsConversionError
+
+
+def _is_number_or_instant(kind: pa.DataType) -> bool:
+    """Then it is no time of day, to be joined to a date in the time's column."""
+    return is_number(kind) or pa.types.is_timestamp(kind)
 
 
 def _wholes(kind: pa.DataType) -> dict[str, int]:

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from framefold.engine.cells import binary_array
@@ -91,8 +92,14 @@ def _content_hashes(dataset: Dataset) -> Array:
     for key, (start, stop) in zip(dataset.keys.tolist(), pairwise(dataset.offsets.tolist()), strict=True):
         hashers[key].update(dataset.rows.numbers[0][start:stop].tobytes())
         for column in texts:
-            hashers[key].update(json.dumps(column[start:stop].to_pylist()).encode())
+            hashers[key].update(_as_json(column[start:stop]))
     return _truncated(np.array([hasher.intdigest() for hasher in hashers.values()], np.uint64))
+
+
+def _as_json(texts: pa.Array) -> bytes:
+    """They are read as bytes, as a piece of a text may be cut inside a character."""
+    binary = pa.large_list(pa.large_binary()) if texts.type.num_fields else pa.large_binary()
+    return json.dumps(texts.cast(binary).to_pylist(), default=lambda text: text.decode(errors="replace")).encode()
 
 
 def group_hashes(dataset: Dataset) -> Array:

@@ -86,6 +86,25 @@ def test_fitting_and_evaluating_take_them_too(cut):
     model, rows = model_of("words"), rows_of(cut, 1)
     assert replayed(fit("words", rows), WHOLE) == replayed(model, WHOLE)
     assert model.evaluate(rows).accuracy == model.evaluate(WHOLE).accuracy
+    assert TEXTS[0] in str(model.suggest(rows).to_pylist())
+
+
+@pytest.mark.parametrize("kind", ["words", "characters"])
+def test_halves_that_are_never_completed_count_the_same_however_they_are_cut(kind):
+    random, model = np.random.default_rng(0), model_of(kind)
+    texts = ["".join(random.choice(["\ud83d", "\ude21", " ", "bad", "é", "😀"], 12)) for _ in range(200)]
+    whole = [{"key": key, "text": text} for key, text in enumerate(texts)]
+    cut = [row | {"text": character} for row in whole for character in row["text"]]
+    found, wanted = (model.replay(log).read_all().sort_by("key") for log in (cut, whole))
+    assert found["scores"] == wanted["scores"]
+
+
+def test_files_of_pieces_may_be_the_keys(tmp_path):
+    for key, text in enumerate(TEXTS):
+        rows = [{"text": piece, "label": LABELS[key]} for piece in in_halves(text, 1)]
+        (tmp_path / f"{key}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    model = ff.fit(model_of("words").recipe.adjusted(input={"key": "recording"}), tmp_path)
+    assert [decision.label for decision in model.decide(TEXTS)] == LABELS
 
 
 def test_json_has_halves_and_arrow_has_bytes(tmp_path):

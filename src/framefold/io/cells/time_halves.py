@@ -42,13 +42,6 @@ def bare_dates(time: RawColumn) -> dict[int, str]:
     return dict(zip(rows.to_pylist(), text.take(rows).to_pylist(), strict=True))
 
 
-def has_bare_dates(time: RawColumn) -> bool:
-    """A quick test, which may also say so of other cells that have no colon."""
-    if isinstance(time, pa.TimestampArray):
-        return False
-    return bool(pc.match_substring(as_text(time), ":").false_count)
-
-
 def is_midnight(time: datetime) -> bool:
     """With no zone, as a table keeps a date."""
     return time.tzinfo is None and time.hour == time.minute == time.second == time.microsecond == 0

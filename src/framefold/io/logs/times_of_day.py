@@ -10,10 +10,11 @@ from datetime import date, datetime, time
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from framefold.errors import DataError
 from framefold.io.cells.conversion import Converter
-from framefold.io.cells.time_halves import as_text, has_bare_dates, is_midnight, whole_times, without_midnight
+from framefold.io.cells.time_halves import as_text, is_midnight, whole_times, without_midnight
 from framefold.io.cells.values import RawColumn, is_number
 from framefold.io.column_names import folded, names_time_of_day
 from framefold.io.logs.delimited.selection import date_and_clock
@@ -73,11 +74,11 @@ def _in_dicts(rows: RawRows, name: str) -> RawColumn:
 
 def _in_tables(rows: RawRows, name: str) -> RawColumn:
     times, names = rows.columns[name], names_in(rows.tables[0])
-    if len(names) == len(rows.columns):
-        return times
-    others = [other for other in names if other not in rows.columns and folded(other) != folded(name)]
+    others = [other for other in names if folded(other) != folded(name)]
     halves = [other for other in others if names_time_of_day(other)]
-    if not halves and has_bare_dates(times):
+    if not _may_have_dates(times, counts_midnight=bool(halves)):
+        return times
+    if not halves:
         columns = {each: _column(rows.tables, each) if each in others else [] for each in names}
         columns |= {each: times for each in names if folded(each) == folded(name)}
         halves = list(filter(None, [other_half_among(columns, {folded(name)})]))
@@ -97,6 +98,19 @@ def _column(tables: Sequence[Any], name: str) -> RawColumn:
         column.validate(full=True)  # it may be from a damaged file
         return [] if is_number(column.type) else column
     return []
+
+
+def _may_have_dates(times: RawColumn, counts_midnight: bool) -> bool:
+    """A quick test, as most tables have whole times."""
+    if not isinstance(times, pa.Array):
+        return any(counts_midnight or not isinstance(cell, datetime) for cell in filter(_may_be_date, times))
+    if isinstance(times, pa.TimestampArray):
+        return (
+            counts_midnight
+            and not times.type.tz
+            and pc.equal(pc.floor_temporal(times, unit="day"), times).true_count > 0
+        )
+    return not is_number(times.type) and pc.match_substring(as_text(times), ":").false_count > 0
 
 
 def _may_be_date(cell: Any) -> bool:
