@@ -13,10 +13,10 @@ from framefold.methods.statistics.moments import LARGEST
 from framefold.methods.statistics.ranges import Range
 from framefold.methods.statistics.scales import standard_units
 from framefold.methods.statistics.signals import add_ends
-from framefold.parts import Array, Arrays, Candidate, Layout, Problem, Rows, stored
+from framefold.parts import Array, Arrays, Candidate, Layout, Problem, Rows, UsualWindow, stored
 from framefold.parts.compiled import CompiledFrames, FrameBuffers, RowBuffers, StepTable
 
-_LEAST_SIZE, _MOST_SIZE = 32, 65536
+_LEAST_SIZE, _USUAL_SIZE, _MOST_SIZE = 32, 1024, 65536
 _LEAST_TRIED, _MOST_TRIED = 256, 16384  # samples in a segment
 _MOST_TRIED_SIGNALS = 16
 _MOST_TRIED_SPEEDS = 4
@@ -42,8 +42,9 @@ class Spectra(CompiledFrames):
 
     columns: Annotated[tuple[str, ...], Field(min_length=1)]
     """Number columns, or lists of numbers."""
-    size: Annotated[Annotated[int, Field(ge=_LEAST_SIZE, le=_MOST_SIZE)] | Literal["list"], Field(examples=[32])]
-    """The rows in a segment, from 32 to 65,536; or "list", where each cell is a whole segment."""
+    size: Annotated[int, Field(ge=_LEAST_SIZE, le=_MOST_SIZE)] | Literal["list"] | None = None
+    """The rows in a segment, from 32 to 65,536; or "list", where each cell is a whole segment. By default the
+    rows of a window or half those of a whole run, up to 16,384; and "list" for windows of one row."""
     hop: PositiveInt | None = None
     """The rows between segments. By default they do not overlap."""
     speed: str | None = None
@@ -82,13 +83,21 @@ class Spectra(CompiledFrames):
         for speed in problem.slow_columns[:_MOST_TRIED_SPEEDS]:
             yield Candidate(f"spectra by {speed}", 20 * samples + 1, frames.model_copy(update={"speed": speed}), scorer)
 
+    def for_window(self, window: UsualWindow) -> Self:
+        if self.size is not None or window.counts_frames:
+            return self
+        if window.rows == 1:
+            return self.model_copy(update={"size": "list"})
+        rows = window.rows // 2 if window.is_whole_run else window.rows  # a run shorter than a segment has no frame
+        return self.model_copy(update={"size": max(_LEAST_SIZE, min(rows, _MOST_TRIED))})
+
     @property
     def inputs(self) -> tuple[str, ...]:
         return self.columns if self.speed is None else (*self.columns, self.speed)
 
     @property
     def lookback(self) -> int:
-        return 0 if self.size == "list" else self.size - 1
+        return 0 if self.size == "list" else (self.size or _USUAL_SIZE) - 1
 
     @property
     def stride(self) -> int:
@@ -143,7 +152,8 @@ class Spectra(CompiledFrames):
             raise DataError(f'column "{self.speed}": expected one speed in a row, found a list. Choose another column.')
         samples = names if self.speed is None else names[:-1]
         if self.size != "list":
-            return samples, Placing(self.size, rows=self.size, signal_step=1, sample_step=len(names))
+            rows = self.lookback + 1
+            return samples, Placing(rows, rows=rows, signal_step=1, sample_step=len(names))
         length = self._list_length(len(samples))
         if len(self.columns) > 1 and samples[::length] != tuple(f"{name}[0]" for name in self.columns):
             raise self._not_lists()
