@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import framefold as ff
 from framefold.methods.scorers.linear import Linear
 from framefold.parts import Examples, Layout, Task
 
@@ -45,3 +46,19 @@ def test_features_that_only_tell_people_apart_get_little_weight():
 def test_one_recording_of_each_class_is_enough():
     frames, labels = drawn(90, 0)
     assert accuracy(GROUPS, frames, labels, labels) > 0.88
+
+
+def test_hundreds_of_classes_do_not_mask_each_other_after_a_fit_or_an_update():
+    """Each class is a random walk under white noise, so most lie among others. The nearest mean is then best."""
+    random = np.random.default_rng(0)
+    labels = np.arange(800) % 200
+    sequences = random.normal(0, 1 / 3, (200, 50)).cumsum(axis=1)[labels] + random.normal(0, 0.6, (800, 50))
+    means = sequences[:600].reshape(3, 200, 50).mean(axis=0)
+    by_nearest = np.mean(np.linalg.norm(sequences[600:, None] - means, axis=2).argmin(axis=1) == labels[600:])
+
+    settings = {"frames": {"filters": 256}, "decision": {"calibrate": False}}
+    whole = ff.fit_sequences(sequences[:600], labels[:600], **settings)
+    early, late = np.flatnonzero(labels[:600] < 180), np.flatnonzero(labels[:600] >= 180)
+    earlier = ff.load(ff.fit_sequences(sequences[early], labels[early], **settings).to_bytes())
+    for model in (whole, earlier.update(sequences[late], labels=labels[late])):
+        assert np.mean(model.predict(sequences[600:]) == labels[600:]) > by_nearest - 0.15

@@ -18,6 +18,7 @@ from framefold.methods.scorers.linear_dense import (
     reduced,
     targets_of,
 )
+from framefold.methods.scorers.linear_discriminant import MANY_CLASSES, Mix
 from framefold.methods.scorers.linear_groups import Choice, with_group_weights
 from framefold.methods.scorers.linear_sparse import fit_sparse
 from framefold.methods.scorers.linear_summary import Summary
@@ -152,6 +153,11 @@ class Linear(CompiledScorer):
         summary = learnt.summary.with_examples(design, examples.labels, counts)
         seen = summary.counts > 0
         weights = np.where(seen, learnt.weights, 0)
+        mixing: Arrays = {}
+        if layout.groups and self._loss(layout) == "ridge" and seen.sum() >= MANY_CLASSES:
+            mix = Mix.of(weights, summary)
+            weights, mixing = mix.applied(weights), nest("mix", mix._asdict())
+            weights[-1] += _log_shares(summary.counts) / learnt.factor  # ridge's margins hold these, and LDA's do not
         kind = np.float64 if layout.kind == "numbers" else np.float32
         arrays = {
             "weights": (weights[:-1] * (learnt.factor * units.scale.reshape(-1, 1))).astype(kind, copy=False),
@@ -160,6 +166,7 @@ class Linear(CompiledScorer):
             "factor": np.array(learnt.factor),
             "penalty": np.array(learnt.penalty),
             "inputs": value_edges(layout),
+            **mixing,
         }
         return arrays | ({} if units.centre is None else {"centre": units.centre}) | nest("summary", summary.named())
 
@@ -261,8 +268,14 @@ def _carried(arrays: Arrays, examples: Examples, growth: Growth) -> tuple[_Learn
     if not (is_whole and 0 < factor < np.inf and 0 < penalty < np.inf):
         raise FileError('the arrays of the scorer "linear" do not agree with each other')
     weights = np.zeros((_inputs(layout) + 1, growth.classes))
-    weights[np.ix_(inputs, growth.places)] = safe_divide(arrays["weights"], factor * units.scale.reshape(-1, 1))
-    weights[-1, growth.places] = np.where(known, arrays["offsets"] + _log_shares(summary.counts), 0) / factor
+    slopes = safe_divide(arrays["weights"], factor * units.scale.reshape(-1, 1))
+    mixing = unnest("mix", arrays)
+    offsets = np.where(known, arrays["offsets"] + (0 if mixing else _log_shares(summary.counts)), 0) / factor
+    if mixing:
+        unmixed = Mix.read(mixing, classes).undone(np.vstack([slopes, offsets]))
+        slopes, offsets = unmixed[:-1], unmixed[-1]
+    weights[np.ix_(inputs, growth.places)] = slopes
+    weights[-1, growth.places] = offsets
     if not (abs(weights) < LARGEST).all():
         raise FileError('the weights of the scorer "linear" are out of range')
     summary = summary.carried(growth, inputs, _inputs(layout))

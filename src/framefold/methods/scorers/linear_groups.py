@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from framefold.methods.scorers.linear_dense import targets_of
+from framefold.methods.scorers.linear_discriminant import MANY_CLASSES
 from framefold.methods.scorers.linear_units import Units
 from framefold.methods.statistics.moments import safe_divide
 from framefold.parts import Array, Examples
 
 _MOST_EXAMPLES = 512  # the time grows with their cube
+_EXAMPLES_PER_CLASS = 8
 _SOFTENING = 0.3  # of a group's mean standard deviation; added to each, so that a nearly constant feature stays small
 _USUAL_PENALTY = 0.05  # where the diagonal of the Gram matrix has a mean of 1
 _OFFSET_VARIANCE = 100.0  # so large that the offsets are all but free
@@ -43,7 +45,7 @@ def with_group_weights(units: Units, examples: Examples) -> tuple[Units, Choice 
     """Units whose scales hold the weights. There is no choice of penalty if a sample had to stand for the examples."""
     groups = np.unique(examples.task.layout.groups, return_inverse=True)[1]
     units = units._replace(scale=_softened(units.scale, groups))
-    chosen = np.sort(np.random.default_rng(0).permutation(len(examples.labels))[:_MOST_EXAMPLES])
+    chosen = _sample(examples.labels)
     design = units.design(replace(examples, frames=examples.frames[chosen])).astype(np.float64, copy=False)
     members = (design[:, groups == group] for group in range(groups.max() + 1))
     grams = np.array([columns @ columns.T for columns in members])
@@ -65,6 +67,18 @@ def with_group_weights(units: Units, examples: Examples) -> tuple[Units, Choice 
         return units, None
     margins = targets - _held_out(grams, weights, penalty, targets, same_fold).errors
     return units, Choice(_likeliest_factor(margins, labels), growth * penalty)
+
+
+def _sample(labels: Array) -> Array:
+    """Of many classes, only some are drawn. An example with no other of its class says nothing when held out."""
+    random = np.random.default_rng(0)
+    order = random.permutation(len(labels))
+    classes = np.unique(labels)
+    if len(classes) >= MANY_CLASSES:
+        members = [order[labels[order] == each] for each in random.permutation(classes)]
+        firsts = [own[:_EXAMPLES_PER_CLASS] for own in members]
+        order = np.concatenate(firsts + [own[_EXAMPLES_PER_CLASS:] for own in members])
+    return np.sort(order[:_MOST_EXAMPLES])
 
 
 def _likeliest_factor(margins: Array, labels: Array) -> float:
