@@ -94,9 +94,9 @@ def test_one_wild_reading_is_no_alarm_and_a_silence_ends_none(frames):
     assert decisions["anomaly"][101:104].null_count == 3
 
 
-def test_a_missing_column_neither_alarms_nor_blinds_the_others():
+def test_a_column_that_is_briefly_missing_neither_alarms_nor_blinds_the_others():
     readings = noise(20_000, 2)
-    readings[:, 0] = np.nan
+    readings[np.arange(20_000) % 40 < 30, 0] = np.nan
     readings[19_000:, 2] += 5
     alarms = alarms_of(fitted(false_alarms=0.02), log_of(readings))
     assert alarms[:1900].mean() < 0.03

@@ -19,6 +19,9 @@ def with_outages(rows, seed, *spans, column=slice(None)):
     [
         ({}, slice(None)),
         ({"frames": None}, 0),
+        ({}, 1),
+        ({"frames": "residuals", "baseline": 50}, 2),
+        ({"operating": "speed"}, 0),
         ({"frames": "residuals", "baseline": 500}, slice(None)),
         ({"operating": "speed"}, slice(None)),
     ],
@@ -62,3 +65,9 @@ def test_a_blank_window_that_is_judged_alone_alarms_unless_training_had_some():
     tables, log = recipe(false_alarms=0.001, clear_after=0), with_outages(50, 1, (20, 30))
     assert alarms_of(ff.fit(tables, with_outages(20_000, 0)), log).tolist() == [False, False, True, False, False]
     assert not alarms_of(ff.fit(tables, with_outages(20_000, 0, (100, 110))), log).any()
+
+
+def test_a_sensor_that_was_mostly_off_in_training_neither_alarms_nor_hides_a_dead_one():
+    model = ff.fit(recipe(false_alarms=0.001), with_outages(20_000, 0, (0, 15_000), column=2))
+    assert not alarms_of(model, with_outages(2000, 1, (0, 2000), column=2)).any()
+    assert alarms_of(model, with_outages(2000, 1, (0, 2000), column=slice(1, 3)))[5:].all()

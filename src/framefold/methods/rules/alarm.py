@@ -16,11 +16,11 @@ from framefold.methods.rules.alarms.hysteresis import Hysteresis
 from framefold.methods.rules.alarms.normal import Judged, Normal
 from framefold.methods.rules.alarms.normal_fitting import Healthy, fit_normal
 from framefold.methods.rules.alarms.other_budgets import alarms_at, thresholds_beside
-from framefold.methods.rules.alarms.outages import NEVER, Outages, patience_for
+from framefold.methods.rules.alarms.outages import NEVER, DeadSensors, Outages, patience_for
 from framefold.methods.rules.alarms.suspects import suspects_in, warn_of
 from framefold.methods.rules.alarms.timelines import alike_in, overlap_of, pace_of
 from framefold.methods.rules.fits import SCORE
-from framefold.parts import Array, Arrays, Decisions, Growth, HeldOut, Label, label_name, stored
+from framefold.parts import Array, Arrays, Decisions, Growth, HeldOut, Label, label_name, nest, stored, unnest
 from framefold.parts.compiled import Buffer, CompiledRule, DecisionBuffers, StepTable, step
 from framefold.parts.durations import Extent, length
 from framefold.parts.rule import HEALTHY_NAMES, may_be_healthy
@@ -42,6 +42,7 @@ class Fitted(NamedTuple):
     withheld: float
     """The least strangeness of input that `check_input` withholds."""
     outages: Outages
+    dead_sensors: DeadSensors
 
 
 class Alarm(CompiledRule):
@@ -118,6 +119,7 @@ class Alarm(CompiledRule):
             cause = "every key ends within its baseline" if self.baseline else "none has all its readings"
             raise DataError(f"alarm: no healthy window could be judged, as {cause}. Add data.")
         patience = _patience(normal, decisions, key if carries else run, clear_after)
+        sensors = nest("sensors", DeadSensors.fit(decisions, key if carries else run, are_alone=not clear_after))
         strangeness, key, run = strangeness[judged], key[judged], run[judged]
         alike = max(overlap, alike_in(strangeness, key))
         exposure = Exposure(len(strangeness), len(strangeness) / alike, pace)
@@ -131,7 +133,8 @@ class Alarm(CompiledRule):
             curves = curves.with_certain(held.wild_share * rows / overlap, clear_after + round(overlap) - 1)
         warn_if_deaf(self.false_alarms, curves.threshold(self.false_alarms, exposure), exposure)
         memory = np.array([clear_after, carries, patience], np.int64)
-        return normal.named() | curves._asdict() | {"exposure": np.array(exposure, np.float64), "memory": memory}
+        learnt = normal.named() | curves._asdict() | sensors
+        return learnt | {"exposure": np.array(exposure, np.float64), "memory": memory}
 
     def update(self, arrays: Arrays, held: HeldOut, growth: Growth) -> Arrays:
         """What is normal stays as it was, and new classes are faults."""
@@ -157,10 +160,13 @@ class Alarm(CompiledRule):
         withheld = max(rarest, math.nextafter(threshold, math.inf))
         normal = Normal.load(arrays, len(classes))
         outages = Outages(patience, normal.state_size, withheld)
-        return Fitted(normal, curves, Hysteresis(threshold, clear_after), bool(carries), exposure, withheld, outages)
+        dead_sensors = DeadSensors.load(unnest("sensors", arrays), normal.state_size + outages.state_size, withheld)
+        hysteresis = Hysteresis(threshold, clear_after)
+        return Fitted(normal, curves, hysteresis, bool(carries), exposure, withheld, outages, dead_sensors)
 
     def state_size(self, fitted: Fitted) -> int:
-        return fitted.normal.state_size + fitted.outages.state_size + fitted.hysteresis.state_size
+        counts = fitted.outages.state_size + fitted.dead_sensors.outages.state_size
+        return fitted.normal.state_size + counts + fitted.hysteresis.state_size
 
     def swapped_state(self, earlier: Fitted, fitted: Fitted, state: Array, growth: Growth) -> Array | None:
         """A key's baseline is relative to that of the fleet, which an update keeps and a new fit does not."""
@@ -178,6 +184,7 @@ class Alarm(CompiledRule):
     def apply_steps(self, fitted: Fitted, steps: StepTable, decisions: DecisionBuffers, state: Buffer) -> None:
         strangeness, blank = fitted.normal.add_steps(steps, decisions, state)
         fitted.outages.add_steps(steps, blank, decisions.run, state, strangeness)
+        fitted.dead_sensors.add_steps(steps, decisions, state, strangeness)
         if faults := decisions.context.input_faults:
             steps.add(_raise_withheld, decisions.reason, min(faults), fitted.withheld, strangeness)
         decisions.added["anomaly"] = fitted.curves.add_anomalies(steps, strangeness)
