@@ -48,6 +48,16 @@ def test_regimes_that_differ_only_in_frequency_are_told_apart():
     assert {truth[each["from"]] for each in examples[:3]} == {0, 1, 2}
 
 
+def test_states_that_shade_into_each_other_are_told_apart_if_the_log_returns_to_them():
+    random = np.random.default_rng(0)
+    truth = np.arange(24_000) // 1000 % 2
+    levels = truth + random.uniform(0, 1, 1200).repeat(20)  # the windows fill the range from 0 to 2 evenly
+    log = dict(zip("xyz", random.normal(levels, 0.05, (3, len(truth))), strict=True))
+    examples = ff.fit(NUMBERS, log).suggest(log).to_pylist()
+    assert max(each["regime"] for each in examples) == 2
+    assert {truth[each["from"]] for each in examples[:2]} == {0, 1}
+
+
 def test_recordings_in_cells_are_compared_by_the_frames_of_the_model():
     random = np.random.default_rng(0)
     truth = random.integers(3, size=240)

@@ -1,4 +1,7 @@
-"""Finding the regimes of a log, and how many there are: many small clusters, merged until valleys part them all."""
+"""Finding the regimes of a log, and how many there are: many small clusters, merged until valleys part them all.
+
+States that shade into each other have no valley. They are then split again, where the log goes between them by turns.
+."""
 
 from functools import cache
 from itertools import combinations
@@ -12,6 +15,10 @@ MOST_REGIMES = 32
 _LEAST_WINDOWS = 4
 _ROUNDS = 10
 _LEAST_PAIRS = 8
+_LEAST_SWITCHES = 7  # four stays in each
+_MOST_BY_SPLITTING = 16
+_RARELY, _OFTEN = 0.3, 0.6
+"""Shares of how often the log would go between two clusters by chance."""
 
 
 def find_regimes(points: Array, has_next: Array) -> tuple[Array, Array]:
@@ -19,6 +26,7 @@ def find_regimes(points: Array, has_next: Array) -> tuple[Array, Array]:
     pairs = np.flatnonzero(has_next)
     clusters = _merged(points, _k_means(points), pairs)
     lasting = [members for members in clusters if _lasts(members, pairs)] or [max(clusters, key=len)]
+    lasting = _split(points, lasting, pairs)
     lasting.sort(key=len, reverse=True)
     centres = np.array([points[members].mean(axis=0) for members in lasting])
     regimes = squared_distances(points, centres).argmin(axis=1)
@@ -57,7 +65,10 @@ def _merged(points: Array, clusters: list[Array], pairs: Array) -> list[Array]:
     @cache
     def are_apart(one: int, other: int) -> bool:
         first, second = clusters[one], clusters[other]
-        return not _alternate(first, second, pairs, len(points)) and _have_valley(points[first], points[second])
+        crossings, by_chance = _crossings(first, second, pairs, len(points))
+        if min(len(first), len(second)) >= _LEAST_PAIRS and crossings > max(2, _OFTEN * by_chance):
+            return False  # regimes last longer
+        return _have_valley(points[first], points[second])
 
     while True:
         nearest_first = sorted(combinations(sorted(live), 2), key=lambda pair: distance(*pair))
@@ -90,14 +101,58 @@ def _have_valley(first: Array, second: Array) -> bool:
     return bool(is_remote or (valley < peak / 2 and peak - valley > 2 * np.sqrt(peak + valley)))
 
 
-def _alternate(first: Array, second: Array, pairs: Array, count: int) -> bool:
-    """Whether the log goes from one to the other over half as often as chance would have it. Regimes last longer."""
+def _split(points: Array, clusters: list[Array], pairs: Array) -> list[Array]:
+    """Bisecting k-means, of the largest first."""
+    waiting = sorted(clusters, key=len)
+    whole: list[Array] = []
+    while waiting and len(waiting) + len(whole) < _MOST_BY_SPLITTING:
+        parts = _halves(points, waiting.pop(), pairs)
+        if len(parts) == 1:
+            whole += parts
+        else:
+            waiting = sorted(waiting + parts, key=len)
+    return whole + waiting
+
+
+def _halves(points: Array, members: Array, pairs: Array) -> list[Array]:
+    """Two clusters, if the log stays in each by turns. Otherwise the one."""
+    if len(members) < 2 * _LEAST_PAIRS:
+        return [members]
+    centred = points[members] - points[members].mean(axis=0)
+    is_second = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1] > 0
+    for _ in range(_ROUNDS):
+        if is_second.all() or not is_second.any():
+            return [members]
+        centres = np.array([centred[~is_second].mean(axis=0), centred[is_second].mean(axis=0)])
+        is_second = squared_distances(centred, centres).argmin(axis=1) == 1
+    first, second = members[~is_second], members[is_second]
+    crossings, by_chance = _crossings(first, second, pairs, len(points))
+    if crossings >= _RARELY * by_chance or not _take_turns(points, first, second, pairs):
+        return [members]
+    return [first, second]
+
+
+def _take_turns(points: Array, first: Array, second: Array, pairs: Array) -> bool:
+    """Whether both last, and the log goes to and fro between their far sides. A drift goes only one way."""
+    for own in (first, second):
+        stays = np.isin(np.intersect1d(own, pairs) + 1, own).sum()
+        if stays < max(_LEAST_PAIRS, len(own) / 2):
+            return False
+    start, end = points[first].mean(axis=0), points[second].mean(axis=0)
+    sides = np.zeros(len(points), np.int8)
+    sides[first[(points[first] - start) @ (end - start) <= 0]] = -1
+    sides[second[(points[second] - end) @ (end - start) >= 0]] = 1
+    return bool(np.count_nonzero(np.diff(sides[sides != 0])) >= _LEAST_SWITCHES)
+
+
+def _crossings(first: Array, second: Array, pairs: Array, count: int) -> tuple[int, float]:
+    """How often the log goes straight from one to the other, and how often it would by chance."""
     sides = np.zeros(count, np.int8)
     sides[first], sides[second] = -1, 1
     products = sides[pairs] * sides[pairs + 1]
     share = len(first) / (len(first) + len(second))
     by_chance = 2 * share * (1 - share) * np.count_nonzero(products)
-    return min(len(first), len(second)) >= _LEAST_PAIRS and (products < 0).sum() > max(2, by_chance * 0.6)
+    return int((products < 0).sum()), by_chance
 
 
 def _lasts(members: Array, pairs: Array) -> bool:
