@@ -19,6 +19,7 @@ from framefold.training.branches import with_classes
 from framefold.training.collecting import Progress, collect
 from framefold.training.detector_search import search_with_detectors
 from framefold.training.detectors import with_detectors
+from framefold.training.long_sequences import are_recordings
 from framefold.training.manifest import Training
 from framefold.training.outliers import without_wild_readings
 from framefold.training.pipeline import fit_pipeline
@@ -26,7 +27,7 @@ from framefold.training.recordings import with_files_as_streams
 from framefold.training.regularity import with_learnt_gap
 from framefold.training.search import BUDGET
 from framefold.training.shared_fits import SharedFits
-from framefold.training.window_sizes import LEAST_RECORDING, with_frames_for_window
+from framefold.training.window_sizes import with_frames_for_window
 
 
 def fit(
@@ -104,7 +105,7 @@ def fit_sequences(
     Arrays get `filters` with `pooling`, and text naive Bayes over its words. Any table of a recipe can be given
     instead, as `scorer={"kind": "vq"}`; `frames` needs no columns. Once any part or a window is named, the rest
     default to a mixture of Gaussians over the rows as they are. So do arrays of fewer than two classes, and
-    one long recording of each class. A table with no `kind` has settings for the default part.
+    a few long recordings of each class. A table with no `kind` has settings for the default part.
 
     >>> import framefold as ff
     >>> texts = ["win cash", "win a prize", "see you", "see you at lunch"]
@@ -121,7 +122,8 @@ def fit_sequences(
     is_whole_run = bool(widths)
     plugins = as_handed(plugins)
     if "branches" not in tables:
-        tables = with_default_parts(tables | {"frames": chosen}, frames, _has_examples(log), installed(plugins))
+        has_examples = _has_examples(log, sequences, widths)
+        tables = with_default_parts(tables | {"frames": chosen}, frames, has_examples, installed(plugins))
         is_whole_run = (
             is_whole_run or Recipe.read({"frames": tables["frames"]}, plugins).branches[0].first_frames.closes_runs
         )
@@ -129,8 +131,13 @@ def fit_sequences(
     return fit(defaults | tables, log, auto=auto, budget=budget, plugins=plugins)
 
 
-def _has_examples(log: Mapping[str, Any]) -> bool:
+def _has_examples(log: Mapping[str, Any], sequences: Sequence[Any], widths: Mapping[str, int]) -> bool:
     """Whether there are classes, with sequences like those to come. After long recordings, it is clips that come."""
-    classes = len(log[plain.LABEL].unique().drop_null()) if plain.LABEL in log else 0
-    lengths = np.unique(log[plain.KEY], return_counts=True)[1]
-    return classes > 1 and not (len(lengths) < 2 * classes and np.median(lengths) >= LEAST_RECORDING)
+    if not widths or plain.LABEL not in log or len(log[plain.LABEL].unique().drop_null()) < 2:
+        return False
+    places, starts, lengths = np.unique(log[plain.KEY], return_index=True, return_counts=True)
+    labels = log[plain.LABEL].take(starts)
+    labelled = np.asarray(labels.is_valid())
+    classes = np.asarray(labels.drop_null().dictionary_encode().indices)
+    readings = (plain.readings_in(sequences[place], widths) for place in places[labelled])
+    return not are_recordings(lengths[labelled], classes, readings)

@@ -42,10 +42,12 @@ from framefold.recipe import Recipe
 from framefold.stream import Stream
 from framefold.training import model_file
 from framefold.training.branches import UNLABELLED, joined_classes, with_classes
+from framefold.training.calibration import is_for_whole_runs
 from framefold.training.collecting import Progress, collect
 from framefold.training.dataset import Dataset
 from framefold.training.fitting import update_pipeline
 from framefold.training.intervals import listed_rows
+from framefold.training.long_sequences import warn_of_clips
 from framefold.training.manifest import Requirement, Training, handed_parts, requirements
 from framefold.training.outliers import without_wild_readings
 from framefold.training.personal import with_usual_weight
@@ -211,7 +213,7 @@ class Model:
         >>> text_model().predict(["win cash", "see you", ""])
         ['spam', 'ham', None]
         """
-        return self._predictor.of_each(plain.listed(sequences), on_rejected, labels_only=True)
+        return self._of_each(plain.listed(sequences), on_rejected, labels_only=True)
 
     def decide(self, sequences: Any, on_rejected: OnRejected | None = None) -> list[Decision | None]:
         """As `predict`, but the whole decision for each; None for one that has no rows.
@@ -220,7 +222,7 @@ class Model:
         >>> text_model().decide(["win cash"])[0].frames
         2
         """
-        return self._predictor.of_each(plain.listed(sequences), on_rejected, labels_only=False)
+        return self._of_each(plain.listed(sequences), on_rejected, labels_only=False)
 
     def score_frames(self, data: Any, branch: int = 0, on_rejected: OnRejected | None = None) -> Array:
         """(frames, classes) log-likelihoods in the data's own units, in order of row. A missing frame has zeros.
@@ -365,6 +367,16 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load, (self.to_bytes(), self.plugins)
+
+    def _of_each(self, sequences: list[Any], on_rejected: OnRejected | None, labels_only: bool) -> list[Any]:
+        found = self._predictor.of_each(sequences, on_rejected, labels_only)
+        if self._needs_whole_runs:
+            warn_of_clips(sequences, self.training.shortest_run)
+        return found
+
+    @cached_property
+    def _needs_whole_runs(self) -> bool:
+        return is_for_whole_runs(self.pipeline)
 
     @cached_property
     def _predictor(self) -> Predictor:

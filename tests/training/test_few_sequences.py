@@ -75,3 +75,26 @@ def test_with_one_text_of_each_class_a_search_keeps_the_frames_that_lead_or_are_
     model = ff.fit(recipe, log, auto=True, plugins=[Leading])
     assert [branch.first_frames.kind for branch in model.recipe.branches] == [kind]
     assert len(model.leaderboard) == 1
+
+
+@pytest.mark.parametrize("lengths", [(2000, 2000, 2000), (1200, 2000, 3100)])
+def test_a_few_long_recordings_of_each_class_teach_short_clips(lengths):
+    random = np.random.default_rng(0)
+    spreads = [1.0, 1.3, 1.7]
+    recordings = [random.normal(0, spread, (rows, 2)) for rows in lengths for spread in spreads]
+    clips = [random.normal(0, spread, (100, 2)) for spread in spreads * 20]
+    assert accuracy_and_confidence(ff.fit_sequences(recordings, [0, 1, 2] * 3), clips, [0, 1, 2] * 20)[0] > 0.95
+    tables = [{"x": each[:, 0], "y": each[:, 1]} for each in recordings]
+    assert ff.fit_sequences(tables, [0, 1, 2] * 3).recipe.branches[0].first_frames.kind == "numeric"
+    by_choice = ff.fit_sequences(recordings, [0, 1, 2] * 3, frames={"filters": 32})
+    assert by_choice.recipe.branches[0].first_frames.kind == "filters"
+
+
+def test_a_few_long_cases_that_differ_in_their_course_are_decided_whole_and_a_clip_is_warned_of():
+    labels = [0, 1] * 8
+    bumps = [np.exp(-(((np.arange(1000) - 300 - 400 * label) / 40) ** 2)) for label in labels]
+    cases = bumps + np.random.default_rng(0).normal(0, 0.1, (16, 1000))
+    model = ff.load(ff.fit_sequences(cases[:6], labels[:6]).to_bytes())
+    assert model.predict(cases[6:]) == labels[6:]
+    with pytest.warns(ff.FramefoldWarning, match="whole sequences of 1,000 rows"):
+        model.predict(cases[6:, :200])

@@ -71,6 +71,18 @@ def as_log(sequences: Sequence[Any], widths: Mapping[str, int], texts: Sequence[
     return raw_rows({KEY: keys, **dict(zip(widths, columns, strict=True))}, [KEY, *widths]).columns
 
 
+def readings_in(sequence: Any, widths: Mapping[str, int]) -> Any:
+    """(steps, columns). A table's column is missing throughout unless it has a type of number."""
+    if not has_named_columns(sequence):
+        return _matrix(sequence, 0, None)
+    log = _of_tables([sequence], list(widths))
+    columns = (np.asarray(log.get(name, ())) for name in widths)
+    missing = np.full(len(log[KEY]), np.nan)
+    return np.column_stack(
+        [each if each.dtype.kind in "fiu" and each.shape == missing.shape else missing for each in columns]
+    )
+
+
 def _of_tables(tables: Sequence[Any], names: list[str]) -> dict[str, RawColumn]:
     if any(isinstance(each, list | tuple) for each in tables):  # the cells of dicts need not be of one type
         parts = [each if isinstance(each, list | tuple) else as_batch(each, names).to_pylist() for each in tables]

@@ -17,7 +17,8 @@ def with_default_parts(
     are_arrays = "columns" in plain_frames
     kinds = {"frames": plain_frames["kind"], "scorer": "gmm" if are_arrays else "naive_bayes"}
     kinds["accumulator"] = DEFAULT_ACCUMULATOR
-    if are_arrays and has_examples and _suit_filters(tables, plain_frames["kind"], registry):
+    wants_filters = has_examples or bool(tables["frames"])  # settings that only `filters` have ask for them
+    if are_arrays and wants_filters and _suit_filters(tables, plain_frames["kind"], registry):
         kinds = _FOR_CLASSES_OF_ARRAYS
         tables = {"accumulator": {}, **tables}
     elif (usual := _usual_accumulator(tables["frames"], registry)) and "scorer" not in tables:

@@ -70,7 +70,7 @@ def calibration_from(parts: list[Scored], rows: int, dataset: Dataset, pipeline:
         trials = max(separate, min(used.sum(), _FEW) / 4)
         return fit_curve(scores[used], frames[used], truth[used], pipeline.shares, pipeline.context.summed, trials)
 
-    if _is_for_whole_runs(pipeline) and own.any():
+    if is_for_whole_runs(pipeline) and own.any():
         # It does so much worse on a part of a run that one smooth curve would be timid on the whole.
         least_rows = _NEARLY_WHOLE * np.quantile(np.diff(dataset.offsets), 0.05)
         shortest = least_rows * np.median(frames[own] / spanned[own])
@@ -86,7 +86,7 @@ def calibration_from(parts: list[Scored], rows: int, dataset: Dataset, pipeline:
     return arrays | {"reach": np.array([arrays["lengths"][-1], most_rows, most_rows * row_time(dataset)])}
 
 
-def _is_for_whole_runs(pipeline: Pipeline) -> bool:
+def is_for_whole_runs(pipeline: Pipeline) -> bool:
     """Whether it has learnt where in a run things happen."""
     has_positions = any(track.frames.layout.ends_with_position for track in pipeline.tracks)
     return has_positions and not Grid.of(pipeline.recipe.window).size
@@ -110,7 +110,7 @@ def _others(dataset: Dataset, pipeline: Pipeline, window: Window, rows: int) -> 
     if isinstance(window, Row) and pipeline.recipe.text_columns:
         return []
     unit, lengths = getattr(window, "unit", "rows"), np.diff(dataset.offsets)
-    if _is_for_whole_runs(pipeline):  # a shorter sequence is like the start of a run, and like no other part of it
+    if is_for_whole_runs(pipeline):  # a shorter sequence is like the start of a run, and like no other part of it
         starts = {math.ceil(share * np.median(lengths)) for share in _STARTS}
         return [Sliding(size=size, hop=int(lengths.max())) for size in sorted(starts)]
     usual = window_rows(dataset, window) or (int(np.median(lengths)) if unit == "rows" else 1)

@@ -31,6 +31,8 @@ class Training(Settings):
     """Those that were learnt from: fewer, if they are a sample."""
     labelled_rows: int
     groups: int
+    shortest_run: int = 0
+    """In rows, or 0 if it is not known."""
     format: int = MODEL.version
     """The format of the release that fitted it. An update keeps it."""
     updates: int = 0
@@ -44,6 +46,7 @@ class Training(Settings):
     def on(cls, dataset: Dataset) -> "Training":
         labelled, groups = int((dataset.labels >= 0).sum()), int(np.count_nonzero(np.bincount(dataset.groups)))
         counts = {"rows_read": dataset.rows_read, "rows": len(dataset), "labelled_rows": labelled, "groups": groups}
+        counts["shortest_run"] = int(np.diff(dataset.offsets).min(initial=len(dataset)))
         return cls(**counts, class_groups=class_groups(dataset), memory=DataSummary.of(dataset))
 
     def after(self, dataset: Dataset) -> "Training":
@@ -54,6 +57,7 @@ class Training(Settings):
         }
         spread = dict(Counter(self.class_groups) + Counter(more.class_groups))
         changes = {"updates": self.updates + 1, "class_groups": spread, "memory": self.memory.joined(more.memory)}
+        sums["shortest_run"] = min(self.shortest_run, more.shortest_run)
         return self.model_copy(update=sums | changes)
 
 
