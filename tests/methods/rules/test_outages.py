@@ -68,6 +68,6 @@ def test_a_blank_window_that_is_judged_alone_alarms_unless_training_had_some():
 
 
 def test_a_sensor_that_was_mostly_off_in_training_neither_alarms_nor_hides_a_dead_one():
-    model = ff.fit(recipe(false_alarms=0.001), with_outages(20_000, 0, (0, 15_000), column=2))
+    model = ff.fit(recipe(false_alarms=0.001), with_outages(80_000, 0, (0, 60_000), column=2))
     assert not alarms_of(model, with_outages(2000, 1, (0, 2000), column=2)).any()
     assert alarms_of(model, with_outages(2000, 1, (0, 2000), column=slice(1, 3)))[5:].all()
