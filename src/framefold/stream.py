@@ -125,6 +125,17 @@ class Stream:
         return dict(self._ingest.needs)
 
     @property
+    def looks_back(self) -> bool:
+        """Whether a key's earlier rows can change a decision: through its window, a transform, frames or a rule.
+
+        >>> from framefold.testing.samples import sensor_model, text_model
+        >>> sensor_model().stream().looks_back, text_model().stream().looks_back
+        (True, False)
+        """
+        with self._lock:
+            return self._sequencer.slots.has_state(("branch", "transform", "rule", "held"))
+
+    @property
     def overrides(self) -> dict[str, Any]:
         """Its `window`, `limits`, `transforms` and `decision` as JSON, from which `Model.stream` makes its like."""
         return self._setup.tables()

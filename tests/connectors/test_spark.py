@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+import time
 
 import numpy as np
 import pyarrow as pa
@@ -182,3 +183,93 @@ def test_documents_are_decided_where_they_lie(spark, replay):
     model = ff.fit({"input": {"label": "label", "keep": "id"}, "frames": {"kind": "words", "column": "text"}}, rows)
     found = replay(model, spark.createDataFrame(rows).repartition(3)).toArrow().sort_by("id")
     assert found.to_pylist() == model.replay(rows).read_all().drop_columns(["start_row", "end_row"]).to_pylist()
+
+
+def test_times_and_serials_written_as_text_are_ordered_by_value(spark, replay, tmp_path):
+    rows = fleet(2, 60)
+    texts = [f"2026-03-04T09:00:{n // 4:02}{['', '.25', '.5', '.75'][n % 4]}Z" for n in rows["serial"].to_pylist()]
+    rows = rows.set_column(1, "time", [texts]).set_column(2, "serial", rows["serial"].cast(pa.string()))
+    broken = pa.Table.from_pylist([rows.to_pylist()[0] | {"time": "soon", "serial": "x"}], rows.schema)
+    frame = spark.read.parquet(written(pa.concat_tables([rows, broken]), tmp_path / "rows", 2))
+    by_place = [("key", "ascending"), ("end_row", "ascending")]
+    for lacking in ("time", "serial"):
+        model = ff.fit(RECIPE | {"input": RECIPE["input"] | {lacking: None}}, rows)
+        found = replay(model, frame, rejected=True).toArrow()
+        assert len(found["rejection"].drop_null()) == 1
+        found = found.filter(found["rejection"].is_null()).drop_columns("rejection")
+        assert found.sort_by(by_place).to_pylist() == model.replay(rows).read_all().sort_by(by_place).to_pylist()
+    source = spark.readStream.schema(frame.schema).parquet(written(rows, tmp_path / "live", 2))
+    run(replay(model, source), tmp_path)
+    assert ordered(spark.read.parquet(str(tmp_path / "decisions")).toArrow()) == ordered(model.stream().push(rows))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"frames": RECIPE["frames"] | {"deltas": 1}},
+        {"transforms": [{"kind": "normalise", "columns": ["x", "y"], "half_life": 20}]},
+    ],
+)
+def test_rows_with_no_key_are_kept_in_order_where_a_part_remembers(spark, replay, change, tmp_path):
+    rows = fleet(1, 200)
+    model = ff.fit(RECIPE | {"input": {"time": "time", "label": "label"}, "window": {"kind": "row"}} | change, rows)
+    found = replay(model, spark.read.parquet(written(rows, tmp_path / "rows", 3))).toArrow().sort_by("end_time")
+    assert found.to_pylist() == model.replay(rows).read_all().to_pylist()
+
+
+def test_rules_and_transforms_that_are_set_at_run_time(spark, replay, tmp_path):
+    recipe = RECIPE | {
+        "transforms": [{"kind": "normalise", "columns": ["y"], "half_life": 50}],
+        "decision": {"rules": [{"kind": "alarm", "false_alarms": 0.05, "healthy": "still", "baseline": 3}]},
+    }
+    model, rows = ff.fit(recipe, fleet(8, 400, seed=0)), fleet(40, 200)
+    options = {
+        "transforms": [{"kind": "scale", "by": {"x": 2}}],
+        "decision": {"count": {"label": "moving", "least": 2, "last": 3}, "changes": {"least": "8s"}},
+    }
+    frame = spark.read.parquet(written(rows, tmp_path / "rows", 2))
+    expected = model.replay(rows, **options).read_all()
+    assert set(expected["alarm"].to_pylist()) == {False, True}
+    assert ordered(replay(model, frame, **options).toArrow()) == ordered(expected)
+    source = spark.readStream.schema(frame.schema).option("maxFilesPerTrigger", 1).parquet(str(tmp_path / "rows"))
+    run(replay(model, source, buckets=3, **options), tmp_path)
+    found = spark.read.parquet(str(tmp_path / "decisions")).toArrow()
+    assert ordered(found) == ordered(model.stream(**options).push(rows))
+
+
+def test_a_model_of_documents_follows_masked_conversations_in_pieces(spark, replay):
+    lines = pa.table({"text": ["win 5000 now", "see you at 12:30"] * 20, "label": ["spam", "ham"] * 20})
+    recipe = {"input": {"label": "label"}, "frames": {"kind": "words", "column": "text"}}
+    text = "see you at noon see you win now win now see you at noon"
+    pieces = [{"chat": chat, "n": n, "text": text[n : n + 5]} for chat in "ab" for n in range(0, len(text), 5)]
+    model, window = ff.fit(recipe, lines), {"kind": "sliding", "unit": "frames", "size": 2, "hop": 1}
+    options = {"input": {"key": "chat"}, "frames": {"continues": True}, "window": window, "decision": {"changes": True}}
+    found = replay(model, spark.createDataFrame(pieces[::-1]), order_by="n", **options).toArrow()
+    by_place = [("key", "ascending"), ("start_char", "ascending")]
+    assert (
+        found.sort_by(by_place).to_pylist() == model.replay(pieces, **options).read_all().sort_by(by_place).to_pylist()
+    )
+
+    masked = ff.fit(recipe | {"transforms": [{"kind": "mask", "column": "text"}]}, lines)
+    decision = {"confidence": {"least": 0.6}}
+    found = replay(masked, spark.createDataFrame(lines), decision=decision).toArrow()
+    expected = masked.replay(lines, decision=decision).read_all()
+    assert sorted(found["scores"].to_pylist()) == sorted(expected["scores"].to_pylist())
+
+
+def test_timers_close_silent_keys_with_no_further_row(spark, replay, model, tmp_path):
+    rows = fleet(3, 10)
+    folder = written(rows, tmp_path / "rows", 1)
+    source = spark.readStream.schema(spark.read.parquet(folder).schema).parquet(folder)
+    with pytest.raises(ff.StreamError, match="close_after: expected a duration"):
+        replay(model, source, close_after="soon")
+    writer = replay(model, source, buckets=2, close_after="1s").writeStream.format("memory").queryName("closed")
+    query = writer.option("checkpointLocation", str(tmp_path / "checkpoint")).trigger(processingTime="1 second").start()
+    expected, deadline = model.replay(rows).read_all(), time.monotonic() + 120
+    try:
+        while query.isActive and spark.table("closed").count() < len(expected) and time.monotonic() < deadline:
+            time.sleep(1)
+        assert query.exception() is None
+        assert ordered(spark.table("closed").toArrow()) == ordered(expected)
+    finally:
+        query.stop()

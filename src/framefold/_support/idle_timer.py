@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _SAMPLES_PER_TIMEOUT = 20
 
@@ -34,3 +34,11 @@ class IdleTimer:
         while self._samples[0].time + self._timeout <= self._now:
             self._idle_since = self._samples.popleft().rows
         return self._idle_since if self._idle_since > before else None
+
+    def save(self) -> list[Any]:
+        """As JSON."""
+        return [self._now, self._idle_since, list(self._samples)]
+
+    def restore(self, saved: list[Any]) -> None:
+        self._now, self._idle_since, samples = saved
+        self._samples = deque(map(_Sample._make, samples))

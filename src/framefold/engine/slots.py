@@ -112,6 +112,11 @@ class Slots:
         self._slot_bytes[name] = SlotBytes(self)
         return self._slot_bytes[name]
 
+    def has_state(self, prefixes: tuple[str, ...]) -> bool:
+        """Whether slots hold anything under a name that begins so."""
+        names = [*(name for name, array in self._named.items() if prod(array.shape)), *self._slot_bytes]
+        return any(name.startswith(prefixes) for name in names)
+
     def most_bytes(self) -> int:
         """A quick upper bound on `nbytes`."""
         return self.count * self.bytes_each + sum([stored.top.item() for stored in self._slot_bytes.values()])

@@ -24,23 +24,28 @@ def replay(
     window: Mapping[str, Any] | None = None,
     columns: Mapping[str, str] | None = None,
     limits: Mapping[str, Any] | None = None,
+    transforms: Sequence[Mapping[str, Any]] | None = None,
     decision: Mapping[str, Any] | None = None,
     input: Mapping[str, Any] | None = None,
     frames: Mapping[str, Any] | None = None,
     rejected: bool = False,
     buckets: int = 256,
+    close_after: str | None = None,
 ) -> DataFrame:
     """A DataFrame of the decisions that `Model.replay` makes, in no order. It is streaming if `dataframe` is.
 
     `order_by` names the columns that give each key's rows their order: by default the recipe's time and serial.
     With `rejected`, a row that cannot be used gives a row that has only a `rejection`, rather than failing the job.
     A streaming query spreads its keys over `buckets` streams, a number that its checkpoint fixes.
+    With `close_after`, such as "10m", it closes and frees a key that has had no row for that long.
 
         replay(model, spark.read.parquet("logs/")).write.parquet("decisions/")
     """
-    options = {"window": window, "columns": columns, "limits": limits, "decision": decision or {}}
-    options |= {name: table for name, table in (("input", input), ("frames", frames)) if table}
+    options: dict[str, Any] = {"window": window, "columns": columns, "limits": limits, "decision": decision or {}}
+    options |= {
+        name: table for name, table in (("input", input), ("frames", frames), ("transforms", transforms)) if table
+    }
     job, rows = plan(model, dataframe, options, [order_by] if isinstance(order_by, str) else list(order_by), rejected)
     if job.independent:
         return in_place(job, rows)
-    return in_streaming(job, rows, buckets) if dataframe.isStreaming else in_batch(job, rows)
+    return in_streaming(job, rows, buckets, close_after) if dataframe.isStreaming else in_batch(job, rows)

@@ -11,6 +11,7 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
 from pyspark.sql.types import DataType, StringType, StructType, TimestampType
 
 from framefold import DataError, Model, Rejection, Stream
+from framefold.connectors.spark.text_order import with_parsed
 from framefold.io.column_names import matched
 from framefold.io.json_text.values import as_json
 
@@ -28,6 +29,8 @@ class Job:
     """Of the first columns, which are those that the model reads."""
     keys: list[str]
     order: list[str]
+    shown_order: list[str]
+    """The same as the data has them, where `order` has what text was parsed to."""
     ties: Literal["refused", "same cells", "allowed"]
     """Whether two rows of a key may tie in `order`. They may if that makes them repeats, which have no order."""
     independent: bool
@@ -71,7 +74,8 @@ class Task:
     def _check_ties(self, batch: pa.RecordBatch) -> None:
         job = self._job
         sort_columns = list(dict.fromkeys(job.keys + job.order))
-        rows = batch if job.ties == "same cells" else batch.select(sort_columns)
+        shown = list(dict.fromkeys(job.keys + job.shown_order))
+        rows = batch if job.ties == "same cells" else batch.select(list(dict.fromkeys(sort_columns + shown)))
         if self._last_row is not None:
             rows = pa.concat_batches([self._last_row, rows])
         self._last_row = rows[-1:]
@@ -83,7 +87,7 @@ class Task:
         for row in pc.indices_nonzero(ties_with_next).to_pylist():
             if job.ties == "same cells" and _are_alike(rows[row : row + 2].select(range(len(job.names)))):
                 continue
-            place = ", ".join(str(rows[name][row]) for name in sort_columns)
+            place = ", ".join(str(rows[name][row]) for name in shown)
             raise DataError(
                 f"two rows are both at ({place}), and Spark does not keep the order in which they came. "
                 "Give order_by with columns that tell them apart, or set input.time and input.serial in the recipe."
@@ -113,8 +117,8 @@ def plan(
         raise DataError(
             f'Spark groups and orders by "{made.pop()}", which a transform makes. Make it in Spark instead.'
         )
-    independent = recipe.window.kind == "row" and not (given.key or given.serial or recipe.decision.rules or order_by)
-    independent &= not any(branch.first_frames.closes_runs for branch in recipe.branches)
+    independent = recipe.window.kind == "row" and not (given.key or given.serial or order_by or stream.looks_back)
+    independent &= not (recipe.decision.rules and given.time)  # a rule may read the times of windows
     time_and_serial = [data_names[name] for name in (given.time, given.serial) if name]
     # With a serial these follow `order_by`, so that rows which still tie are repeats.
     order = list(dict.fromkeys([*order_by, *time_and_serial])) if given.serial or not order_by else list(order_by)
@@ -133,17 +137,26 @@ def plan(
         if isinstance(spark_types[key], StringType):  # a stream trims keys, so rows must be grouped by what is left
             column = alias[data_names[key]]
             rows = rows.withColumn(column, functions.regexp_replace(column, _SPACES_AROUND, ""))
+    has_halves = any(need.holds == "half" for need in stream.needs.values())
+    as_text = [
+        data_names[name]
+        for name in (given.time, given.serial)
+        if name and data_names[name] in order
+        if isinstance(spark_types[name], StringType) or (has_halves and name == given.time)
+    ]
+    parsed = {name: f"parsed{place}" for place, name in enumerate(as_text)}
     job = Job(
         model=model,
         options=options,
         names=list(stream.needs),
         keys=[alias[data_names[name]] for name in given.key],
-        order=[alias[name] for name in order],
+        order=[parsed.get(name, alias[name]) for name in order],
+        shown_order=[alias[name] for name in order],
         ties="allowed" if independent or (given.serial and given.time) else "same cells" if given.serial else "refused",
         independent=independent,
         schema=_decision_schema(stream, spark_types, independent, rejected),
     )
-    return job, rows
+    return job, with_parsed(rows, model, options, parsed) if parsed else rows
 
 
 def _decision_schema(
@@ -157,7 +170,8 @@ def _decision_schema(
     if given.time:
         log = stream.recipe.log
         is_local = log.timezone and not log.learnt.text_files_only
-        zone = "UTC" if is_local or isinstance(spark_types[given.time], TimestampType) else None
+        had_zone = isinstance(spark_types[given.time], StringType) and getattr(types["end_time"], "tz", None)
+        zone = "UTC" if is_local or had_zone or isinstance(spark_types[given.time], TimestampType) else None
         types["start_time"] = types["end_time"] = pa.timestamp("us", zone)
     types |= {name: to_arrow_type(spark_types[name]) for name in given.keep}
     if rejected:
