@@ -79,7 +79,7 @@ def serve(
             metrics_port=metrics,
             schema_registry=schema_registry,
             is_last_run=is_filter,
-            model_file=model,
+            model_file=model if model.is_file() else None,  # a pipe cannot be read again
             stream={
                 **tables,
                 "transforms": transform_tables(transforms),
