@@ -124,11 +124,12 @@ class Alarm(CompiledRule):
         alike = max(overlap, alike_in(strangeness, key))
         exposure = Exposure(len(strangeness), len(strangeness) / alike, pace)
         check_budget(self.false_alarms, exposure)
-        is_squared = normal.observer.measure == SCORE and not decisions.context.tokens  # as a Gaussian's score is
+        rows = float(np.median(decisions.windows["end_row"] - decisions.windows["start_row"]))
+        # A Gaussian's score is a squared distance, and too few rows do not average its tail away.
+        is_squared = normal.observer.measure == SCORE and not decisions.context.tokens and rows < _OUTVOTING_ROWS
         curves = Curves.fit(strangeness, key if carries else run, clear_after, alike, power=2 if is_squared else 1)
         for each in filter(None, (None if normal.observer.width else held, held.seen)):  # scores tie more than readings
             curves = _with_counts(curves, normal, *_healthy_windows(each, classes), carries, clear_after)
-        rows = float(np.median(decisions.windows["end_row"] - decisions.windows["start_row"]))
         if rows < _OUTVOTING_ROWS:
             curves = curves.with_certain(held.wild_share * rows / overlap, clear_after + round(overlap) - 1)
         warn_if_deaf(self.false_alarms, curves.threshold(self.false_alarms, exposure), exposure)
