@@ -24,6 +24,7 @@ def test_the_faulty_column_comes_first_whatever_its_units(parts, culprit):
     assert repr(why).startswith(f"Anomaly {why.anomaly:.1f}")
 
 
+@pytest.mark.filterwarnings("ignore:.*hardly hear")
 def test_features_say_how_a_column_is_strange():
     readings = noise(30, 1)
     readings[:, 2] *= 4
@@ -31,6 +32,7 @@ def test_features_say_how_a_column_is_strange():
     assert (why.causes[0].name, why.features[0].name) == ("c", "spread of residual of c")
 
 
+@pytest.mark.filterwarnings("ignore:.*hardly hear")
 def test_a_dead_sensor_is_named_though_it_scores_well():
     readings = noise(60, 1)
     readings[:, 1] = 0

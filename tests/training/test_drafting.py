@@ -117,6 +117,7 @@ def test_a_second_annotation_is_neither_the_label_nor_a_feature(saved):
 
 
 @pytest.mark.parametrize("has_holes", [False, True])
+@pytest.mark.filterwarnings("ignore:.*hardly hear")
 def test_unlabelled_readings_get_an_alarm_that_works(has_holes, saved):
     x, y = np.random.default_rng(0).normal(size=(2, 800)).round(2)
     y[:500] = np.nan if has_holes else y[:500]

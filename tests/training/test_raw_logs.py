@@ -66,6 +66,7 @@ def test_the_next_day_is_flagged_at_the_rate_asked_for_and_odd_sessions_are_foun
     assert flagged("new event") == 1
 
 
+@pytest.mark.filterwarnings("ignore:.*hardly hear")
 def test_a_folder_is_read_as_rotation_and_accidents_leave_it(tmp_path):
     lines, sessions = shop_log("syslog", DAY, 200)
     later, later_sessions = shop_log("syslog", NEXT_DAY, 200, seed=1)
@@ -115,6 +116,7 @@ def test_late_lines_are_put_in_their_places_and_a_clock_may_go_back(tmp_path):
     assert len(model.replay({"line": [pair[0], pair[0].replace(":23:", ":22:")]}).read_all()) == 2
 
 
+@pytest.mark.filterwarnings("ignore:.*hardly hear")
 def test_lines_that_never_pause_are_decided_too(tmp_path):
     beats = [f'time={DAY + timedelta(minutes=minute):%FT%T}Z msg="alive"' for minute in range(1440)]
     lines, sessions = shop_log("logfmt", DAY, 300)
