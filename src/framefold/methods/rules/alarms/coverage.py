@@ -49,10 +49,10 @@ class Coverage(NamedTuple):
 def _narrow(coverage: Coverage, terms: Doubles2, distances: Out[Doubles]) -> None:
     covariance, last = coverage.covariance, terms.shape[1]
     for i in range(len(distances)):
-        leverage: float = covariance[last, last]
+        leverage = covariance[last, last]
         for t in range(last):
             row = 2 * covariance[t, last]
             for other in range(last):
                 row += covariance[t, other] * terms[i, other]
             leverage += row * terms[i, t]
-        distances[i] /= min(np.sqrt(1 + max(leverage, 0.0)), coverage.most)
+        distances[i] /= min(np.sqrt(1 + max(float(leverage), 0.0)), coverage.most)
