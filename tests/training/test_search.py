@@ -176,3 +176,26 @@ def test_a_winner_no_better_than_chance_comes_with_a_warning():
     recipe = {"input": {"key": "key", "label": "label"}, "frames": {"kind": "numeric", "columns": ["x"]}}
     with pytest.warns(ff.FramefoldWarning, match="no method did clearly better than chance"):
         ff.fit(recipe, log, auto=True, budget=2)
+
+
+def test_filters_and_their_mirrored_copies_are_tried_before_all_else():
+    random, keys = np.random.default_rng(0), np.arange(4800) // 400
+    readings = {name: random.normal(size=4800) * (1 + keys % 2) for name in ("acc_x", "acc_y", "acc_z")}
+    recipe = RECIPE | {
+        "frames": {"kind": "numeric", "columns": list(readings)},
+        "window": {"kind": "sliding", "size": 20},
+    }
+    stages = []
+
+    def stop_at_the_third(stage, *_):
+        stages.extend([stage] if stage.startswith("Trying") else [])
+        if len(stages) == 3:
+            raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        ff.fit(recipe, readings | {"key": keys, "label": keys % 2}, auto=True, progress=stop_at_the_third)
+    assert [("filters" in stage, "mirror" in stage) for stage in stages] == [
+        (True, False),
+        (True, True),
+        (False, False),
+    ]

@@ -108,7 +108,7 @@ class Filters(CompiledFrames):
             if has_axes(problem):
                 with_magnitudes = {"kind": "numeric", "columns": problem.columns, "axes": 3}
                 chain = [with_magnitudes, frames.model_copy(update={"columns": (CHAINED,)})]
-            yield Candidate("filters", cost + 1, chain, accumulator="pooling", augment=augment)
+            yield Candidate("filters", cost + 1, chain, accumulator="pooling", leads=True, augment=augment)
 
     def for_window(self, window: UsualWindow) -> Self:
         if window.is_whole_run:

@@ -31,7 +31,7 @@ class Contender(NamedTuple):
 
 
 def contenders(recipe: Recipe, dataset: Dataset, plugins: Iterable[object]) -> tuple[list[Contender], list[Contender]]:
-    """The first of each family, and then the variations.
+    """The first of each family with any others that lead, and then the variations.
 
     Those that lead come first, so that any budget has time for them; then the recipe's own; then the cheapest.
     """
@@ -48,16 +48,18 @@ def contenders(recipe: Recipe, dataset: Dataset, plugins: Iterable[object]) -> t
         plain = branch.model_copy(update={"weight": None}).with_prior("learned")
         own.append(offered.pop(plain.model_dump_json(), Contender(f"given {place}", plain, typical_cost)))
     firsts: dict[str, Contender] = {}
-    variations = []
+    early, variations = [], []
     for each in sorted(_suited_to_rules([*own, *offered.values()], recipe), key=lambda each: not each.leads):
         first = firsts.setdefault(each.family, each)
-        if first is not each:
+        if first is each or each.leads:
+            early.append(each)
+        else:
             variations.append(each._replace(leads=first.leads))
 
     def urgency(contender: Contender) -> tuple[bool, bool, float]:
         return not contender.leads, contender not in own, contender.cost
 
-    return sorted(firsts.values(), key=urgency), sorted(variations, key=urgency)
+    return sorted(early, key=urgency), sorted(variations, key=urgency)
 
 
 def _suited_to_rules(queue: list[Contender], recipe: Recipe) -> list[Contender]:

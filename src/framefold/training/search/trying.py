@@ -15,6 +15,9 @@ from framefold.training.search.heldout import held_out
 from framefold.training.search.leaderboard import described
 from framefold.training.shared_fits import SharedFits
 
+_LEAST_SHARE = 0.25
+"""Of a dearer candidate's time. The cost of deciding says only so much about that of fitting."""
+
 
 class Trials:
     """The first candidate is tried however long it takes."""
@@ -69,7 +72,7 @@ class Trials:
         """The seconds that a candidate may take, by the nearest one so far: of its own family, if there is one."""
         kin = [each for each in self._seconds if each[0].family == contender.family] or self._seconds
         nearest, seconds = min(kin, key=lambda each: abs(np.log(each[0].cost / contender.cost)))
-        return float(seconds * max(1.0, contender.cost / nearest.cost))
+        return float(seconds * max(_LEAST_SHARE, contender.cost / nearest.cost))
 
     def _last_fit(self) -> float:
         """The seconds to keep back for fitting and calibrating the winner, if it has the two slowest branches."""
