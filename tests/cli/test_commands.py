@@ -198,6 +198,7 @@ def test_fit_takes_settings_and_replaces_no_log(run):
         ("languages", 0.85),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*fewer than 3 keys")
 def test_init_works_unedited(name, least, data_sets, run):
     train, test = data_sets / name / "train.parquet", data_sets / name / "test.parquet"
     Path("first.toml").write_text(run("init", train).out)

@@ -8,6 +8,8 @@ from framefold._support.kernels import Doubles, Doubles2, Longs
 from framefold.errors import FileError
 from framefold.parts import Arrays, stored
 
+_MOST_SCORE = 1e100
+
 
 class DriftReference(NamedTuple):
     """Of some number columns in training. A model stores these arrays."""
@@ -32,6 +34,14 @@ class DriftReference(NamedTuple):
         reals = {name: stored(arrays, name, np.float64, *shape) for name, shape in shapes.items()}
         reference = cls(places, **reals)
         is_finite = all(np.isfinite(each).all() for each in reals.values())
-        if not (is_finite and ((places >= 0) & (places < width)).all() and (reference.rows >= 1).all()):
+        are_places = ((places >= 0) & (places < width)).all()
+        if not (is_finite and are_places and (reference.rows >= 1).all() and reference._has_finite_scores()):
             raise FileError("its means of the training readings are impossible")
         return reference
+
+    def _has_finite_scores(self) -> bool:
+        """Whether the standard scores of readings within the bounds can be squared and summed."""
+        varied = self.deviations > 0
+        with np.errstate(all="ignore"):
+            scores = (self.bounds[:, varied] - self.means[varied]) * (1 / self.deviations[varied])
+        return bool((np.abs(scores) < _MOST_SCORE).all())
