@@ -32,7 +32,9 @@ def run_here(suite: str) -> None:
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-cores_of(suite) :])
     for result in importlib.import_module(f"suites.{suite}").measure():
-        verdict = "" if result.target is None else f"{result.target:g}×" + " missed" * (result.ratio < result.target)
+        verdict = "" if result.target is None else f"{result.target:g}×"
+        if result.target is not None and result.ratio < result.target:
+            verdict += " missed"
         print(
             f"| {result.work} | {figure(result.ours)} {result.unit} | {result.peer} | {figure(result.theirs)} "
             f"| {result.ratio:.2f}× | {verdict} |",
