@@ -25,7 +25,7 @@ _TOO_FEW_TO_WEIGH = 100
 _FEW = 1000
 """Fewer windows cannot show that a cheaper branch is nearly as good as one that is the best in general."""
 _VERY_FEW = 100
-"""And fewer than these cannot show it even if it does better on them."""
+"""And fewer groups than these cannot show it, even if it does better on them."""
 _NEGLIGIBLE = 0.0005
 _SAME_COST = 1.1
 
@@ -121,9 +121,10 @@ def cheapest_equal(best: Entry, entries: Sequence[Entry], doubt: float) -> Entry
     most_loss = best.loss + slack(best.fusion.losses)
     equals = [entry for entry in entries if entry.accuracy >= least_accuracy and entry.loss <= most_loss]
     windows = len(best.fusion.losses)
+    units = len(np.unique(best.trials[0].held.units))
     if best.leads and windows < _FEW:
         no_worse = [entry for entry in equals if entry.accuracy >= best.accuracy and entry.loss <= best.loss]
-        equals = [entry for entry in equals if entry.leads] + (no_worse if windows >= _VERY_FEW else [])
+        equals = [entry for entry in equals if entry.leads] + (no_worse if units >= _VERY_FEW else [])
     least_cost = min(entry.cost for entry in equals)
     return best_of([entry for entry in equals if entry.cost <= _SAME_COST * least_cost])
 
