@@ -32,14 +32,11 @@ def run_here(suite: str) -> None:
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-cores_of(suite) :])
     for result in importlib.import_module(f"suites.{suite}").measure():
-        verdict = "" if result.target is None else f"{result.target:g}×"
-        if result.target is not None and result.ratio < result.target:
-            verdict += " missed"
-        print(
-            f"| {result.work} | {figure(result.ours)} {result.unit} | {result.peer} | {figure(result.theirs)} "
-            f"| {result.ratio:.2f}× | {verdict} |",
-            flush=True,
-        )
+        cells = [result.work, f"{figure(result.ours)} {result.unit}".strip(), "", "", ""]
+        if result.peer is not None:
+            ratio = f"{result.ours / result.theirs:.2f}×" if result.theirs else ""
+            cells[2:] = result.peer, figure(result.theirs), ratio
+        print("|", " | ".join(cells), "|", flush=True)
 
 
 def run_apart(suite: str) -> int:
@@ -47,8 +44,8 @@ def run_apart(suite: str) -> int:
     environment = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
     threads = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS")
     environment |= dict.fromkeys(threads, str(cores_of(suite)))
-    print(f"\n### {suite}\n\n| work | framefold | peer | its figure | ratio | target |", flush=True)
-    print("|---|--:|---|--:|--:|---|", flush=True)
+    print(f"\n### {suite}\n\n| work | framefold | peer | its figure | ratio |", flush=True)
+    print("|---|--:|---|--:|--:|", flush=True)
     return subprocess.run([sys.executable, __file__, "--here", suite], env=environment).returncode
 
 

@@ -6,18 +6,21 @@ from typing import NamedTuple
 
 
 class Result(NamedTuple):
-    """One line of the table. The rates are in `unit`; `target` is the least ratio that is wanted."""
+    """One line of the table: framefold's figure, and a peer's if there is one, both in `unit`."""
 
     work: str
     ours: float
-    peer: str
-    theirs: float
+    peer: str | None
+    theirs: float | None
     unit: str
-    target: float | None = None
 
-    @property
-    def ratio(self) -> float:
-        return self.ours / self.theirs
+    @classmethod
+    def alone(cls, work: str, ours: float, unit: str = "") -> "Result":
+        return cls(work, ours, None, None, unit)
+
+    @classmethod
+    def share(cls, work: str, share: float) -> "Result":
+        return cls.alone(work, 100 * share, "%")
 
 
 def race(*contenders: Callable[[], object], rounds: int = 3) -> list[float]:

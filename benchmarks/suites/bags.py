@@ -62,7 +62,7 @@ def streaming(random):
         seconds = race(ours, lambda weighting=weighting: with_faiss(table, index, weights, weighting))
         own, theirs = (ROWS / each / 1e6 for each in seconds)
         work = f"vq + bow, {DIMS} dims, {CODES} codes, weighting {weighting}"
-        yield Result(work, own, "faiss + NumPy", theirs, "M rows/s", 2)
+        yield Result(work, own, "faiss + NumPy", theirs, "M rows/s")
 
 
 def fitting(work, frames, labels, kind, name, peer):

@@ -51,6 +51,6 @@ def in_asyncio(model: Any, rows: list[Any], by_river: Callable[[Any], Any]) -> I
     works = decide, river_loop, lambda: handlers(AsyncStream(model.stream()).push_row, ROWS), on_threads
     seconds = race(*(lambda work=work: asyncio.run(work()) for work in works), rounds=ROUNDS)
     ours, river, shared, threaded = (length / each for length, each in zip([ROWS, PEER_ROWS] * 2, seconds, strict=True))
-    yield Result("asyncio, a source of rows", ours, "River in an async loop", river, "rows/s", 2)
-    yield Result(f"asyncio, {KEYS} handlers", shared, "River in an async loop", river, "rows/s", 2)
-    yield Result(f"asyncio, {KEYS} handlers", shared, "push_row by asyncio.to_thread", threaded, "rows/s", 2)
+    yield Result("asyncio, a source of rows", ours, "River in an async loop", river, "rows/s")
+    yield Result(f"asyncio, {KEYS} handlers", shared, "River in an async loop", river, "rows/s")
+    yield Result(f"asyncio, {KEYS} handlers", shared, "push_row by asyncio.to_thread", threaded, "rows/s")

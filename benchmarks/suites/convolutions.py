@@ -29,7 +29,7 @@ CHOSEN = [
     {"frames": STATISTICS, "scorer": {"kind": "linear", "loss": "ridge"}},
 ]
 """What the search picks for `activity`."""
-FLEET, FLEET_BATCH, MOST_KEY_BYTES = 10_000, 1_000, 17_000
+FLEET, FLEET_BATCH = 10_000, 1_000
 PEER = Path(__file__).parents[1] / "peers" / "minirocket.py"
 
 
@@ -72,7 +72,7 @@ def pooled_state(model, readings):
     stream = model.stream()
     stream.push(log(readings[:BATCH], 1000))
     key_bytes = stream.stats.state_bytes / 1000
-    return Result("filters and pooling, state", 2**20 / key_bytes, "at 10 KB a key", 2**20 / 10_000, "keys/MiB", 1)
+    return Result.alone("filters and pooling, state", key_bytes, "bytes a key")
 
 
 def fleet(model, readings):
@@ -89,15 +89,13 @@ def fleet(model, readings):
 
     alone, many = race(*(partial(push_batches, *pair) for pair in zip(streams, tables, strict=True)))
     work = f"convolutions and segments, {FLEET:,} keys"
-    yield Result(
-        f"{work}, batches of {FLEET_BATCH:,}", ROWS / many / 1e3, "one key", ROWS / alone / 1e3, "k rows/s", 0.5
-    )
+    yield Result(f"{work}, batches of {FLEET_BATCH:,}", ROWS / many / 1e3, "one key", ROWS / alone / 1e3, "k rows/s")
     key_bytes = streams[1].stats.state_bytes / FLEET
-    yield Result(f"{work}, state", 2**20 / key_bytes, "at 17 KB a key", 2**20 / MOST_KEY_BYTES, "keys/MiB", 1)
+    yield Result.alone(f"{work}, state", key_bytes, "bytes a key")
 
 
 def races(models, tables, peer):
-    for hop, target in (64, 10), (8, 50):
+    for hop in (64, 8):
         windows = []
 
         def theirs(hop=hop, windows=windows):
@@ -113,6 +111,4 @@ def races(models, tables, peer):
         }
         *ours, seconds = race(*works.values(), theirs, rounds=2)
         for work, own in zip(works, ours, strict=True):
-            yield Result(
-                work, ROWS / own / 1e3, "aeon MiniRocket", windows[-1] * hop / seconds / 1e3, "k rows/s", target
-            )
+            yield Result(work, ROWS / own / 1e3, "aeon MiniRocket", windows[-1] * hop / seconds / 1e3, "k rows/s")

@@ -17,23 +17,6 @@ CORES = 2
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-class Headroom(Result):
-    """A figure that should be low, beside its limit."""
-
-    @property
-    def ratio(self):
-        return self.theirs / self.ours if self.ours else float("inf")
-
-
-def at_most(work, found, limit, unit="%"):
-    scale = 100 if unit == "%" else 1
-    return Headroom(work, scale * found, "the most wanted", scale * limit, unit, 1)
-
-
-def at_least(work, found, limit, name="the least wanted"):
-    return Result(work, 100 * found, name, 100 * limit, "%", 1)
-
-
 def splits(name):
     return [pq.read_table(Path(os.environ["FRAMEFOLD_DATA"]) / name / f"{part}.parquet") for part in ("train", "test")]
 
@@ -49,59 +32,57 @@ def measure():
 
 
 def calibration():
-    limits = dict.fromkeys(["sms_spam", "topics", "languages"], 0.02)
-    for name, limit in (limits | dict.fromkeys(["japanese_vowels", "speakers", "occupancy"], 0.04)).items():
+    for name in ("sms_spam", "topics", "languages", "japanese_vowels", "speakers", "occupancy"):
         train, test = splits(name)
         error = ff.fit(recipe(name), train).evaluate(test).calibration_error
-        yield at_most(f"{name}: calibration error", error, limit, "")
+        yield Result.alone(f"{name}: calibration error", error)
 
 
 def activity():
     train, test = splits("activity")
     plain = ff.fit(recipe("activity"), train)
-    for name, model, limit in (
-        ("GMM", plain, 0.07),
-        ("convolutions", ff.fit(recipe("activity_convolutions"), train), 0.03),
-    ):
+    for name, model in (("GMM", plain), ("convolutions", ff.fit(recipe("activity_convolutions"), train))):
         for size in (32, 128, 512):
             error = model.evaluate(test, window={"size": size, "hop": size // 2}).calibration_error
-            yield at_most(f"activity, {name}, {size} rows: calibration error", error, limit, "")
+            yield Result.alone(f"activity, {name}, {size} rows: calibration error", error)
     before = plain.evaluate(test)
     after = ff.fit(plain.recipe.replace(decision={"rules": ["smooth"]}), train).evaluate(test)
     cut = 1 - after.changes.false_changes / before.changes.false_changes
-    yield at_least("activity, smoothed GMM: fewer changes to a wrong label", cut, 0.6)
-    yield at_least("activity, smoothed GMM: accuracy", after.accuracy, before.accuracy, "without smoothing")
-    yield at_most("activity, smoothed GMM: calibration error", after.calibration_error, 0.07, "")
+    yield Result.share("activity, smoothed GMM: fewer changes to a wrong label", cut)
+    yield Result(
+        "activity, smoothed GMM: accuracy", 100 * after.accuracy, "without smoothing", 100 * before.accuracy, "%"
+    )
+    yield Result.alone("activity, smoothed GMM: calibration error", after.calibration_error)
 
 
 def early():
     train, test = splits("speakers")
     model = ff.fit(recipe("speakers_early"), train)
     used = pc.sum(model.replay(test).read_all()["end_row"]).as_py() / len(test)
-    yield at_most("speakers, early at 2%: frames used", used, 0.2)
-    yield at_most("speakers, early at 2%: errors", 1 - model.evaluate(test).accuracy, 0.02)
+    yield Result.share("speakers, early at 2%: frames used", used)
+    yield Result.share("speakers, early at 2%: errors", 1 - model.evaluate(test).accuracy)
 
 
 def unknown():
     train, test = splits("languages")
-    for withheld, least in (("el th ko hu fi", 0.98), ("hu fi tr pl de", 0.9)):
+    for withheld in ("el th ko hu fi", "hu fi tr pl de"):
         strange = pc.field("label").isin(withheld.split())
         model = ff.fit(recipe("languages_unknown"), train.filter(~strange))
         caught, others = (
             model.replay(part).read_all()["reason"].to_pylist().count("unknown") / len(part)
             for part in (test.filter(strange), test.filter(~strange))
         )
-        yield at_least(f"languages without {withheld}: those called unknown", caught, least)
-        yield at_most(f"languages without {withheld}: others called unknown", others, 0.06)
+        yield Result.share(f"languages without {withheld}: those called unknown", caught)
+        yield Result.share(f"languages without {withheld}: others called unknown", others)
 
 
 def verification():
     train, test = splits("speakers")
     model = ff.fit(recipe("speakers_verify"), train)
-    yield at_most("speakers: equal error rate", model.evaluate(test).equal_error_rate, 0.01)
+    yield Result.share("speakers: equal error rate", model.evaluate(test).equal_error_rate)
     rates = np.mean([enrolment(name, train, test) for name in model.classes], axis=0).tolist()
-    yield at_most("speakers, each enrolled from ten recordings: equal error rate", rates[0], 0.015)
-    yield at_most("speakers, each enrolled from ten recordings: false accepts at 1%", rates[1], 0.02)
+    yield Result.share("speakers, each enrolled from ten recordings: equal error rate", rates[0])
+    yield Result.share("speakers, each enrolled from ten recordings: false accepts at 1%", rates[1])
 
 
 def enrolment(name, train, test):

@@ -75,7 +75,7 @@ def measure() -> Iterator[Result]:
     ours, *theirs = race(partial(in_batches, texts, 2000), *peers, rounds=2)
     peer = f"bare ONNX Runtime, sorted into batches of {BATCH_TOKENS[np.argmin(theirs)]} tokens"
     work = "MiniLM fused with character n-grams, 77 classes"
-    yield Result(f"{work}, batches of 2,000", len(texts) / ours, peer, len(texts) / min(theirs), "texts/s", 0.9)
+    yield Result(f"{work}, batches of 2,000", len(texts) / ours, peer, len(texts) / min(theirs), "texts/s")
 
     ours, alone = race(partial(one_by_one, texts[:300]), partial(bare, [padded([each]) for each in passages[:300]]))
-    yield Result(f"{work}, `push_row`", 300 / ours, "bare ONNX Runtime, one at a time", 300 / alone, "texts/s", 0.9)
+    yield Result(f"{work}, `push_row`", 300 / ours, "bare ONNX Runtime, one at a time", 300 / alone, "texts/s")

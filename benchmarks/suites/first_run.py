@@ -15,8 +15,8 @@ def measure():
     (peer,) = race(lambda: subprocess.run([sys.executable, "-c", "import sklearn.mixture"], check=True))
     with tempfile.TemporaryDirectory() as folder:
         command, environment = [sys.executable, "-m", "framefold", "demo"], os.environ | {"FRAMEFOLD_CACHE": folder}
-        for work, target in (("the first demo", 1 / 6), ("the second", None)):
+        for work in ("the first demo", "the second"):
             start = time.perf_counter()
             subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
             seconds = time.perf_counter() - start
-            yield Result(f"{work} ({seconds:.1f} s)", 1 / seconds, "import sklearn.mixture", 1 / peer, "runs/s", target)
+            yield Result(f"{work} ({seconds:.1f} s)", 1 / seconds, "import sklearn.mixture", 1 / peer, "runs/s")

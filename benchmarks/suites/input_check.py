@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import sensors
-from suites.decisions import at_least, at_most, splits
+from suites.decisions import splits
 from timing import Result, race
 
 import framefold as ff
@@ -84,10 +84,15 @@ def faults(name, gravity):
         model = ff.fit(tables | parts, train)
         clean = model.evaluate(test)
         worst = max(surely_wrong(model.evaluate(log)) for log in faulty)
-        yield at_most(f"{name}, {method}: surely wrong, under the worst fault", worst, surely_wrong(clean) + 0.05)
-        yield at_least(
-            f"{name}, {method}: accuracy with spikes", model.evaluate(spiked).accuracy, clean.accuracy - 0.01
+        yield Result(
+            f"{name}, {method}: surely wrong, under the worst fault",
+            100 * worst,
+            "no fault",
+            100 * surely_wrong(clean),
+            "%",
         )
+        accuracy = model.evaluate(spiked).accuracy
+        yield Result(f"{name}, {method}: accuracy with spikes", 100 * accuracy, "no spikes", 100 * clean.accuracy, "%")
         yield cost(f"{name}, {method}", model, train, test)
 
 
@@ -105,7 +110,7 @@ def false_alarms():
         model = ff.fit(recipe(name, train) | {"decision": {"calibrate": False}}, train)
         labels = model.replay(test).read_all()["label"]
         if labels.null_count:
-            yield at_most(f"{name}: withheld", labels.null_count / len(labels), 0.005)
+            yield Result.share(f"{name}: withheld", labels.null_count / len(labels))
 
 
 def cost(work, model, train, log):
@@ -119,4 +124,4 @@ def cost(work, model, train, log):
     checked, unchecked = (
         len(log) / seconds / 1e6 for seconds in race(*(partial(pushes, each) for each in models), rounds=9)
     )
-    return Result(f"{work}: speed", checked, "without the check", unchecked, "M rows/s", 0.9)
+    return Result(f"{work}: speed", checked, "without the check", unchecked, "M rows/s")

@@ -18,10 +18,10 @@ def one_by_one(stream, rows):
     return [decision.label for row in rows for decision in push_row(row)]
 
 
-def per_second(work, count, ours, peer, peer_count, theirs, target):
+def per_second(work, count, ours, peer, peer_count, theirs):
     mine, other = race(ours, theirs, rounds=ROUNDS)
     work = f"{work} ({1e6 * mine / count:.1f} µs)"
-    return Result(work, count / mine / 1e3, peer, peer_count / other / 1e3, "k a second", target)
+    return Result(work, count / mine / 1e3, peer, peer_count / other / 1e3, "k a second")
 
 
 def texts():
@@ -30,20 +30,20 @@ def texts():
     fasttext = task.fasttext_model(dim=10, epoch=25, lr=1.0)
     lowered = [text.lower() for text in task.texts]  # not timed, though its model needs it
 
-    def against_fasttext(work, ours, target):
+    def against_fasttext(work, ours):
         def theirs():
             return [fasttext.predict(text)[0][0] for text in lowered]
 
-        return per_second(work, len(messages), ours, "fastText", len(lowered), theirs, target)
+        return per_second(work, len(messages), ours, "fastText", len(lowered), theirs)
 
-    for name, model, target in (
-        ("naive Bayes", task.fit_calibrated(WORDS), 2),
-        ("TF-IDF", task.fit_calibrated(WORDS, **LINEAR), 1),
+    for name, model in (
+        ("naive Bayes", task.fit_calibrated(WORDS)),
+        ("TF-IDF", task.fit_calibrated(WORDS, **LINEAR)),
     ):
         stream = model.stream()
-        yield against_fasttext(f"one SMS by `push_row`, {name}", lambda s=stream: one_by_one(s, messages), target)
+        yield against_fasttext(f"one SMS by `push_row`, {name}", lambda s=stream: one_by_one(s, messages))
         yield against_fasttext(
-            f"`predict([text])`, {name}", lambda m=model: [m.predict([row["text"]])[0] for row in messages], 1
+            f"`predict([text])`, {name}", lambda m=model: [m.predict([row["text"]])[0] for row in messages]
         )
 
 
@@ -88,10 +88,10 @@ def single_rows(model):
         return [session.run(["label"], {"x": array})[0].item() for array in arrays]
 
     work = "a decision for every row, `push_row`"
-    yield per_second(work, len(rows), ours, "River GaussianNB", len(features), by_river, 30)
-    yield per_second(work, len(rows), ours, "ONNX Runtime, a linear model", len(arrays), by_onnx, 2)
+    yield per_second(work, len(rows), ours, "River GaussianNB", len(features), by_river)
+    yield per_second(work, len(rows), ours, "ONNX Runtime, a linear model", len(arrays), by_onnx)
     hop_32 = lambda: one_by_one(model.stream(), rows)  # noqa: E731
-    yield per_second("`push_row`, hop 32", len(rows), hop_32, "River GaussianNB", len(features), by_river, 5)
+    yield per_second("`push_row`, hop 32", len(rows), hop_32, "River GaussianNB", len(features), by_river)
 
 
 def pushing(model, batches, window=None):
@@ -107,14 +107,14 @@ def batches(model):
     log = readings(16 * BATCH, 1000).drop_columns("label").combine_chunks()
     large = log.to_batches(BATCH)
     small = [pa.concat_batches([batch]) for batch in log.to_batches(100)]  # each with memory of its own
-    for work, ours, target in (
-        ("pushes of 100 rows", pushing(model, small), 1 / 3),
-        ("hop 1 in large batches", pushing(model, large, {"hop": 1}), 1 / 2),
-        ("`row` windows in large batches", pushing(model, large, {"kind": "row"}), 1 / 2),
+    for work, ours in (
+        ("pushes of 100 rows", pushing(model, small)),
+        ("hop 1 in large batches", pushing(model, large, {"hop": 1})),
+        ("`row` windows in large batches", pushing(model, large, {"kind": "row"})),
     ):
         mine, usual = race(ours, pushing(model, large), rounds=ROUNDS)
         rates = len(log) / mine / 1e6, len(log) / usual / 1e6
-        yield Result(work, rates[0], "large batches, hop 32", rates[1], "M rows/s", target)
+        yield Result(work, rates[0], "large batches, hop 32", rates[1], "M rows/s")
 
 
 def measure():

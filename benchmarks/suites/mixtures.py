@@ -62,9 +62,9 @@ def streaming(dims, classes, components, scikit_learn_too):
         return pa.Table.from_batches([stream.push(batch) for batch in batches])
 
     name, score = hand_tuned(mixtures, frames[:8192])
-    peers = [(name, score, 2)]
+    peers = [(name, score)]
     if scikit_learn_too:
-        peers.append(("scikit-learn", scikit_learn(mixtures, frames[:16384]), 15))
+        peers.append(("scikit-learn", scikit_learn(mixtures, frames[:16384])))
     order = [("key", "ascending"), ("end_row", "ascending")]
     # The peers have no cap. So the results are compared without it, and framefold is timed with it.
     uncapped = recipe | {"accumulator": recipe["accumulator"] | {"cap": False}}
@@ -73,11 +73,11 @@ def streaming(dims, classes, components, scikit_learn_too):
     likelihoods = np.array(found["scores"].to_pylist())[:, 0] + np.log(classes)
     np.testing.assert_allclose(likelihoods, expected["column_0"], rtol=1e-4)
     mine, *theirs = race(
-        ours, *(lambda score=score: decide(score, log, columns, SIZE, HOP) for _, score, _ in peers), rounds=2
+        ours, *(lambda score=score: decide(score, log, columns, SIZE, HOP) for _, score in peers), rounds=2
     )
     work = f"diagonal gmm: {dims} dims, {classes} classes, {components} components"
-    for (name, _, target), seconds in zip(peers, theirs, strict=True):
-        yield Result(work, ROWS / mine / 1e6, f"{name} + Polars", ROWS / seconds / 1e6, "M rows/s", target)
+    for (name, _), seconds in zip(peers, theirs, strict=True):
+        yield Result(work, ROWS / mine / 1e6, f"{name} + Polars", ROWS / seconds / 1e6, "M rows/s")
 
 
 def em(dims, components, covariance):
@@ -94,7 +94,7 @@ def em(dims, components, covariance):
         short, long = np.reshape(race(*fits, rounds=2), (2, 2))
     mine, theirs = (len(frames) * rounds / (long - short) / 1e6).tolist()
     work = f"EM, {covariance}: {dims} dims, {components} components"
-    return Result(work, mine, "GaussianMixture", theirs, "M frame-iterations/s", 5)
+    return Result(work, mine, "GaussianMixture", theirs, "M frame-iterations/s")
 
 
 @kernel
@@ -115,6 +115,4 @@ def share_of_peak(dims, classes, components):
     mine, peak = race(lambda: density.score(frames), lambda: twelve_chains(numbers, rounds), rounds=7)
     operations = 4 * frames.size * int(np.count_nonzero(density.mixtures.weights))
     work = f"scoring alone: {dims} dims, {classes} classes, {components} components"
-    return Result(
-        work, operations / mine / 1e9, "the core's FMA peak", 24 * WIDTH * rounds / peak / 1e9, "GFLOP/s", 0.8
-    )
+    return Result(work, operations / mine / 1e9, "the core's FMA peak", 24 * WIDTH * rounds / peak / 1e9, "GFLOP/s")

@@ -38,4 +38,4 @@ def cost(work, model, log, **options):
         stream.flush()
 
     ours, theirs = (len(log) / each / 1e6 for each in race(partial(pushes, monitored), partial(pushes, bare), rounds=9))
-    return Result(f"naive Bayes, 1,000 keys, {work}", ours, "without monitoring", theirs, "M rows/s", 0.9)
+    return Result(f"naive Bayes, 1,000 keys, {work}", ours, "without monitoring", theirs, "M rows/s")

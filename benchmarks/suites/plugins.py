@@ -11,8 +11,6 @@ import framefold as ff
 from framefold.parts import Scorer
 
 ROWS, BATCH = 2**19, 2**15
-COSTLY = 0.2e-6
-"""The seconds for a frame from which the target applies."""
 
 
 class Nearest(Scorer):
@@ -55,7 +53,7 @@ def compare(columns: int, classes: int, keys: int) -> Result:
         f"{keys:,} interleaved keys" if keys > 1 else "one key"
     )
     peer = f"its bare calls, in their best block size ({each * 1e6:.2f} µs a frame)"
-    return Result(work, ROWS / ours / 1e6, peer, 1e-6 / each, "M rows/s", 0.8 if each >= COSTLY else None)
+    return Result(work, ROWS / ours / 1e6, peer, 1e-6 / each, "M rows/s")
 
 
 def measure() -> Iterator[Result]:

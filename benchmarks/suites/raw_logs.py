@@ -50,4 +50,4 @@ def measure():
             lambda: model.replay(log).read_all(), lambda: mined(log, MASKS), lambda: mined(log, {})
         )
     for peer, seconds in (("Drain3 with three masks", masked), ("Drain3 with no masks", bare)):
-        yield Result("syslog lines to session alarms", len(lines) / ours, peer, len(lines) / seconds, "lines/s", 10)
+        yield Result("syslog lines to session alarms", len(lines) / ours, peer, len(lines) / seconds, "lines/s")

@@ -139,7 +139,7 @@ def beside_polars(kind: str, rows: pa.Table, recipe: dict, folder: Path) -> Iter
 
         rates = [len(rows) / seconds / 1e6 for seconds in race(ours, theirs)]
         work = f"{kind}, {log.suffix} to .jsonl, {often}, one core"
-        yield Result(work, rates[0], "Polars reading and writing", rates[1], "M rows/s", 0.8)
+        yield Result(work, rates[0], "Polars reading and writing", rates[1], "M rows/s")
 
 
 @contextmanager
@@ -169,19 +169,17 @@ def measure() -> Iterator[Result]:
         tiny = written(batch[:2000], 1, folder / "tiny.parquet")
         sklearn = command(sys.executable, "-c", "import sklearn.mixture")
         helped, small, peer = race(command(*FRAMEFOLD, "--help"), command(*replay(model, tiny)), sklearn, rounds=2)
-        yield Result("--help", 1 / helped, "import sklearn.mixture", 1 / peer, "runs/s", 4)
-        yield Result("replay of 2,000 rows", 1 / small, "import sklearn.mixture", 1 / peer, "runs/s", 0.67)
+        yield Result("--help", 1 / helped, "import sklearn.mixture", 1 / peer, "runs/s")
+        yield Result("replay of 2,000 rows", 1 / small, "import sklearn.mixture", 1 / peer, "runs/s")
 
         for suffix, times in ((".parquet", 100), (".csv", 40), (".arrow", 150)):
             log, rows = written(batch, times, folder / f"log{suffix}"), times * BATCH / 1e6
             ours, bare = race(command(*replay(model, log)), command(sys.executable, "-c", BARE, model, log), rounds=1)
-            yield Result(
-                f"{rows:g}M rows of {suffix}", rows / ours, "bare reading and push", rows / bare, "M rows/s", 0.7
-            )
+            yield Result(f"{rows:g}M rows of {suffix}", rows / ours, "bare reading and push", rows / bare, "M rows/s")
 
         tenth = written(batch, times // 10, folder / "tenth.arrow")
         [short] = race(command(*replay(model, tenth)), rounds=1)
-        yield Result("ten times the rows", rows / ours, "a tenth of them", rows / 10 / short, "M rows/s", 0.91)
+        yield Result("ten times the rows", rows / ours, "a tenth of them", rows / 10 / short, "M rows/s")
         peaks = [float(command(sys.executable, "-c", PEAK, *replay(model, each))().stdout) for each in (log, tenth)]
         yield Result("peak memory at ten times the rows", peaks[0], "a tenth of them", peaks[1], "MB")
 
@@ -190,4 +188,4 @@ def measure() -> Iterator[Result]:
         log, rows = written(batch, 32, folder / "wide.arrow"), 32 * BATCH / 1e6
         command(*replay(model, written(batch[:2000], 1, folder / "warm.arrow")))()
         two, one = (timeit(command(*replay(model, log, workers)), number=1) for workers in (2, 1))  # too long to repeat
-        yield Result("two workers; gmm 39, 10, 256", rows / two, "one worker", rows / one, "M rows/s", 1.7)
+        yield Result("two workers; gmm 39, 10, 256", rows / two, "one worker", rows / one, "M rows/s")

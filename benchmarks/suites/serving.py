@@ -35,7 +35,6 @@ from framefold.connectors.serving import Service
 
 ROWS, KEYS, ROUNDS, BATCH, PINGS = 60_000, 100, 3, 8192, 1000
 QUIET = {"enable.metrics.push": False, "log_level": 3}
-TARGET = 0.8
 
 
 def measure() -> Iterator[Result]:
@@ -104,7 +103,7 @@ def over_kafka(model: Any, messages: list[Any], folder: Path) -> Iterator[Result
         (served(model, f"kafka://{server}", folder / f"kafka-{n}", len(partitions)), bare(n)) for n in range(ROUNDS)
     ]
     ours, theirs = len(messages) / np.min(rounds, axis=0)
-    yield Result("serve, Kafka, JSON", ours, "confluent-kafka, json and SQLite", theirs, "messages/s", TARGET)
+    yield Result("serve, Kafka, JSON", ours, "confluent-kafka, json and SQLite", theirs, "messages/s")
 
 
 @contextmanager
@@ -178,7 +177,7 @@ def over_mqtt(model: Any, messages: list[Any], port: int, folder: Path) -> Itera
 
     rounds = [(served(model, url, folder / f"mqtt-{number}", 1), bare(number)) for number in range(ROUNDS)]
     ours, theirs = len(messages) / np.min(rounds, axis=0)
-    yield Result("serve, MQTT, JSON", ours, "paho-mqtt, json and SQLite", theirs, "messages/s", TARGET)
+    yield Result("serve, MQTT, JSON", ours, "paho-mqtt, json and SQLite", theirs, "messages/s")
 
 
 def delays(model: Any, messages: list[Any], port: int, folder: Path) -> Iterator[Result]:

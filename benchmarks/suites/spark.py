@@ -47,7 +47,7 @@ def batch(spark: Any, model: Any, folder: Path) -> Iterator[Result]:
     jobs = replay(model, rows), rows.repartition("key").sortWithinPartitions("key", "time").mapInArrow(empty, "x int")
     seconds = race(*(job.write.format("noop").mode("append").save for job in jobs), rounds=2)
     ours, theirs = (ROWS / each / CORES for each in seconds)
-    yield Result("batch (R)", ours, "an empty function", theirs, "rows/s/core", 0.7)
+    yield Result("batch (R)", ours, "an empty function", theirs, "rows/s/core")
     yield Result(
         "batch, a billion rows a second (a projection)", 1e9 / ours, "an empty function", 1e9 / theirs, "cores"
     )

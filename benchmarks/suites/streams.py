@@ -51,9 +51,9 @@ def pushing(make_stream, table):
     return work
 
 
-def against_itself(work, rows, ours, baseline, other, target):
+def against_itself(work, rows, ours, baseline, other):
     mine, theirs = race(ours, other)
-    return Result(work, rows / mine / 1e6, baseline, rows / theirs / 1e6, "M rows/s", target)
+    return Result(work, rows / mine / 1e6, baseline, rows / theirs / 1e6, "M rows/s")
 
 
 def million_keys(ours):
@@ -73,7 +73,7 @@ def million_keys(ours):
     mine = (time.perf_counter() - start) / 32
     (theirs,) = race(pushing(lambda: small, few))
     work = f"a million keys ({large.stats.state_bytes / 1e6:.0f} B of state and {each:.0f} B resident for each)"
-    yield Result(work, 1 / mine, "1,000 keys", 1 / theirs, "M rows/s", 1 / 4)
+    yield Result(work, 1 / mine, "1,000 keys", 1 / theirs, "M rows/s")
 
     snapshot = large.snapshot()
     mine, theirs = race(
@@ -82,7 +82,7 @@ def million_keys(ours):
         rounds=2,
     )
     size = len(snapshot) / 1e6
-    yield Result("their snapshot and restore", size / mine, "one copy and checksum", size / theirs, "MB/s", 1 / 3)
+    yield Result("their snapshot and restore", size / mine, "one copy and checksum", size / theirs, "MB/s")
 
 
 def resident():
@@ -98,7 +98,7 @@ def come_and_go():
         pushing(lambda: stream, table.set_column(0, "key", names))()
         marks.append(resident() / 1e6)
     work = "resident memory after 10 million rows of keys that come and go"
-    return Result(work, marks[49], "after 100 million", marks[-1], "MB", 0.95)
+    return Result(work, marks[49], "after 100 million", marks[-1], "MB")
 
 
 def measure():
@@ -107,8 +107,8 @@ def measure():
     yield come_and_go()  # first, so that what the others leave does not hide any growth
     table = log(2_000_000, 1000)
     by_time = pushing(lambda: timed.stream(window={"size": "2.56s", "hop": "640ms"}), table)
-    yield against_itself("windows by time", len(table), by_time, "by rows", pushing(plain.stream, table), 1 / 1.5)
+    yield against_itself("windows by time", len(table), by_time, "by rows", pushing(plain.stream, table))
     table = log(4_000_000, 4)
     long, short = (pushing(lambda size=size: plain.stream(window={"size": size}), table) for size in (100_000, 100))
-    yield against_itself("window 100,000", len(table), long, "window 100", short, 1 / 1.5)
+    yield against_itself("window 100,000", len(table), long, "window 100", short)
     yield from million_keys(plain)

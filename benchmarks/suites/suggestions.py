@@ -91,4 +91,4 @@ def measure():
     for budget, accuracy in zip(RANDOM_BUDGETS, (100 * np.mean(at_random, axis=0)).tolist(), strict=True):
         fewer = budget * 2 // 3
         work = f"activity: accuracy with {fewer} suggested stretches, from {curve[0]:.1f}% with none"
-        yield Result(work, curve[fewer // ROUND], f"{budget} random ones", accuracy, "%", 1)
+        yield Result(work, curve[fewer // ROUND], f"{budget} random ones", accuracy, "%")

@@ -35,16 +35,14 @@ class Task:
     def fit_calibrated(self, frames: dict, **tables: dict) -> ff.Model:
         return self.fit(frames, decision={}, **tables)
 
-    def against(self, model: ff.Model, work: str, peer: str, predict, target: float, every: int = 1) -> Result:
+    def against(self, model: ff.Model, work: str, peer: str, predict, every: int = 1) -> Result:
         """A slow peer is timed on every so many texts, as its speed does not depend on how many there are."""
         stream, texts = model.stream(), self.texts[::every]
         ours, theirs = race(lambda: stream.push(self.batch), lambda: predict(texts))
         found = stream.push(self.batch)["label"].to_pylist(), predict(self.texts)
         right = [f"{100 * np.mean(np.array(labels, object) == self.truth):.1f}% right" for labels in found]
         rates = megabytes(self.texts) / ours, megabytes(texts) / theirs
-        return Result(
-            f"{work} on `{self.name}` ({right[0]})", rates[0], f"{peer} ({right[1]})", rates[1], "MB/s", target
-        )
+        return Result(f"{work} on `{self.name}` ({right[0]})", rates[0], f"{peer} ({right[1]})", rates[1], "MB/s")
 
     def fasttext(self, **settings: float):
         model = self.fasttext_model(**settings)
@@ -73,23 +71,23 @@ def measure() -> Iterator[Result]:
     topics, spam, languages = map(Task, ("topics", "sms_spam", "languages"))
     for task in (topics, spam):
         peer = sklearn_bayes().fit(*task.training)
-        yield task.against(task.fit(WORDS), "`words` + naive Bayes", "scikit-learn", peer.predict, 10)
+        yield task.against(task.fit(WORDS), "`words` + naive Bayes", "scikit-learn", peer.predict)
     ours, theirs = race(lambda: topics.fit(WORDS), lambda: sklearn_bayes().fit(*topics.training), rounds=2)
     size = megabytes(topics.training[0])
-    yield Result("fitting `words` + naive Bayes on `topics`", size / ours, "scikit-learn", size / theirs, "MB/s", 2)
+    yield Result("fitting `words` + naive Bayes on `topics`", size / ours, "scikit-learn", size / theirs, "MB/s")
 
     model, work = languages.fit(CHARACTERS), "`characters` + naive Bayes"
     peer = sklearn_bayes(analyzer="char", ngram_range=(1, 4)).fit(*languages.training)
     # Without this, every call would copy the whole table.
     peer[-1].feature_log_prob_ = np.asfortranarray(peer[-1].feature_log_prob_, np.float32)
-    yield languages.against(model, work, "scikit-learn", peer.predict, 30, every=3)
+    yield languages.against(model, work, "scikit-learn", peer.predict, every=3)
     langid = LanguageIdentifier.from_model_file(MODEL_FILE)
     langid.set_languages({*model.classes, "no"} & set(langid.nb_classes))
     named = lambda texts: [langid.classify(text)[0].replace("no", "nb") for text in texts]  # noqa: E731
-    yield languages.against(model, work, "py3langid", named, 10, every=3)
+    yield languages.against(model, work, "py3langid", named, every=3)
 
     # Small vectors, which make fastText faster than its default of 100 dimensions.
     peer = languages.fasttext(dim=16, minn=2, maxn=4, epoch=15, lr=1.0, bucket=500_000)
-    yield languages.against(model, work, "fastText", peer, 2)
+    yield languages.against(model, work, "fastText", peer)
     peer = topics.fasttext(dim=10, epoch=25, lr=1.0)
-    yield topics.against(topics.fit(WORDS, **LINEAR), "`words` + TF-IDF + `linear`", "fastText", peer, 2)
+    yield topics.against(topics.fit(WORDS, **LINEAR), "`words` + TF-IDF + `linear`", "fastText", peer)

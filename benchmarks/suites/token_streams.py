@@ -41,11 +41,11 @@ def pieces(name: str, kind: str) -> Iterator[Result]:
     texts, whole = test["text"].to_pylist(), test.select(["text"]).combine_chunks().to_batches()[0]
     megabytes = sum(len(text.encode()) for text in texts) / 1e6
     plain, batches = model.stream(), batches_of_pieces(texts, 4)
-    for when, hop, target in (("at the end", None, 0.5), ("every 16 pieces too", 16, None)):
+    for when, hop in (("at the end", None), ("every 16 pieces too", 16)):
         continuing = model.stream({"hop": hop}, input={"key": "key", "end": "last"}, frames={"continues": True})
         ours, theirs = race(lambda: list(map(continuing.push, batches)), lambda: plain.push(whole), rounds=9)  # noqa: B023
         work = f"`{kind}` on `{name}`, in pieces of 4 characters, decided {when}"
-        yield Result(work, megabytes / ours, "the same texts whole", megabytes / theirs, "MB/s", target)
+        yield Result(work, megabytes / ours, "the same texts whole", megabytes / theirs, "MB/s")
 
 
 def system_calls() -> Iterator[Result]:
@@ -71,7 +71,6 @@ def system_calls() -> Iterator[Result]:
         name,
         len(rows) / theirs / 1e6,
         "M calls/s",
-        2,
     )
 
 
@@ -110,7 +109,7 @@ def switches() -> Iterator[Result]:
         for what, most in (("a change within ten characters of the switch", 1000), ("that change and no other", 1)):
             yield Result(f"{work}: {what}", placed(ours, most), "Lingua", placed(theirs, most), "%")
     seconds = race(tidied, lingua, rounds=1)
-    yield Result("`events(tidy=8)` on those pairs", PAIRS / seconds[0], "Lingua", PAIRS / seconds[1], "texts/s", 2)
+    yield Result("`events(tidy=8)` on those pairs", PAIRS / seconds[0], "Lingua", PAIRS / seconds[1], "texts/s")
 
 
 def measure() -> Iterator[Result]:

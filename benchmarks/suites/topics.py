@@ -60,19 +60,19 @@ def measure() -> Iterator[Result]:
     for name, mixes in rivals.items():
         theirs = perplexity(its_words, mixes, unseen)
         work = f"LDA, held-out perplexity {ours:.0f}"
-        yield Result(work, 1000 / ours, f"{name}, {theirs:.0f}", 1000 / theirs, "‰ a word", round(1 / 1.03, 3))
+        yield Result(work, 1000 / ours, f"{name}, {theirs:.0f}", 1000 / theirs, "‰ a word")
 
     ours, theirs = race(lambda: lda.project(fitted, seen), infer, rounds=1)
-    yield Result("LDA, inference", len(test) / ours, "tomotopy", len(test) / theirs, "documents/s", 2)
+    yield Result("LDA, inference", len(test) / ours, "tomotopy", len(test) / theirs, "documents/s")
 
     chain, peer.optim_interval = Chain(bags, arrays["prior"], 0.01, np.random.default_rng(0)), 0
     for _ in range(20):
         chain.sweep()
     ours, theirs = race(lambda: [chain.sweep() for _ in range(10)], lambda: peer.train(10, workers=1))
     sweeps = 10 * float(bags.sum()) / 1e6
-    yield Result(f"LDA, a Gibbs sweep at {TOPICS} topics", sweeps / ours, "tomotopy", sweeps / theirs, "M tokens/s", 2)
+    yield Result(f"LDA, a Gibbs sweep at {TOPICS} topics", sweeps / ours, "tomotopy", sweeps / theirs, "M tokens/s")
 
     ours, theirs = race(
         lambda: Lsa(topics=100).fit(bags), lambda: TruncatedSVD(100, random_state=0).fit(bags), rounds=1
     )
-    yield Result("LSA, fitting 100 topics exactly", 1 / ours, "scikit-learn, randomised", 1 / theirs, "fits/s", 1)
+    yield Result("LSA, fitting 100 topics exactly", 1 / ours, "scikit-learn, randomised", 1 / theirs, "fits/s")

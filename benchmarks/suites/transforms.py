@@ -68,14 +68,14 @@ def measure():
     rows = long(wide(INSTANTS, 119))
     batches, frame = rows.to_batches(BATCH), pl.from_arrow(rows)
     ours, theirs = race(lambda: streamed(model, MERGING, batches), lambda: merged_by_polars(frame))
-    yield Result("pivot + resample, 119 to 50 Hz", len(rows) / ours, "Polars", len(rows) / theirs, "rows/s", 2)
+    yield Result("pivot + resample, 119 to 50 Hz", len(rows) / ours, "Polars", len(rows) / theirs, "rows/s")
 
     tenth, whole = (
         streamed(model, MERGING, part).stats.state_bytes for part in (batches[: len(batches) // 10], batches)
     )
-    yield Result("state after a tenth of that log", tenth, "after all of it", whole, "bytes", 1)
+    yield Result("state after a tenth of that log", tenth, "after all of it", whole, "bytes")
 
     rows, low_pass = wide(100, 50), [{"kind": "filter", "low_pass": 10, "rate": 50}]
     batches = rows.to_batches(BATCH)
     ours, theirs = race(lambda: streamed(model, low_pass, batches), lambda: filtered_by_scipy(batches))
-    yield Result("filter, order 4", len(rows) / ours, "sosfilt for each key", len(rows) / theirs, "rows/s", 2)
+    yield Result("filter, order 4", len(rows) / ours, "sosfilt for each key", len(rows) / theirs, "rows/s")

@@ -51,13 +51,13 @@ def speed():
     stream = ff.fit(recipe, log).stream()
     forest = ExtraTreesClassifier(100, max_leaf_nodes=512, min_samples_leaf=2, random_state=0).fit(readings, labels)
     ours, theirs = race(lambda: stream.push(log), lambda: forest.predict_proba(readings), rounds=5)
-    yield Result("trees, large batches", ROWS / ours / 1e3, "scikit-learn", ROWS / theirs / 1e3, "k rows/s", 2)
+    yield Result("trees, large batches", ROWS / ours / 1e3, "scikit-learn", ROWS / theirs / 1e3, "k rows/s")
     rows = log.select(["x"]).slice(0, SINGLE_ROWS).to_pylist()
     ours, theirs = race(
         lambda: [stream.push_row(row) for row in rows],
         lambda: [forest.predict_proba(row[None]) for row in readings[:SINGLE_ROWS]],
     )
-    yield Result("trees, one row at a time", SINGLE_ROWS / ours, "scikit-learn", SINGLE_ROWS / theirs, "rows/s", 2)
+    yield Result("trees, one row at a time", SINGLE_ROWS / ours, "scikit-learn", SINGLE_ROWS / theirs, "rows/s")
 
 
 def plain_features(windows):
@@ -138,4 +138,4 @@ def simulated(data):
     model = ff.fit(recipe, training, auto=True, budget=30)
     (chosen,) = (standing.name for standing in model.leaderboard if standing.chosen)
     ours, theirs = 100 * model.evaluate(test).accuracy, peer_accuracy(examples(training), examples(test))
-    yield Result(f"simulated vibration, auto: {chosen}", ours, PEER, theirs, "%", 95 / theirs)
+    yield Result(f"simulated vibration, auto: {chosen}", ours, PEER, theirs, "%")

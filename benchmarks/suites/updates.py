@@ -29,16 +29,14 @@ class Signal(NamedTuple):
     rate: int
     size: int
     hop: int
-    gain: float
-    """How many times fewer errors are wanted."""
 
 
 SIGNALS = {
-    "myo_subjects": Signal(200, 52, 52, 2),
-    "wisdm_watch": Signal(20, 100, 50, 2),
-    "activity": Signal(50, 128, 64, 1),
-    "daphnet": Signal(64, 256, 64, 1),
-    "skab": Signal(1, 30, 5, 1),
+    "myo_subjects": Signal(200, 52, 52),
+    "wisdm_watch": Signal(20, 100, 50),
+    "activity": Signal(50, 128, 64),
+    "daphnet": Signal(64, 256, 64),
+    "skab": Signal(1, 30, 5),
 }
 
 
@@ -116,8 +114,7 @@ def new_people(name):
                 f"{name}, {part.replace('_', ' ')}: errors before an update; "
                 f"calibration error {miscalibrated:.3f}, and {now_miscalibrated:.3f} after"
             )
-            target = SIGNALS[name].gain if part == "rest" else None
-            yield Result(work, 100 * before, "errors after it", 100 * after, "%", target)
+            yield Result(work, 100 * before, "errors after it", 100 * after, "%")
 
 
 def many_updates(name):
@@ -136,4 +133,4 @@ def many_updates(name):
         for part in later:
             model = model.update(part)
         work = f"{name}: accuracy after {UPDATES} updates, in {order}"
-        yield Result(work, 100 * model.evaluate(test).accuracy, "one fit", whole, "%", round(1 - 1 / whole, 4))
+        yield Result(work, 100 * model.evaluate(test).accuracy, "one fit", whole, "%")

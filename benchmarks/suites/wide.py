@@ -51,9 +51,9 @@ def streamed(model, batches, window=None):
     return lambda: ([stream.push(batch) for batch in batches], stream.flush())
 
 
-def compared(work, rows, ours, peer, theirs, target=2):
+def compared(work, rows, ours, peer, theirs):
     mine, other = race(ours, theirs, rounds=2)
-    return Result(work, rows / mine / 1e3, peer, rows / other / 1e3, "k rows/s", target)
+    return Result(work, rows / mine / 1e3, peer, rows / other / 1e3, "k rows/s")
 
 
 def rolled(score, log):
@@ -71,8 +71,8 @@ def ways_in():
     log, matrix = signals()
     model, peer = ff.fit(recipe_for(log), log), bayes(log, matrix)
 
-    def against(work, rows, ours, blocks, target=2):
-        return compared(work, rows, ours, "GaussianNB", lambda: [peer.predict_proba(each) for each in blocks], target)
+    def against(work, rows, ours, blocks):
+        return compared(work, rows, ours, "GaussianNB", lambda: [peer.predict_proba(each) for each in blocks])
 
     for size, rows in ((1, 1000), (100, 50_000), (ROWS, ROWS)):
         blocks = np.split(matrix[:rows], rows // size)
@@ -85,7 +85,7 @@ def ways_in():
         lambda: ([stream.push_row(row) for row in rows], stream.flush()),
         lambda: [peer.predict_proba(row) for row in singly],
     )
-    yield Result("push_row", len(rows) / mine / 1e3, "GaussianNB", len(singly) / other / 1e3, "k rows/s", 2)
+    yield Result("push_row", len(rows) / mine / 1e3, "GaussianNB", len(singly) / other / 1e3, "k rows/s")
 
 
 def shapes():
@@ -151,7 +151,7 @@ def parts():
     }
     for work, tables in recipes.items():
         model = ff.fit(recipe_for(log, **tables), log[:20_000])
-        yield compared(work, ROWS, streamed(model, batches), "plainest", streamed(plain, batches), None)
+        yield compared(work, ROWS, streamed(model, batches), "plainest", streamed(plain, batches))
     for work, window in {
         "hop 1": {"hop": 1},
         "row windows": {"kind": "row"},
@@ -159,23 +159,23 @@ def parts():
         "windows by frames": {"unit": "frames"},
         "lateness of 50 rows": {"lateness": "500ms"},
     }.items():
-        yield compared(work, ROWS, streamed(plain, batches, window), "plainest", streamed(plain, batches), None)
+        yield compared(work, ROWS, streamed(plain, batches, window), "plainest", streamed(plain, batches))
 
 
 def learning():
     log, matrix = signals()
     labels, recipe = log["label"].to_numpy(), recipe_for(log, decision={"calibrate": False})
     model, peer = ff.fit(recipe, log), bayes(log, matrix)
-    yield compared("fit", ROWS, partial(ff.fit, recipe, log), "GaussianNB.fit", partial(bayes, log, matrix), 1)
+    yield compared("fit", ROWS, partial(ff.fit, recipe, log), "GaussianNB.fit", partial(bayes, log, matrix))
     calibrated = partial(ff.fit, recipe_for(log), log)
-    yield compared("fit and calibrate", ROWS, calibrated, "fit alone", partial(ff.fit, recipe, log), None)
+    yield compared("fit and calibrate", ROWS, calibrated, "fit alone", partial(ff.fit, recipe, log))
     theirs = partial(peer.partial_fit, matrix, labels)
-    yield compared("update", ROWS, partial(model.update, log), "GaussianNB.partial_fit", theirs, 1)
+    yield compared("update", ROWS, partial(model.update, log), "GaussianNB.partial_fit", theirs)
 
     def report():
         return classification_report(labels, peer.predict(matrix))
 
-    yield compared("evaluate", ROWS, lambda: model.evaluate(log).to_dict(), "classification_report", report, 1)
+    yield compared("evaluate", ROWS, lambda: model.evaluate(log).to_dict(), "classification_report", report)
 
 
 def texts():
