@@ -16,6 +16,8 @@ from framefold.io.archive import MODEL
 
 NUMBERS, WORDS = {"kind": "numeric", "columns": ["x", "y"]}, {"kind": "words", "column": "text"}
 TOPICS = {"topics": 2}
+SENSORS = ["left", "middle", "right"]
+SLIDING = {"kind": "sliding", "size": 6, "hop": 2}
 RECIPES = {
     "signals": {
         "branches": [
@@ -50,6 +52,58 @@ RECIPES = {
         "decision": {"rules": [{"kind": "verify", "column": "claim", "impostors": 6}]},
     },
     "early": {"frames": NUMBERS, "window": {"kind": "sequence", "hop": 5}, "decision": {"rules": ["early"]}},
+    "transforms": {
+        "transforms": [
+            {"kind": "resample", "rate": 2, "columns": ["x", "y"]},
+            {"kind": "scale", "by": {"x": 2}},
+            {"kind": "magnitude", "columns": ["x", "y"]},
+            {"kind": "filter", "columns": ["x"], "low_pass": 0.5},
+            {"kind": "envelope", "columns": ["y"], "low_pass": 0.5},
+            {"kind": "normalise", "columns": ["magnitude"], "half_life": 20},
+        ],
+        "frames": NUMBERS | {"columns": ["x", "y", "magnitude"]},
+        "window": SLIDING,
+        "decision": {"rules": [{"kind": "count", "label": 1, "least": 2, "last": 3}]},
+    },
+    "long_rows": {
+        "transforms": [{"kind": "pivot", "names": "sensor", "values": "x"}],
+        "frames": NUMBERS | {"columns": SENSORS},
+        "scorer": {"kind": "precomputed", "labels": [0, 1, 2]},
+        "window": SLIDING,
+        "decision": {"rules": [{"kind": "costs", "table": {"stop": {"0": 3, "*": 0}, "go": {"0": 0, "*": 1}}}]},
+    },
+    "shapes": {
+        "branches": [
+            {
+                "frames": [NUMBERS | {"axes": 2}, {"kind": "filters", "filters": 32, "reach": 9}],
+                "accumulator": {"kind": "pooling", "peaks": 4},
+            },
+            {"frames": NUMBERS | {"kind": "statistics", "size": 4}, "scorer": {"kind": "trees", "trees": 3}},
+            {"frames": {"kind": "spectra", "columns": ["x"], "size": 32, "hop": 2}, "scorer": "naive_bayes"},
+            {"frames": NUMBERS, "accumulator": {"kind": "mean", "classifier": {"kind": "landmarks", "count": 16}}},
+        ],
+        "window": SLIDING,
+        "decision": {"rules": [{"kind": "changes", "least": "4s"}]},
+    },
+    "alarms": {
+        "frames": NUMBERS | {"kind": "residuals"},
+        "accumulator": "moments",
+        "window": {"kind": "sliding", "size": 3, "hop": 1},
+        "decision": {"rules": [{"kind": "alarm", "false_alarms": 0.1, "healthy": [0]}]},
+    },
+    "lines": {
+        "transforms": [
+            {"kind": "extract", "column": "line", "pattern": r"(?P<source>\w+): (?P<message>.*)"},
+            {"kind": "mask", "column": "message"},
+        ],
+        "frames": {"kind": "tokens", "column": "message", "ngrams": [1, 2]},
+        "window": SLIDING,
+    },
+    "pieces": {
+        "frames": WORDS | {"continues": True},
+        "accumulator": {"kind": "strongest", "label": 1},
+        "window": {"kind": "sequence", "hop": 4},
+    },
 }
 
 
@@ -60,7 +114,16 @@ def log(rows, seed):
     words = np.array(["".join(letters) for letters in random.choice(list("abcdefgh"), (80, 5))])
     texts = [" ".join(words[random.integers(20 * label, 20 * label + 40, 3)]) for label in labels]
     given = {"key": place % 12, "time": place // 12, "serial": place, "label": labels, "claim": place % 3}
-    return pa.table(given | {"x": x, "y": y, "text": texts, "level": random.binomial(3, (labels + 1) / 4)})
+    levels = random.binomial(3, (labels + 1) / 4)
+    cells = {
+        "x": x,
+        "y": y,
+        "text": texts,
+        "level": levels,
+        "sensor": np.take(SENSORS, place // 12 % 3),
+        "line": [f"pump: {('idle', 'started', 'stopped', 'failed')[level]} after {5 * level}s" for level in levels],
+    }
+    return pa.table(given | cells)
 
 
 if __name__ == "__main__":
@@ -71,6 +134,7 @@ if __name__ == "__main__":
     pq.write_table(rows[84:300], folder / "rows.parquet")
     given = {"key": "key", "time": "time", "time_unit": "s", "serial": "serial", "label": "label", "keep": "level"}
     for name, tables in RECIPES.items():
+        print(name)
         model = ff.fit({"input": given, **tables}, rows)
         model.save(folder / f"{name}.ffm")
         stream = model.stream()
