@@ -24,7 +24,7 @@ from framefold.training.manifest import Training
 from framefold.training.outliers import without_wild_readings
 from framefold.training.pipeline import fit_pipeline
 from framefold.training.recordings import with_files_as_streams
-from framefold.training.regularity import with_learnt_gap
+from framefold.training.regularity import with_consecutive, with_learnt_gap
 from framefold.training.search import BUDGET
 from framefold.training.shared_fits import SharedFits
 from framefold.training.window_sizes import with_frames_for_window
@@ -69,10 +69,7 @@ def fit(
             if adapted is None:
                 raise
             recipe, dataset = adapted, read(adapted)
-        recipe = recipe.having_learnt(dataset.learnt)
-        recipe = recipe.model_copy(
-            update={"input": recipe.input.model_copy(update={"consecutive": dataset.consecutive})}
-        )
+        recipe = with_consecutive(recipe.having_learnt(dataset.learnt), dataset.consecutive)
         if len(dataset) < dataset.rows_read:
             sample = f"a seeded sample of {len(dataset):,} of the log's {dataset.rows_read:,} rows"
             warnings.warn(

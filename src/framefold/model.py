@@ -149,7 +149,7 @@ class Model:
         >>> sensor_model().stream(window={"size": 50, "hop": 50}).push(sensor_log("e"))["label"].to_pylist()
         ['idle', 'busy', 'idle', 'busy']
         """
-        overrides = Overrides(window, limits, log, transforms, decision, input, frames)
+        overrides = Overrides.among(locals())
         if snapshot is None:
             setup = overrides.applied_to(self.pipeline, self.plugins)
         else:
@@ -181,7 +181,7 @@ class Model:
         >>> sensor_model().replay(sensor_log("e")).read_all().num_rows
         20
         """
-        overrides = Overrides(window, limits, log, transforms, decision, input, frames)
+        overrides = Overrides.among(locals())
         start = partial(self.stream, columns=columns, workers=workers, **vars(overrides))
         may_be_endless = isinstance(data, Iterator) or (isinstance(data, str) and data == "-")
         sort = None if may_be_endless or columns else in_time_order  # sorting goes by the recipe's own names
@@ -264,9 +264,7 @@ class Model:
         >>> sensor_model().evaluate(sensor_log("efgh")).accuracy
         1.0
         """
-        _, pipeline, recipe, _ = Overrides(window, limits, log, transforms, decision, input, frames).applied_to(
-            self.pipeline, self.plugins
-        )
+        _, pipeline, recipe, _ = Overrides.among(locals()).applied_to(self.pipeline, self.plugins)
         recipe = recipe.adjusted(input={"label": label} if label else None)
         dataset = self._dataset(recipe, data, labels, progress, on_rejected, False, sort, pipeline.row_schema)
         if label and not (dataset.labels >= 0).any():
@@ -290,6 +288,9 @@ class Model:
         on_rejected: OnRejected | None = None,
         sort: bool = False,
         transforms: Transforms = None,
+        decision: Table = None,
+        input: Table = None,
+        frames: Table = None,
     ) -> pa.Table:
         """Up to `count` stretches of a log to label next, as a table that `labels=` reads once it is filled in.
 
@@ -300,7 +301,7 @@ class Model:
         ['key', 'from', 'to', 'label']
         """
         check_count(count)
-        _, pipeline, recipe, _ = Overrides(window, limits, log, transforms).applied_to(self.pipeline, self.plugins)
+        _, pipeline, recipe, _ = Overrides.among(locals()).applied_to(self.pipeline, self.plugins)
         dataset = self._dataset(recipe, data, None, progress, on_rejected, False, sort, pipeline.row_schema)
         listed = None if labels is None else listed_rows(dataset, labels, recipe, self.plugins)
         return suggest(pipeline, recipe, dataset, count, listed)

@@ -39,6 +39,17 @@ def test_a_dead_sensor_is_named_though_it_scores_well():
     assert ff.fit(recipe(None, size=60), log_of(noise(9000, 0))).explain(log_of(readings)).causes[0].name == "b"
 
 
+@pytest.mark.parametrize("frames", ["numeric", "residuals"])
+def test_a_missing_column_is_named_unless_it_was_mostly_missing_in_training(frames):
+    training, readings = noise(20_000, 0), noise(10, 1)
+    training[:12_000, 0] = np.nan
+    readings[:, :2] = np.nan
+    model = ff.fit(recipe(frames) | {"accumulator": "moments"}, log_of(training))
+    weights = {each.name: each.weight for each in model.explain(log_of(readings)).causes}
+    assert max(weights, key=weights.get) == "b"
+    assert weights["b"] > weights.get("a", 0) + 1
+
+
 def test_beside_a_classifier_the_label_and_the_alarm_are_both_explained():
     readings, is_hot = noise(8000, 0), np.arange(8000) // 500 % 2
     readings[:, 0] += 5 * is_hot

@@ -243,3 +243,11 @@ def test_the_examples_of_a_regime_reach_its_sparse_parts(seed):
     log = dict(zip("xyz", (readings + random.normal(0, 0.02, readings.shape)).T, strict=True))
     examples = [each for each in ff.fit(NUMBERS, log).suggest(log, 20).to_pylist() if each["why"] == "regime 1"]
     assert any(distance[each["from"]] > 0.5 for each in examples)
+
+
+def test_it_takes_the_settings_that_a_stream_does():
+    model, log = sensor_model(), sensor_log("ef").drop_columns("state")
+    key = model.recipe.input.key[0]
+    renamed = log.rename_columns({key: "unit"})
+    assert model.suggest(renamed, 4, input={"key": "unit"})["from"] == model.suggest(log, 4)["from"]
+    assert set(model.suggest(log, 8, decision={"classes": ["idle"]})["guess"].to_pylist()) == {"idle"}

@@ -1,5 +1,21 @@
 """Ctrl-C, or another signal whose handler ends the program, while a kernel runs."""
 
+from collections.abc import Callable
+from typing import Any
+
+
+def interruptible(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The same compiled function, from which an interrupt comes as itself."""
+
+    def call(*arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except SystemError as error:
+            raise_if_interrupt(error)
+            raise
+
+    return call
+
 
 def raise_if_interrupt(error: BaseException) -> None:
     """Raise the KeyboardInterrupt or SystemExit that an error hides, if it hides one.

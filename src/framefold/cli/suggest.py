@@ -43,7 +43,7 @@ def suggest(
     from framefold._support.atomic import written_whole
     from framefold.io.writing import format_of
 
-    tables = changed_tables(changes, ("window", "limits", "log"))
+    tables = changed_tables(changes)
     added = transform_tables(transforms)
     format = format_of(output) if output else "csv"
     if output:

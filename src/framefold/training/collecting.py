@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -48,7 +48,7 @@ from framefold.training.dataset import Dataset
 from framefold.training.intervals import IntervalClasses, labelled_by_intervals
 from framefold.training.labels import Labeller
 from framefold.training.memory import spare_bytes
-from framefold.training.regularity import learns_gap, steady_gap, with_gap
+from framefold.training.regularity import learns_gap, steady_gap, with_consecutive, with_gap
 from framefold.training.sampling import GROUP, KEY, LABEL, POSITION, RUN, TIME, Sample
 
 Progress = Callable[[str, int, int | None], object]
@@ -56,6 +56,7 @@ Progress = Callable[[str, int, int | None], object]
 _RUN = np.dtype([("number", np.int64), ("length", np.int64), ("key", np.int64)])
 """A key's open run. Its number is 0 while it has none."""
 Runs = Annotated[Array, Of(_RUN)]
+Found = TypeVar("Found")
 _TRIAL_BYTES = 32 << 20
 _OWN_STREAMS = f'If each file is a stream of its own, put "{RECORDING}" in input.key'
 
@@ -101,11 +102,8 @@ def collect(
     )
     batches: Iterator[LogBatch] = map(LogBatch.of, merged(reading.chunks(data)))
     batches = iter(in_time_order(batches, recipe)) if sort else batches
-    if row_schema is None and recipe.later_transforms and learns_gap(recipe):
-        first_batches = _first_of(batches)
-        recipe = with_gap(recipe, _gap_in(first_batches, recipe))
-        batches = chain(iter(first_batches), batches)
-        del first_batches  # so that they are freed once they have been pushed
+    if row_schema is None:
+        recipe, batches = _with_breaks(recipe, batches)
     collector = _Collector(recipe, row_schema, label, labelled, replayer.stream_callback, classes)
 
     def informed() -> Recipe:
@@ -152,8 +150,20 @@ def _check_every_column_came(dataset: Dataset) -> None:
             raise DataError(f'the transforms give no reading of "{name}". Spell it as the log does, or leave it out.')
 
 
+def _with_breaks(recipe: Recipe, batches: Iterator[LogBatch]) -> tuple[Recipe, Iterator[LogBatch]]:
+    """The recipe with what will end its runs, where that must be known before the rows are read; and all the rows."""
+    learns_serials = bool(recipe.input.serial) and recipe.input.consecutive is None
+    needs_gap = bool(recipe.later_transforms) and learns_gap(recipe)
+    first_batches = _first_of(batches) if learns_serials or needs_gap else []
+    if learns_serials:
+        recipe = with_consecutive(recipe, _tried(first_batches, recipe, _Collector.serials_rise_by_one))
+    if needs_gap:
+        recipe = with_gap(recipe, _tried(first_batches, recipe, lambda trial: steady_gap(recipe, trial.finish())))
+    return recipe, chain(iter(first_batches), batches)  # the list is freed once it has been read
+
+
 def _first_of(batches: Iterator[LogBatch]) -> list[LogBatch]:
-    """Take enough to learn a gap from."""
+    """Take enough for a trial."""
     taken, size = [], 0
     for batch in batches:
         taken.append(batch)
@@ -163,14 +173,14 @@ def _first_of(batches: Iterator[LogBatch]) -> list[LogBatch]:
     return taken
 
 
-def _gap_in(batches: Iterable[LogBatch], recipe: Recipe) -> str | None:
-    """By a trial run of the transforms. Whatever is wrong with the rows is left for the real one to tell."""
+def _tried(batches: Iterable[LogBatch], recipe: Recipe, find: Callable[["_Collector"], Found]) -> Found | None:
+    """What a trial reading of some rows shows. Whatever is wrong with the rows is left for the real one to tell."""
     trial = _Collector(recipe, None, None, False, lambda _: None, ())
     with warnings.catch_warnings(action="ignore", category=FramefoldWarning), suppress(DataError):
         for batch in batches:
             if batch.rows:
                 trial.push(batch.rows)
-        return steady_gap(recipe, trial.finish())
+        return find(trial)
     return None
 
 
@@ -301,6 +311,13 @@ class _Collector:
         if self._started:
             self._ingest.close(None)
 
+    def serials_rise_by_one(self) -> bool | None:
+        """None if no key has had two rows, so that they cannot tell."""
+        self.flush()
+        if not self._started or not self._ingest.sequencer.serials.tally["rises"].item():
+            return None
+        return self._ingest.sequencer.serials.rise_by_one
+
     def finish(self) -> Dataset:
         self.flush()
         if not self.sample.rows_read and self._started and (advice := advice_on_no_rows(self.recipe.transforms)):
@@ -309,7 +326,7 @@ class _Collector:
             raise DataError("the log has no rows that can be used. Check that it is the right one.")
         sequencer, consecutive = self._ingest.sequencer, self.recipe.input.consecutive
         if consecutive is None and self.recipe.input.serial and self._trained is None:
-            consecutive = sequencer.serials.rise_by_one
+            consecutive = sequencer.serials.rise_by_one  # the trial could not tell
         for sentence in repeats_and_gaps(sequencer.repeated, sequencer.serials.gaps if consecutive else 0):
             warnings.warn(sentence, FramefoldWarning, stacklevel=4)
         rows, facts = self.sample.gathered()

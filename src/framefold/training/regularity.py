@@ -67,6 +67,10 @@ def with_gap(recipe: Recipe, gap: str | None) -> Recipe:
     return recipe.model_copy(update={"window": recipe.window.model_copy(update={"max_gap": gap})})
 
 
+def with_consecutive(recipe: Recipe, consecutive: bool | None) -> Recipe:
+    return recipe.model_copy(update={"input": recipe.input.model_copy(update={"consecutive": consecutive})})
+
+
 def with_learnt_gap(recipe: Recipe, dataset: Dataset) -> tuple[Recipe, Dataset]:
     """With a `max_gap`, if the recipe has none and the signal is steady."""
     if not learns_gap(recipe):

@@ -11,6 +11,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 from framefold._support.compile_pool import CompilePool
+from framefold._support.interrupts import interruptible
 from framefold._support.kernels import cache, machine_code
 from framefold._support.kernels.signatures import signature_of
 from framefold._support.kernels.target import Inline, Linked, Options
@@ -150,6 +151,12 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
         return types.Dispatcher(self.code.linked)
 
 
+class AllocatingKernel(Kernel):
+    """Only such a kernel can return an array, which is where Numba would hide a Ctrl-C."""
+
+    __call__ = interruptible(Kernel.__call__)
+
+
 @overload
 def kernel(function: Function, /) -> Function: ...
 @overload
@@ -166,7 +173,8 @@ def kernel(
     """
 
     def decorate(function: Any) -> Any:
-        return Kernel(function, Options(allocates, tuple(sorted(fastmath or ())), hot))
+        kind = AllocatingKernel if allocates else Kernel
+        return kind(function, Options(allocates, tuple(sorted(fastmath or ())), hot))
 
     return decorate(function) if function else decorate
 

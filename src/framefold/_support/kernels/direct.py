@@ -3,7 +3,8 @@
 from functools import cache
 from typing import cast
 
-from framefold._support.kernels.compiler import Function, Kernel
+from framefold._support.interrupts import interruptible
+from framefold._support.kernels.compiler import AllocatingKernel, Function, Kernel
 
 
 @cache
@@ -11,4 +12,6 @@ def undispatched(function: Function) -> Function:
     """Only for arguments that the engine made, or has checked."""
     kernel = cast(Kernel, function)
     kernel.load_now()
-    return cast(Function, kernel.entry_point)
+    return cast(
+        Function, interruptible(kernel.entry_point) if isinstance(kernel, AllocatingKernel) else kernel.entry_point
+    )

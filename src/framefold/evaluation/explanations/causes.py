@@ -52,8 +52,9 @@ def causes_of(
     falls = {name: anomaly - np.nan_to_num(least) for name, least in _by_column(pipeline, dataset, means, judge)}
     for branch in (pipeline.branches[i] for i in pipeline.scoring):
         falls |= {name: anomaly - least for name, least in _by_category(branch, dataset, decision, judge)}
-    for fault in _input_faults(pipeline, dataset):  # it alarms whatever its score
-        falls[fault.column] = max([anomaly, *falls.values()]) + 1
+    faulty = [fault.column for fault in _input_faults(pipeline, dataset)] + _dead_columns(pipeline, dataset)
+    for name in dict.fromkeys(faulty):  # it alarms whatever its score
+        falls[name] = max([anomaly, *falls.values()]) + 1
     columns = [Weight(name, float(fall), frames) for name, fall in falls.items()]
     branches = [pipeline.branches[i] for i in pipeline.scoring] if pipeline.context.tokens else []
     tokens = [weight for each in branches for weight in _by_token(each, dataset, decision, anomaly, judge)]
@@ -66,6 +67,25 @@ def _missing_columns(dataset: Dataset) -> list[Weight]:
     schema, missing = dataset.row_schema, ~np.isfinite(dataset.rows.numbers[0])
     shares = {name: float(missing[:, schema.places_of([name])].mean()) for name in schema.frame_widths}
     return merged([Weight(name, share, len(dataset)) for name, share in shares.items() if share])
+
+
+def _dead_columns(pipeline: Pipeline, dataset: Dataset) -> list[str]:
+    """Those that are missing from most of a described window's rows, though most rows had them in training."""
+    training = pipeline.drift_reference
+    if training is None or not (pipeline.describing or pipeline.describes_readings):
+        return []
+    is_dead = np.zeros(dataset.rows.numbers[0].shape[1], np.bool_)
+    present = np.isfinite(dataset.rows.numbers[0][:, training.places]).mean(axis=0)
+    is_dead[training.places] = (training.present > 1 / 2) & (present < training.present / 2)
+    return [name for name, places in _columns_of(dataset).items() if is_dead[places].any()]
+
+
+def _columns_of(dataset: Dataset) -> dict[str, Array]:
+    """The places of each column's numbers. Unless they are many, each number counts as a column."""
+    schema = dataset.row_schema
+    if len(names := schema.number_names()) <= _MOST_NUMBERS_APART:
+        return {name: np.array([place]) for place, name in enumerate(names)}
+    return {name: schema.places_of([name]) for name in schema.frame_widths}
 
 
 def _decided(pipeline: Pipeline, dataset: Dataset) -> Decisions:
@@ -85,14 +105,10 @@ def _input_faults(pipeline: Pipeline, dataset: Dataset) -> list[InputFault]:
 
 def _by_column(pipeline: Pipeline, dataset: Dataset, means: Array, judge: _Judge) -> Iterator[tuple[str, float]]:
     """The least anomaly that each column can give, where the others stay as they are."""
-    schema, profile = dataset.row_schema, pipeline.profile
-    columns = {name: schema.places_of([name]) for name in schema.frame_widths}
-    if len(names := schema.number_names()) <= _MOST_NUMBERS_APART:
-        columns = {name: np.array([place]) for place, name in enumerate(names)}
     usual = np.array([means, means])
-    if profile:
+    if profile := pipeline.profile:
         usual[:, profile.places] = profile.usual
-    for name, places in columns.items():
+    for name, places in _columns_of(dataset).items():
         if name in pipeline.recipe.operating_columns:
             continue
         low, high = usual[:, places]
