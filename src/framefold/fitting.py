@@ -129,7 +129,10 @@ def fit_sequences(
 
 
 def _has_examples(log: Mapping[str, Any], sequences: Sequence[Any], widths: Mapping[str, int]) -> bool:
-    """Whether there are classes, with sequences like those to come. After long recordings, it is clips that come."""
+    """Whether the arrays are short examples of two or more classes, rather than a few long recordings of each.
+
+    A model of long recordings is usually asked about short clips, so it should not learn from whole sequences.
+    """
     if not widths or plain.LABEL not in log or len(log[plain.LABEL].unique().drop_null()) < 2:
         return False
     places, starts, lengths = np.unique(log[plain.KEY], return_index=True, return_counts=True)

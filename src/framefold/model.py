@@ -71,7 +71,8 @@ class Model:
         self.leaderboard = leaderboard
         """What `fit(..., auto=True)` tried. It is not saved."""
         self._earlier_file: bytes | None = None
-        """A file of an earlier format is saved as it came, as snapshots know their model by its checksum."""
+        """The bytes that it was loaded from, if they are of an earlier format. They are saved again unchanged, because
+        a snapshot identifies its model by the checksum of the file."""
 
     @property
     def classes(self) -> list[Label]:
@@ -234,7 +235,7 @@ class Model:
         (200, 2)
         """
         if isinstance(data, np.ndarray) and not data.dtype.names:
-            return frame_scores(self._whole, branch, self._log_of([data]), self.plugins, on_rejected)
+            return frame_scores(self._sequence_pipeline, branch, self._log_of([data]), self.plugins, on_rejected)
         return frame_scores(self.pipeline, branch, data, self.plugins, on_rejected)
 
     def evaluate(
@@ -381,7 +382,7 @@ class Model:
 
     @cached_property
     def _predictor(self) -> Predictor:
-        return Predictor(self._whole)
+        return Predictor(self._sequence_pipeline)
 
     def _log_of(self, sequences: list[Any]) -> Any:
         return plain.as_log(sequences, self.pipeline.row_schema.widths, self.recipe.text_columns)
@@ -392,7 +393,7 @@ class Model:
         return model_file.packed(self.pipeline, self.training, self.requires)
 
     @cached_property
-    def _whole(self) -> Pipeline:
+    def _sequence_pipeline(self) -> Pipeline:
         """The same parts, over plain sequences. Those have one window each, and no columns for a rule to read."""
         pipeline = self.pipeline.keeping(lambda rule: rule.stands_alone)
         # With no times, a sequence is taken to be on the grid of any transform that needs them.
@@ -412,6 +413,8 @@ class Model:
         sort: bool = False,
         row_schema: RowSchema | None = None,
     ) -> Dataset:
+        """Read a log into a dataset whose classes include the model's. `to_learn` is false where it is only judged."""
+        # A model from `fit_sequences` also takes data as that did: a list of sequences, with a label for each.
         if recipe.input.key == (plain.KEY,) and recipe.input.label == plain.LABEL and plain.are_labels(labels):
             data = plain.listed(data)
             log = plain.with_columns(self._log_of(data), len(data), {plain.LABEL: labels})

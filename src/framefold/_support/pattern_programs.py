@@ -131,7 +131,7 @@ class _Builder:
         self._emit(LAZY if is_lazy else GREEDY, members=[first_bytes | later_bytes])
 
     def _add_exit(self, is_tried_first: bool) -> int:
-        """A way round what comes next. Gives the instruction that must be pointed past that."""
+        """Add a branch that skips what is added next. Gives the instruction that must later be pointed past that."""
         split = self._emit(SPLIT)
         if not is_tried_first:
             return split

@@ -203,3 +203,4 @@ class Reducing(Accumulator):
 
 
 DENSE_CODES = 1024
+"""Counts of up to this many different codes are a dense array. Counts of more are sparse."""

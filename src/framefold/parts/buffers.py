@@ -84,7 +84,7 @@ _OPTIONAL_ARRAYS = ("ends", "times", "state", "run", "ticks", "taps", "positions
 
 @dataclass(slots=True)
 class RowBuffers:
-    """The fields of `Rows`. One that is None is so for good."""
+    """The fields of `Rows`. A field that is None when the table is built stays None."""
 
     numbers: Buffer
     text: tuple[TextBuffers, ...] = ()

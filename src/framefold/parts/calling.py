@@ -23,7 +23,7 @@ _CACHED_NUMBERS, _LEAST_BLOCK = 2**16, 512
 
 
 def is_compiled(part: Part, method: str) -> bool:
-    """Whether its steps stand for a method. They do not where a subclass has written that method again."""
+    """Whether the part has a `*_steps` form of a method, which no subclass has overridden with the plain form."""
     for base in type(part).__mro__:
         if f"{method}_steps" in vars(base):
             return True
@@ -94,6 +94,7 @@ def add_call(
 
 
 def _block_rows(scorer: Scorer, frames: Buffer | BagBuffers, classes: int) -> int:
+    """The most frames to give a Python scorer at once, so that its arrays stay in the cache. 0 is no limit."""
     if scorer.block or not isinstance(frames, Buffer) or frames.dtype != np.float64:
         return scorer.block or 0
     return max(_LEAST_BLOCK, _CACHED_NUMBERS // (frames.shape[0] * classes))

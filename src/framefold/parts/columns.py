@@ -27,7 +27,7 @@ class Need(NamedTuple):
     default: str | None = None
     """What rows have that lack the column or are null in it, if they may."""
     is_channel: bool = False
-    """Whether rows may lack the column, as it is one of several that come apart. It is then null."""
+    """Whether the column is one of several that arrive in separate rows, to be merged. A row without it has null."""
     selected: frozenset[str] | None = None
     """For a column of names, those whose rows are read, if not all are."""
     is_selective: bool = False
@@ -54,7 +54,7 @@ class Need(NamedTuple):
 
 
 def for_both(first: Mapping[str, Need], second: Mapping[str, Need]) -> dict[str, Need]:
-    """The needs of one reading for two models. The first's hold, but a row is read if either reads it."""
+    """What to read of a log that two models share. The first's needs win, but a row is read if either reads it."""
     needs = {**second, **first}
     for name in first.keys() & second.keys():
         own, other = first[name], second[name]

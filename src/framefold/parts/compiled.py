@@ -1,8 +1,8 @@
-"""The contracts of compiled parts, which add steps to a stream's table where other parts are called.
+"""The contracts of compiled parts, which add steps to a stream's table, where other parts are called from Python.
 
-Each method here stands for the one without `_steps`, which it then provides. It is called once for each table, so it
-may make buffers for scratch. It must not change those that it is given, but for a rule's decisions and any state. It
-may return one of them. Its steps may be run on no rows at all.
+A part writes a method such as `score_steps`, and inherits a `score` that runs those steps. The `*_steps` method is
+called once for each table, so it may make buffers for scratch. It must not change the buffers that it is given, except
+for state and a rule's decisions, but it may return one of them. Its steps may be run on no rows at all.
 """
 
 from abc import abstractmethod
@@ -142,8 +142,11 @@ class CompiledFrames(Frames):
     def make_steps(self, fitted: Any, steps: StepTable, rows: RowBuffers) -> FrameBuffers: ...
 
     def carry_steps(self, fitted: Any, steps: StepTable, rows: RowBuffers) -> RowBuffers | None:
-        """If it `closes_runs`, it may do all that uses the state here. The other methods are then given the result,
-        which has as many rows and may be of a subclass, and `workers` can share them."""
+        """For frames that close runs: optionally, the steps that use the state, split from the rest.
+
+        The other methods are then given the result, which has as many rows and may be a subclass of `RowBuffers`. As
+        they use no state, `workers` can run them in parallel.
+        """
         return None
 
     def locate_steps(self, fitted: Any, steps: StepTable, rows: RowBuffers) -> tuple[FrameBuffers, Buffer]:

@@ -52,4 +52,6 @@ def length(extent: int | str | None) -> int:
 
 Duration = Annotated[str, BeforeValidator(_duration)]
 Span = Annotated[Duration, AfterValidator(_positive)]
+"""A duration above zero."""
 Extent = Annotated[int | str, BeforeValidator(_extent), AfterValidator(_positive)]
+"""A count or a duration, above zero."""

@@ -20,7 +20,7 @@ _SHARING = ("score", "code", "lift", "reduce")
 
 
 def blame(part: Any, method: str, problem: str) -> PluginError:
-    """A part that holds plugins' parts passes on what they give, so those are named too."""
+    """The error for a method that broke its contract. Plugins' parts inside it are named too, as it may be theirs."""
     named = [part, *(inner for inner in parts_in(part) if not is_built_in(type(inner)))]
     who = " with ".join(f'the {each.role} "{each.kind}"' for each in named)
     return PluginError(f"{who}: `{method}` {problem}. Mend it, or tell its author.")

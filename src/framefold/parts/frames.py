@@ -150,9 +150,9 @@ class Frames(Part):
         return None
 
     def with_unseen(self, fitted: Any) -> Any:
-        """For categories: a `fitted` under which a level that training never had is not missing, or None.
+        """For categories: a `fitted` that gives a level unseen in training a code, rather than -1. Otherwise None.
 
-        It is then numbered after the last of its column. An alarm judges windows so.
+        That code follows the last level of its column. Alarms use it, so that a new level counts as strange.
         """
         return None
 

@@ -21,7 +21,10 @@ PLACE = np.dtype([(name, np.int64) for name in ("key", "run", "row")])
 
 
 class HeldOut(NamedTuple):
-    """What a rule learns from: decisions on rows that the scorers had not learnt from, unless there are too few."""
+    """What a rule learns from: decisions on rows that the scorers did not learn from.
+
+    Where there is too little data to hold any out, they are decisions on the training rows.
+    """
 
     decisions: Decisions
     """Run after run, calibrated, as the rules before this one leave them. There may be none."""
@@ -42,7 +45,11 @@ HEALTHY_NAMES = ("normal", "healthy", "ok", "good", "nominal", "benign")
 
 
 def may_be_healthy(labels: Array, healthy: Iterable[int], classes: int) -> Array:
-    """Which of some labels, where -1 is none. Once faults have names, what has none is used only if it is needed."""
+    """Which labels may be taken for healthy: those of the `healthy` classes, and -1, which is no label.
+
+    Unlabelled ones are left out where some class is a fault, and there is a labelled healthy one for every four of
+    them.
+    """
     healthy = list(healthy)
     is_named, is_unlabelled = np.isin(labels, healthy), labels < 0
     suffices = len(healthy) < classes and 4 * is_named.sum() >= is_unlabelled.sum()
@@ -63,8 +70,8 @@ class Rule(Part):
     reads_readings: ClassVar[bool] = False
     """Whether, where the scores are no likelihoods, it can judge by `decisions.readings` or by unknown tokens."""
     judged: ClassVar[bool] = True
-    """Whether `evaluate` applies it. Not so if it gives something other than its view of each window's class;
-    such a rule must follow all those that are judged."""
+    """Whether it changes the view of which class a window is, so that `evaluate` applies it. A rule that picks actions
+    or drops decisions is not judged, and must follow all those that are."""
 
     novel_reasons: ClassVar[tuple[str, ...]] = ()
     """Those of its reasons that mean "none of the classes". `evaluate` takes them as right for a class never learnt."""

@@ -34,7 +34,10 @@ def guard_steps(part: type) -> None:
 def around_steps(
     name: str, method: Callable[..., Any], wrap: Callable[[AddSteps], AddSteps], fitted: Any, *arguments: Any
 ) -> Any:
-    """Call a part's `*_steps` method, with whatever adds the steps wrapped. Two leave that to a function."""
+    """Call a part's `*_steps` method, with `wrap` around the function that adds the steps.
+
+    That is the method itself, except for `fuse_steps` and `nested_steps`, which return such a function.
+    """
     if name == "fuse_steps":
         fused = method(fitted, *arguments)
         return fused and wrap(fused)

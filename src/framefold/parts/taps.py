@@ -84,7 +84,7 @@ class Taps(NamedTuple):
 
 
 class _Declared(NamedTuple):
-    """Of `Taps`."""
+    """The fields of `Taps`, as a step takes them."""
 
     lags: Longs
     centre: Doubles

@@ -37,7 +37,11 @@ class DecisionSettings(Settings):
         return self
 
     def applied_rules(self) -> list[tuple[int | None, Rule]]:
-        """The rules in order, each with its place in `rules`. `costs` is short for one that follows the judged ones."""
+        """The rules in order, each with its place in `rules`.
+
+        A `costs` table stands for a "costs" rule, which has no place there. It goes after the last judged rule that
+        does not look ahead.
+        """
         applied: list[tuple[int | None, Rule]] = list(enumerate(self.rules))
         if self.costs:
             judged = [place + 1 for place, rule in enumerate(self.rules) if rule.judged and not rule.looks_ahead]

@@ -13,8 +13,9 @@ DECISION_COLUMNS = (
     *("key", "start_row", "end_row", "start_frame", "end_frame", "start_time", "end_time", "frames", "complete"),
     *("label", "reason", "confidence", "probabilities", "scores", "vector", "start_char", "end_char"),
 )
+"""The columns that decisions may have already, which a kept column therefore cannot be called."""
 SECONDS_COLUMNS = {"start_seconds": "start_time", "end_seconds": "end_time"}
-"""Those that `elapsed` adds, each with the time that it gives in seconds."""
+"""The columns that `elapsed` adds to decisions, each with the column of times that it gives in seconds."""
 
 
 class Input(Settings):

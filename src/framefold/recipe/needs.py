@@ -8,7 +8,7 @@ from framefold.parts.transform import columns_at
 from framefold.recipe.input import Input
 
 UNNAMED = "unnamed"
-"""What a row that comes from no file has, in the place of what the path of a file would give it."""
+"""The value of a column that training took from the paths of files, in a row that comes from no file."""
 
 
 def feature_needs(frames: Sequence[Frames], transforms: Sequence[Transform], wanted: Columns) -> dict[str, Need]:
@@ -31,7 +31,10 @@ def feature_needs(frames: Sequence[Frames], transforms: Sequence[Transform], wan
 
 
 def _with_selection(needs: Mapping[str, Need], first: Transform, wanted: Columns) -> dict[str, Need]:
-    """A column that also passes by the transform is read in every row."""
+    """Mark the columns that the first transform reads only in the rows that it selects.
+
+    A column that later parts also read as it came is not marked, as they read it in every row.
+    """
     marked = dict(needs)
     if selection := first.selects(wanted):
         marked[selection.column] = needs[selection.column]._replace(selected=selection.names)
@@ -42,7 +45,7 @@ def _with_selection(needs: Mapping[str, Need], first: Transform, wanted: Columns
 
 
 def ordering_needs(given: Input, kept: Sequence[str], features: Mapping[str, Need], labelled: bool) -> dict[str, Need]:
-    """The columns that rows have when they are put in order. Of two uses of one column, the later here holds."""
+    """The columns that rows need when they are put in order. If a column has two uses, the one set last here wins."""
     needs = {name: Need("any", "input.keep" if name in given.keep else "decision.rules") for name in kept}
     if labelled:
         needs |= {name: Need("key", "input.group") for name in given.group}
@@ -73,6 +76,7 @@ def needs_before(transforms: Sequence[Transform], needs: dict[str, Need], wanted
 
 
 def _shared(need: Need) -> Need:
+    """The same need, marked as having a second use if its cells are pieces of a longer text."""
     return need._replace(is_shared=need.is_piece)
 
 

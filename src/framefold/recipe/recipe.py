@@ -137,7 +137,7 @@ class Recipe(Settings):
         return self
 
     def _settle_sample_rate(self) -> None:
-        """Timed bursts need one. Frames that read a waveform as it comes know it."""
+        """Bursts that have a time need a sample rate. Take it from any frames that read the waveform unresampled."""
         if not (self.input.burst and self.input.time):
             return
         keeps_rate = not any(each.changes_rows or each.holds_rows for each in self.transforms)
@@ -181,7 +181,7 @@ class Recipe(Settings):
 
     @property
     def operating_columns(self) -> tuple[str, ...]:
-        """Those that what is normal depends on, such as speed. They are not checked, as they may be set at will."""
+        """The columns that set what is normal, such as speed. The input check skips them, as they are set at will."""
         return tuple(dict.fromkeys(name for rule in self.decision.rules for name in rule.conditions))
 
     @property
@@ -316,7 +316,7 @@ class Recipe(Settings):
         return self.model_copy(update={"log": self.log.model_copy(update={"learnt": learnt})})
 
     def requiring(self, columns: Collection[object]) -> "Recipe":
-        """For rows that must have these columns, even if the paths of files gave them in training.
+        """The recipe for rows that must have these columns, even if training took them from the paths of files.
 
         >>> import framefold as ff
         >>> from framefold.testing.samples import SENSOR_RECIPE

@@ -13,7 +13,11 @@ _FOR_CLASSES_OF_ARRAYS = {"frames": "filters", "accumulator": "pooling"}
 def with_default_parts(
     tables: Mapping[str, Any], plain_frames: dict[str, Any], has_examples: bool, registry: Registry
 ) -> dict[str, Any]:
-    """The tables, with a kind for each part. `plain_frames` read the sequences as they are."""
+    """The tables, with a kind filled in for each part that lacks one.
+
+    `plain_frames` is the table of the frames that read the sequences as they are. `has_examples` says that the
+    sequences are short examples of several classes, which suits `filters`.
+    """
     are_arrays = "columns" in plain_frames
     kinds = {"frames": plain_frames["kind"], "scorer": "gmm" if are_arrays else "naive_bayes"}
     kinds["accumulator"] = DEFAULT_ACCUMULATOR
