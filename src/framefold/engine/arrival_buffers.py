@@ -127,7 +127,11 @@ class ArrivalBuffers:
         self._numbers, self.cells = [], {}
 
     def add_taking_numbers(self, steps: StepTable, sources: Buffer, stored: Buffer, taken: Buffer) -> None:
-        """A source is a row's index or, if negative, the complement of its place among those `stored`."""
+        """Add the step that gathers rows of numbers, as float64.
+
+        A source of 0 or more is a row of this batch. A negative one, `~place`, is a row of `stored`, which has the rows
+        that waited from earlier batches.
+        """
         steps.add(_take_numbers, self.columns, sources, stored, taken)
 
     def add_taking_text(

@@ -184,8 +184,7 @@ def _unpack(elements: _MessageElements, messages: _Messages, out: _SampleElement
             _push(messages, node)
         _release(messages, out, slot, key, time if messages.merges and not mark & ENDS else _FOR_EVER)
         if not mark & CUT and not (mark & ROW and messages.nodes[node].samples):
-            write_element(
-                out.elements, progress, slot, 0, time
-            )  # with no sample to say so, the key's time has still moved
+            # A tick: the key's time has moved, and there is no sample to say so.
+            write_element(out.elements, progress, slot, 0, time)
         if mark & ENDS:
             write_element(out.elements, progress, slot, ENDS, time)

@@ -1,4 +1,7 @@
-"""The steps around those of `order`: they make room for a call, commit it, and cut its elements into pieces."""
+"""The steps around those of `order`: they make room for a call, commit it, and cut its elements into pieces.
+
+A *call* is one `push`, `advance` or `close` of a stream.
+"""
 
 from typing import Annotated, NamedTuple
 

@@ -40,7 +40,7 @@ CLOCK = record(
     "rows",  # how many have been taken
     "before_jump",  # the two ends of the latest long step forward. The key's first time is one, from NO_TIME
     "after_jump",
-    "stragglers",  # how many rows have come in order behind the watermark, since the last that did not
+    "stragglers",  # how many late rows have come in a row, each later than the one before
     "last_straggler",  # the time of the latest, or NO_TIME
     "floor",  # earlier times are ruled out, whatever the lateness
     "last_sample",  # the latest time passed on
@@ -81,7 +81,7 @@ def _newest_is_outlier(clock: Record, time: int, timing: Timing) -> bool:
     usual = float(clock.interval)  # in floats, as two times can be further apart than an int64 holds
     step = 0.0 if clock.second_newest == NO_TIME else float(time) - float(clock.second_newest)
     lead = float(clock.newest - timing.lateness) - float(time)
-    # A row that only came early would have left no place empty.
+    # A step of two intervals suggests that the newest row belonged in between, and was given a wrong time.
     took_a_place = 1.5 * usual < step < 2.5 * usual
     is_calm = clock.last_straggler < time - _CALM_INTERVALS * usual
     if took_a_place and is_calm and lead > usual:

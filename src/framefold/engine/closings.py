@@ -5,16 +5,15 @@ They belong to no row. So where some frames `closes_runs`, each end of a run is 
 
 from copy import copy
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from framefold._support.kernels import Bytes, Ints, Ints2, Longs
+from framefold._support.kernels import Bytes, Ints2, Longs
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold.engine.evidence import Evidence
 from framefold.engine.piece_buffers import PieceBuffers
 from framefold.engine.pieces import CLOSING, CUT, ENDS, ROW
-from framefold.engine.reshaping import ElementArrays, write_at
+from framefold.engine.reshaping import ElementArrays, ElementRoom, resize_elements, write_at
 from framefold.parts.buffers import longs
 
 
@@ -33,18 +32,12 @@ def add_empty_closings(steps: StepTable, closed: PieceBuffers, evidence: Evidenc
     return spread
 
 
-class _Room(NamedTuple):
-    slots: Grows[Ints]
-    marks: Grows[Bytes]
-    times: Grows[Longs]
-
-
 @step
-def _insert_closings(piece: ElementArrays, room: _Room) -> None:
+def _insert_closings(piece: ElementArrays, room: ElementRoom) -> None:
     count = len(piece.marks)
     for mark in piece.marks:
         count += (mark & CUT != 0) + 2 * (mark & ENDS != 0)
-    out = ElementArrays(resized(room.slots, count), resized(room.marks, count), resized(room.times, count))
+    out = resize_elements(room, count)
     at = 0
     for element in range(len(piece.marks)):
         slot = piece.slots[element]

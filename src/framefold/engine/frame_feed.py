@@ -24,6 +24,8 @@ _FRAMES_ALONE = Wanted()
 
 
 class Feed(Protocol):
+    """Turns a piece into the rows that one branch's frames read."""
+
     def add_steps(self, steps: StepTable, piece: PieceBuffers) -> FrameInput:
         """The steps must be run on every piece, in order."""
 
@@ -81,6 +83,8 @@ def lookbacks_of(feeds: Sequence[Feed]) -> Iterator[Lookback]:
 
 
 class FrameFeed:
+    """The usual feed. It picks the columns, adds the earlier rows, and runs any earlier frames of a chain."""
+
     def __init__(self, slots: Slots, name: str, frames: FrameMaker, earlier: Feed | None) -> None:
         """`earlier` feeds the frames before these in a chain."""
         part = frames.part

@@ -1,7 +1,7 @@
 """Each key's history: the fingerprints of its latest rows, and of a sample of all its older ones, the landmarks.
 
 A row is a landmark if its fingerprint is small enough. So any row says for itself whether it would have been kept, and
-one that would have been, yet is not found, is certainly new. The bar halves whenever the forgotten rows double.
+one that would have been, yet is not found, is certainly new. The threshold halves as the older rows double.
 """
 
 import numpy as np

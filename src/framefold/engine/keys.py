@@ -14,7 +14,7 @@ from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold.engine.causes import KEY_LIMIT
 from framefold.engine.hashing import hash_bytes, last_word
 from framefold.engine.key_buffers import KeyBuffers, KeyColumn, KeyNames
-from framefold.engine.slots import AHEAD, Arena, Slots, is_too_roomy, record, write_cell
+from framefold.engine.slots import AHEAD, Arena, Slots, is_too_roomy, record, replace_bytes
 from framefold.parts import Array, Ragged
 
 _CACHED_BUCKETS = 2**14
@@ -53,6 +53,8 @@ class _Lookup(NamedTuple):
 
 
 class Keys:
+    """The names of the live keys, and the hash table that finds their slots."""
+
     def __init__(self, slots: Slots) -> None:
         preload(_index)
         self._slots = slots
@@ -244,7 +246,7 @@ def _find(lookup: _Lookup, table: KeyTable, most: Longs) -> bool:
                 search.next_row = row
                 search.needed = length
                 return True
-            write_cell(table.names, count, keys.data, start, length)
+            replace_bytes(table.names, count, keys.data, start, length)
             table.buckets[at] = _bucket(hashed, count)
             count += 1
             table.used[0] = count

@@ -37,6 +37,8 @@ class _NewPlaces(NamedTuple):
 
 
 class Lookback:
+    """Keeps each key's latest rows, and lays them out before the new ones for the frames that are due."""
+
     def __init__(self, slots: Slots, name: str, frames: Frames, width: int, taps: Taps | None) -> None:
         self._name, self._taps = name, taps
         self._lookback, self._stride = frames.lookback, frames.stride

@@ -1,7 +1,7 @@
-"""The columns that pass by a transform which gives other rows than it takes.
+"""The columns that a transform does not touch, where it adds, drops or delays rows, as resampling does.
 
-A row that it gives has the values of its run's latest row that is no later. So each key has a queue of the values that
-may still be asked for. All kinds of column go through the same queue, as bytes.
+Each new row takes those columns from the latest row of its run that is no later than itself. So each key has a queue of
+the values that may still be asked for. All kinds of column go through the same queue, as bytes.
 """
 
 from fractions import Fraction

@@ -15,7 +15,7 @@ from framefold.engine.cells import to_cells
 from framefold.engine.clocks import Clocks
 from framefold.engine.piece_buffers import PieceBuffers
 from framefold.engine.row_queues import RowQueues
-from framefold.engine.slots import Arena, Record, Slots, grow, keep_last, record, write_cell
+from framefold.engine.slots import Arena, Record, Slots, grow, keep_last, record, replace_bytes
 from framefold.parts import Array
 from framefold.parts.buffers import TextBuffers, longs
 
@@ -180,9 +180,9 @@ def _store_text(text: Text, null: Bytes, stored: Arena, used: Longs, needed: Out
         return True
     for row in range(len(text.starts)):
         if text.ends[row] < 0:
-            write_cell(stored, used[0] + row, null, 0, len(null))
+            replace_bytes(stored, used[0] + row, null, 0, len(null))
         else:
-            write_cell(stored, used[0] + row, text.data, text.starts[row], text.ends[row] - text.starts[row])
+            replace_bytes(stored, used[0] + row, text.data, text.starts[row], text.ends[row] - text.starts[row])
     return False
 
 

@@ -20,7 +20,9 @@ class ElementArrays(NamedTuple):
     times: Longs
 
 
-class _Room(NamedTuple):
+class ElementRoom(NamedTuple):
+    """The elements of a piece, as a step fills them."""
+
     slots: Grows[Ints]
     marks: Grows[Bytes]
     times: Grows[Longs]
@@ -43,7 +45,7 @@ class NewRowArrays(NamedTuple):
 
 
 def add_ends_apart(steps: StepTable, piece: PieceBuffers) -> PieceBuffers:
-    """The same numbers and text, where each end of a run is an element of its own rather than a mark on a row."""
+    """The same piece with its *ends apart*: each end of a run is an element of its own, not a mark on a row."""
     apart = copy(piece)
     apart.slots, apart.marks, apart.times = piece.slots.like(), piece.marks.like(), longs()
     steps.add(_set_ends_apart, piece, apart)
@@ -51,21 +53,21 @@ def add_ends_apart(steps: StepTable, piece: PieceBuffers) -> PieceBuffers:
 
 
 def add_row_elements(steps: StepTable, apart: PieceBuffers, rows: Buffer) -> Buffer:
-    """The element that each of some rows is. Their numbers must not fall."""
+    """For each of some row numbers, which must not fall, the index of its element."""
     elements = longs()
     steps.add(_elements_of_rows, apart.marks, rows, elements)
     return elements
 
 
 def add_new_elements(
-    steps: StepTable, apart: PieceBuffers, rows: NewRows, after: PieceBuffers, told: Buffer | None = None
+    steps: StepTable, apart: PieceBuffers, rows: NewRows, after: PieceBuffers, last_times: Buffer | None = None
 ) -> None:
     """Fill the elements of `after`, from those of a piece that has its ends apart.
 
     An element that is no row stays, after the rows that it brings about, and a row that brings none about becomes a
-    tick. `told` is an int64 for each slot, in which to note its time, so that a tick with no news is left out.
+    tick. `last_times` notes the latest time given for each slot, so that a tick which only repeats it is left out.
     """
-    steps.add(_write_elements, apart, rows, told or longs(), after)
+    steps.add(_write_elements, apart, rows, last_times or longs(), after)
 
 
 def add_frames_as_rows(steps: StepTable, piece: PieceBuffers, frames: Buffer, offsets: Buffer) -> PieceBuffers:
@@ -86,16 +88,16 @@ def write_at(out: ElementArrays, at: int, slot: int, mark: int | np.int64, time:
 
 
 @inline
-def _resize(room: _Room, count: int) -> ElementArrays:
+def resize_elements(room: ElementRoom, count: int) -> ElementArrays:
     return ElementArrays(resized(room.slots, count), resized(room.marks, count), resized(room.times, count))
 
 
 @step
-def _set_ends_apart(piece: ElementArrays, room: _Room) -> None:
+def _set_ends_apart(piece: ElementArrays, room: ElementRoom) -> None:
     count = len(piece.marks)
     for mark in piece.marks:
         count += (mark & (ROW | CUT) == ROW | CUT) + (mark & (ROW | ENDS) == ROW | ENDS)
-    out = _resize(room, count)
+    out = resize_elements(room, count)
     at = 0
     for element in range(len(piece.marks)):
         slot = piece.slots[element]
@@ -136,8 +138,8 @@ def _elements_of_frames(marks: Bytes, offsets: Longs, found: Grows[Longs]) -> No
 
 
 @step
-def _write_elements(piece: ElementArrays, rows: NewRowArrays, told: Out[Longs], room: _Room) -> None:
-    out = _resize(room, len(piece.marks) + len(rows.elements))
+def _write_elements(piece: ElementArrays, rows: NewRowArrays, last_times: Out[Longs], room: ElementRoom) -> None:
+    out = resize_elements(room, len(piece.marks) + len(rows.elements))
     at = 0
     row = 0
     for element in range(len(piece.marks)):
@@ -150,8 +152,8 @@ def _write_elements(piece: ElementArrays, rows: NewRowArrays, told: Out[Longs], 
             row += 1
         if len(rows.watermarks) and not mark & (CUT | ENDS):
             time = rows.watermarks[element]
-        if mark != ROW or (row == first_row and not (len(told) and told[slot] == time)):
+        if mark != ROW or (row == first_row and not (len(last_times) and last_times[slot] == time)):
             at = write_at(out, at, slot, mark & ~ROW, time)
-        if len(told):
-            told[slot] = time if row == first_row else out.times[at - 1]
-    _resize(room, at)
+        if len(last_times):
+            last_times[slot] = time if row == first_row else out.times[at - 1]
+    resize_elements(room, at)

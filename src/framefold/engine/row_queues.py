@@ -17,7 +17,7 @@ _SPARE_BYTES = 2**18
 
 
 class RowQueues:
-    """A queue is a cell of entries, whose `source` points into one store of rows.
+    """Each key's queue is an array of entries, whose `source` points into one store of rows for all keys.
 
     A source is a row's index in the batch at hand or, if negative, the complement of its place in the store.
     Rows that have left their queue stay in the store until it is compacted.

@@ -111,6 +111,8 @@ class _State(NamedTuple):
 
 
 class Schedule:
+    """Each key's place among its panes and windows. It turns the elements of a piece into plans."""
+
     def __init__(self, slots: Slots, grid: Grid, most_windows: int) -> None:
         self.grid = grid
         self.cursors = slots.array("cursors", CURSOR)

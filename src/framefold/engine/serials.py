@@ -2,7 +2,7 @@
 
 A row's stamp is its time or, with no times, a hash of its cells. Its fingerprint is a 64-bit hash of its serial and its
 stamp. A row is a repeat only if its fingerprint is found in its key's `history`. Once that has overflowed, a row that
-is not found, and is no landmark, may still have come before. `_judge_unchecked` has those.
+is not found, and is no landmark (see `history`), may still have come before. `_judge_unchecked` decides on those.
 """
 
 from typing import Annotated, NamedTuple
@@ -25,7 +25,8 @@ _FEW_LOST = 8
 _BOOT_TIME = NANOSECONDS["m"]
 """How much later than before a device that has rebooted may send its first row, by its own clock."""
 _LEAST_BY_ONE = 0.75
-"""The share of rises, and of serials that came. A counter that two keys share has about half."""
+"""Serials count as consecutive if this share of their rises are by one, and this share of them came. A counter that two
+keys share has about half."""
 _LONGEST_GAP = 2**30
 """A longer jump is a wild serial, rather than so many lost rows."""
 
@@ -132,9 +133,10 @@ def _judge_unchecked(counter: Record, clock: Record, remembered: int, serial: in
     It is new if it goes on from the key's latest row, or starts the count again. Otherwise it is too old to check, and
     so are the rows that go on from it, until a landmark among them settles the matter.
     """
-    part = (counter.greatest >> 5) - (counter.least >> 5)  # a thirty-second of the counter's range
+    part = (counter.greatest >> 5) - (counter.least >> 5)  # 1/32 of the counter's range, without overflow
     near = max(_FEW_LOST, part)
-    is_short = part <= remembered >> 5  # so it is often at its least, and old rows may be sent again from there
+    # A counter that wraps within the remembered rows is often at its least, so that is no sign of a restart.
+    is_short = part <= remembered >> 5
     step = serial - counter.latest
     skipped = _serials_skipped(counter, counter.latest, serial)
     wraps = is_short and counter.latest > counter.greatest - _FEW_LOST and serial < counter.least + _FEW_LOST

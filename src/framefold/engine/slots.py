@@ -34,7 +34,7 @@ def record(*fields: str) -> np.dtype[Any]:
 
 
 def typed(constant: int) -> int:
-    """As an int64, since a kernel's function is compiled again for each plain constant that it is given."""
+    """A constant as an int64. Numba would compile a function again for each literal number that it is given."""
     return np.int64(constant)  # type: ignore[return-value]
 
 
@@ -75,8 +75,10 @@ class Moves(NamedTuple):
 
 
 class Slots:
+    """All the arrays of state of a stream, each with a row for every live key. They grow and shrink together."""
+
     def __init__(self, reserved: Array | None = None) -> None:
-        """Given the `reserved` of others, these count towards it."""
+        """Pass the `reserved` of another `Slots` to have the memory of both counted together."""
         self.used = np.zeros(1, np.int64)
         """`count`, for steps."""
         self.reserved = np.zeros(1, np.int64) if reserved is None else reserved
@@ -301,7 +303,7 @@ def keep_last(location: Record, length: int) -> None:
 
 
 @inline
-def write_cell(arena: Arena, slot: int, data: Bytes, start: int, length: int) -> None:
+def replace_bytes(arena: Arena, slot: int, data: Bytes, start: int, length: int) -> None:
     """Replace a slot's bytes. There must be room for them at the top."""
     location = arena.locations[slot]
     if length > location.capacity:
@@ -328,4 +330,4 @@ def _gather(slots: Ints, arena: Arena) -> tuple[Bytes, Longs]:
 @kernel
 def _scatter(slots: Ints, offsets: Longs, data: Bytes, arena: Arena) -> None:
     for i in range(len(slots)):
-        write_cell(arena, slots[i], data, offsets[i], offsets[i + 1] - offsets[i])
+        replace_bytes(arena, slots[i], data, offsets[i], offsets[i + 1] - offsets[i])

@@ -1,7 +1,9 @@
 """Float64 sums and maxima over windows, at a cost independent of their size. Nothing is ever subtracted.
 
-A key holds the open pane, the sum of the whole panes of this block, and a ring. The ring has this block's panes
-at its start and, after them, the sums from each pane of the block before to that block's end.
+This is the van Herk and Gil-Werman method. Panes are taken in *blocks* of as many as a window has, so a window is the
+end of one block, the start of the next, and the open pane. A key holds a row of totals for the open pane, a row for the
+whole panes of the current block, and a ring with a row for each pane of a block. The first rows of the ring are the
+current block's panes. The rest are still suffix sums of the block before: from that pane to the block's end.
 """
 
 from types import SimpleNamespace
@@ -20,7 +22,9 @@ from framefold.engine.soundness import check_totals
 _OPEN_PANE, _BLOCK, _RING = range(3)
 """The rows of a key's totals."""
 _ONE_FRAME, _ZEROS = np.ones(2), np.zeros(2)
-_NARROW, _PAIR_BYTES = 32, 16
+_NARROW = 32
+"""Totals of up to this many columns are worked on two at a time, and wider ones a register at a time."""
+_PAIR_BYTES = 16
 _LOWEST_CAPPED = -1e10
 """Beside a lower score, what the other frames of a window add would be lost to rounding."""
 
@@ -44,10 +48,11 @@ class _Additions(NamedTuple):
 class _Store(NamedTuple):
     totals: Doubles3
     uncapped: Doubles2
-    """The first frame of each key's latest pane that had one. A window with just one frame has no other."""
+    """The first frame of each key's latest pane that had one, uncapped. A window of just one frame is given this."""
     sums: int
     """How many columns are sums. The rest, up to the counts, are maxima."""
     cap: float
+    """How far below its greatest column a frame's others may lie, or 0 for any."""
     is_shared: bool
     """Whether all keys use the first slot."""
 

@@ -59,6 +59,8 @@ class RowMaker(Protocol):
 
 
 class TransformStage:
+    """One transform in a stream, with its state for each key."""
+
     def __init__(self, slots: Slots, name: str, transform: RowMaker, passed_cells: Sequence[str]) -> None:
         part = transform.part
         self._transform, self._part, self._passed_cells = transform, part, passed_cells
@@ -66,7 +68,7 @@ class TransformStage:
         if part.changes_rows or part.holds_rows:
             columns = [*passed_cells, *["numbers"] * (transform.passed_width > 0)]
             self._passing = {each: PassingColumn(slots, f"{name}/passing/{each}", part.period) for each in columns}
-            self._told = slots.array(None, np.int64)
+            self._last_times = slots.array(None, np.int64)
         if part.holds_rows:
             self._last_rows = slots.array(f"{name}/last", _LAST_ROW)
         if part.assumed_rate:
@@ -117,7 +119,9 @@ class TransformStage:
             steps.add(_count_time, apart, 1e9 / rate, self._counts, timed.times)
         result = self._add_applying(steps, timed)
         rows = self._add_new_rows(steps, timed, result)
-        add_new_elements(steps, apart, NewRows(rows.elements, longs(), longs()) if rate else rows, after, self._told)
+        add_new_elements(
+            steps, apart, NewRows(rows.elements, longs(), longs()) if rate else rows, after, self._last_times
+        )
 
         after.texts = {name: TextBuffers() for name in self._passed_cells if name in piece.texts}
         passed_on = passed.like()

@@ -76,6 +76,8 @@ class EndedBuffers(NamedTuple):
 
 
 class WindowEngine:
+    """The second half of the engine: it adds the evidence of each track to its key's windows."""
+
     def __init__(
         self, slots: Slots, window: Window, tracks: Sequence[Track], kept: Sequence[str] = (), locates: bool = False
     ) -> None:

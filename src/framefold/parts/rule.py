@@ -70,7 +70,7 @@ class Rule(Part):
     reads_readings: ClassVar[bool] = False
     """Whether, where the scores are no likelihoods, it can judge by `decisions.readings` or by unknown tokens."""
     judged: ClassVar[bool] = True
-    """Whether it changes the view of which class a window is, so that `evaluate` applies it. A rule that picks actions
+    """Whether what it gives is a view of each window's class, so that `evaluate` applies it. A rule that checks a claim
     or drops decisions is not judged, and must follow all those that are."""
 
     novel_reasons: ClassVar[tuple[str, ...]] = ()

@@ -28,7 +28,8 @@ from framefold.pipeline.wild_frames import WildFrames
 from framefold.recipe import Branch
 
 SUMS, NO_PRIOR = "sums", "no_prior"
-"""Arrays that overrule the accumulator. Only a migrated or an updated model has them."""
+"""The names of two arrays that overrule the accumulator's `sums` and `log_prior`. Only a migrated or an updated model
+has them."""
 KNOWN_CLASSES = "known_classes"
 """For each of the model's classes, whether the branch has it. Only one that could not learn new ones has this."""
 LEAST_SCORE = "least_score"
@@ -36,6 +37,8 @@ LEAST_SCORE = "least_score"
 
 
 class FittedBranch:
+    """Frames, a scorer and an accumulator with their fitted arrays, ready to add steps."""
+
     def __init__(self, settings: Branch, arrays: Arrays, fitted_scorer: FittedScorer) -> None:
         if settings.accumulator.describes:
             fitted_scorer = copy(fitted_scorer)
@@ -124,7 +127,11 @@ class FittedBranch:
         )
 
     def whole_track(self) -> LiftingTrack | None:
-        """The same track, skipping each frame that lacks a reading and setting wild ones apart; None if no other."""
+        """A second track, for rules that judge how well a window fits.
+
+        None if it would be the same as the first. It adds up only the *whole* frames, which lack no reading, and it
+        sets wild ones apart.
+        """
         if self.accumulator.describes:
             return None
         scorer = copy(self.fitted_scorer)

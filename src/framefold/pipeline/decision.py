@@ -149,7 +149,10 @@ def _column(decision: Decision, name: str) -> Any:
 
 
 class _Unread:
-    """Stands for a column until that is an attribute, which Python finds first. `__getattr__` would be slower."""
+    """A descriptor that reads a column from the record on first use.
+
+    `__getattr__` would be slower. The value is then an attribute of the instance, which Python finds first.
+    """
 
     def __init__(self, name: str, is_optional: bool) -> None:
         self._name, self._is_optional = name, is_optional

@@ -41,9 +41,8 @@ class FittedFrames:
         self.fitted = part.prepare(arrays, names)
         self.state_size = part.state_size(self.fitted)
         checks.state_size(part, self.state_size)
-        if (part.closes_runs and not (part.reads == "text" and self.state_size)) or (
-            earlier and earlier.part.closes_runs
-        ):
+        can_close_runs = part.reads == "text" and self.state_size
+        if (part.closes_runs and not can_close_runs) or (earlier and earlier.part.closes_runs):
             raise checks.blame(earlier.part if earlier else part, "closes_runs", "needs text, state and no chain")
         self.taps = checks.taps(part, part.taps(self.fitted), self.width)
         self.layout = part.layout(self.fitted) or self._found_layout()

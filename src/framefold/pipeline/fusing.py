@@ -69,7 +69,10 @@ def add_choosing(
 
 
 class WholeScores:
-    """Builds `decisions.whole`. Each branch's score is scaled up to what it would be, were all its frames whole."""
+    """Builds `decisions.whole`, the scores over the frames that lack no reading.
+
+    Each branch's score is scaled up to what it would be if all of its frames had counted.
+    """
 
     def __init__(self, steps: StepTable, decisions: DecisionBuffers) -> None:
         self._steps, self._decisions = steps, decisions

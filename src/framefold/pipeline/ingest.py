@@ -42,8 +42,8 @@ Consumer: TypeAlias = Callable[[Iterator[Piece]], object]
 class Ingest:
     """The first half of a stream: from rows as they came to pieces of ordered, transformed rows.
 
-    It holds the table of steps. Finish that once, by `each_piece` or `hand_pieces_to`, when every stage has its state.
-    If a call raises, `sequencer.has_changed` says whether it had got past the point at which it can be refused.
+    It holds the table of steps. Once every stage has declared its state, call either `each_piece` or `hand_pieces_to`,
+    once, to fill that table. If a push raises, `sequencer.has_changed` says whether the state had begun to change.
     """
 
     def __init__(
@@ -88,7 +88,8 @@ class Ingest:
         self.sequencer = Sequencer(slots, recipe.window, recipe.limits, shape, grows)
         self.sequencer.arrivals.set_types(builder.types)
         self.on_types: Callable[[dict[str, pa.DataType]], object] | None = None
-        """Told the types of keys, times and kept columns, before steps run for rows with others than it was told."""
+        """Called with the types of keys, times and kept columns whenever they change, before any step runs on such
+        rows."""
         self.steps = StepTable()
         self.missing = np.zeros(1, np.int64)
         """One number: how many readings of the pieces have been missing."""
@@ -96,7 +97,7 @@ class Ingest:
         """If it is set before the table is finished, it watches the rows."""
         self._single_rows = SingleRows(self.converter, builder, self.sequencer.arrivals)
         self._batches = ArrowBatches(self.converter, builder, self.sequencer.arrivals)
-        self._has_quick_ways = False
+        self._has_compiled_ways_in = False
         cells = [cell for cell in shape.cells if cell != BURST] + [STARTS_MESSAGE] * shape.has_slow_columns
         wanted = {name: recipe.frame_columns[name] for name in (*row_schema.frame_widths, *recipe.frame_columns)}
         self._transforms = transform_stages(slots, recipe.transforms, row_schema.widths, wanted, cells)
@@ -118,8 +119,8 @@ class Ingest:
     @contextmanager
     def each_piece(self, for_many: Consumer | None = None) -> Iterator[PieceBuffers]:
         """What is added to `steps` within runs for each piece. A call with several goes to `for_many` instead."""
-        self._has_quick_ways = not (self._early or self.builder.burst or self.converter.half)
-        if self._has_quick_ways:
+        self._has_compiled_ways_in = not (self._early or self.builder.burst or self.converter.half)
+        if self._has_compiled_ways_in:
             with self.steps.way_in() as self._row_start:
                 self._single_rows.add_steps(self.steps)
             with self.steps.way_in() as self._batch_start:
@@ -133,7 +134,10 @@ class Ingest:
         self.sequencer.add_tidying(self.steps)
 
     def hand_pieces_to(self, consume: Consumer) -> None:
-        """It must not hold this `Ingest`."""
+        """Fill the table so that `consume` gets the pieces of each call, in Python.
+
+        It must not refer to this `Ingest`, as that cycle would keep a dropped stream in memory.
+        """
         self._starts = self.sequencer.add_ordering(self.steps)
         self._add_handing(consume)
         self.sequencer.add_tidying(self.steps)
@@ -146,7 +150,7 @@ class Ingest:
         if rows.tables:  # before the columns that are not needed are left behind
             rows = with_times_of_day(rows, self.converter)._replace(tables=())
         columns = rows.columns
-        are_arrow = self._has_quick_ways and all(isinstance(column, pa.Array) for column in columns.values())
+        are_arrow = self._has_compiled_ways_in and all(isinstance(column, pa.Array) for column in columns.values())
         if not (are_arrow and self._push_as_it_is(pa.RecordBatch.from_arrays([*columns.values()], [*columns]), rows)):
             self.convert_and_push(rows)
 
@@ -162,6 +166,7 @@ class Ingest:
             self.push_arrivals(arrivals, faults, rows.row)
 
     def push_row(self, row: Mapping[str, Any]) -> None:
+        """Try the compiled way in first. Its steps pause if the row is rejected, or needs converting after all."""
         if not self._single_rows.pack(row):
             self._convert_row(row)
         elif (paused := self.steps.run(self._row_start)) is None:
@@ -172,7 +177,11 @@ class Ingest:
             self._convert_row(row)
 
     def push_common_row(self, row: Mapping[str, Any]) -> bool:
-        """False if the row is not a common one, or is rejected. In that last case, the state is not whole."""
+        """Push a row by the compiled way alone.
+
+        False if it needs converting, or is rejected. After a rejection nothing is undone, so the state cannot be used
+        again.
+        """
         return self._single_rows.pack(row) and self.steps.run(self._row_start) is None
 
     def push_arrivals(self, arrivals: Arrivals, faults: list[Fault], values: Callable[[int], Any]) -> None:
@@ -195,7 +204,7 @@ class Ingest:
             return
         self.builder.types, self.builder.settled = types, True
         self._use_types(types)
-        if self._has_quick_ways:
+        if self._has_compiled_ways_in:
             self._single_rows.follow_types()
             self._batches.follow_types()
 

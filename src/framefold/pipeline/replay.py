@@ -132,7 +132,7 @@ class Replayer:
 
 
 class FileEnds:
-    """Ends the runs of a file that is a stream once the next file begins, so that memory does not follow the files.
+    """Where each file is a stream of its own, closes it when the next begins, so that open keys do not pile up.
 
     It is for logs whose files come whole, one after another.
     """

@@ -65,7 +65,7 @@ class Ruling:
 
 
 class _Peek:
-    """Shows the last that a rule gave, or else what it was given, with nulls in the columns that it adds."""
+    """Keeps a rule from hiding a peek. If the rule drops the decision, it is shown with nulls in the rule's columns."""
 
     _given: Decisions
 

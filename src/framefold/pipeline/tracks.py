@@ -45,7 +45,7 @@ class CountingTrack:
         self._fuse((np.zeros((self.frames.layout.size, 1)), np.zeros(1)))
 
     def _fuse(self, affine: Affine | None) -> None:
-        """Where the frames can apply this map themselves, they are never written out."""
+        """Have the frames apply this affine map themselves if they can, so that they are never written out."""
         frames = self.frames
         self._fused = fused_steps(frames, *affine) if affine and not self.fitted_scorer.part else None
         self._fused_width = len(affine[1]) if affine else 0

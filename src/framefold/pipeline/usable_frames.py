@@ -23,7 +23,7 @@ class _Selection(NamedTuple):
 
 
 def add_marking(steps: StepTable, frames: Buffer, missing: str) -> Buffer:
-    """For each frame, whether a scorer that treats missing values so can use it. It may be empty if all are usable."""
+    """For each frame, whether a scorer with this `Scorer.missing` can use it. It may be empty if all are usable."""
     usable = Buffer.empty(np.bool_)
     if not frames.shape:
         steps.add(_mark_tokens, frames, usable)

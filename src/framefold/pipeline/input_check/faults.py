@@ -17,7 +17,9 @@ REASONS = ("dead_sensor", "wrong_rate", "wrong_scale", "wrong_orientation", "out
 """The `reason` of a decision, for each fault in turn."""
 PER_DOUBLING = 1024
 """A finding's `amount` is log₂ of a factor, times this."""
-_LEAST_INTERVALS, _LEAST_STILL, _SWEEPS = 7, 12, 12
+_LEAST_INTERVALS = 7  # between samples, to judge the rate by
+_LEAST_STILL = 12  # equal samples in a row, to call a sensor dead
+_SWEEPS = 12  # of Gauss-Seidel
 _FEW_SAMPLES = 12  # among more, one wild reading moves the mean by less than the margin
 _LEAST_SHIFT = 2.0  # doublings: a smaller shift of some columns is no change of units
 
@@ -46,6 +48,7 @@ def _found(finding: Any, fault: int, first: int, end: int, doublings: float) -> 
 @inline
 def examine(sums: Floats2, still: Floats, limits: Limits, scratch: Doubles, finding: Any) -> None:
     """Replace the key's last `finding` with the first fault that is found. The surest signs are looked for first."""
+    # Two faults are held on to until the readings are plainly sound again, so note what was found last time.
     turned = finding.first if finding.fault == WRONG_ORIENTATION and finding.turned_spans > 0 else -1
     was_scaled = finding.fault == WRONG_SCALE
     finding.fault = SOUND
@@ -97,7 +100,7 @@ def _has_change(sums: Floats2, limits: Limits, c: int) -> bool:
 
 @inline
 def _weigh_changes(sums: Floats2, limits: Limits, weighted: Doubles) -> bool:
-    """Write precision × (changes − their means). False if no column has steps enough, or training had not."""
+    """Write precision × (changes − their means). False if no column has enough steps, here or in training."""
     columns, lacking = limits.columns, 0
     if limits.sampling[0].distance == np.inf:
         return False
@@ -185,8 +188,11 @@ def _has_wrong_size(
 
 @inline
 def _has_wrong_level(sums: Floats2, limits: Limits, turned: int, finding: Any) -> bool:
-    """Some postures look alike either way up. So a column that was `turned` stays so until it is plainly not,
-    for up to as long as it was plainly so."""
+    """Whether a column's level is turned over, or far out of range.
+
+    Some postures look alike either way up. So the column that was `turned` last time stays so while its mirrored level
+    fits, for up to as many spans as it was plainly turned. `finding.turned_spans` counts those.
+    """
     for c in range(len(limits.columns)):
         column, count = limits.columns[c], sums[c, COUNT]
         if count and count >= limits.sampling[0].least:

@@ -73,7 +73,8 @@ class FaultLog:
 
     def restore(self, saved: Sequence[Sequence[Any]]) -> None:
         for key, column, fault, windows, amounts in saved:
-            require(fault in range(1, len(REASONS) + 1) and 0 < windows < 2**63 > abs(amounts), "a fault is impossible")
+            counts_fit = 0 < windows < 2**63 and abs(amounts) < 2**63
+            require(fault in range(1, len(REASONS) + 1) and counts_fit, "a fault is impossible")
             self._count(_Kind(key if key is None else str(key), str(column), int(fault)), int(windows), int(amounts))
 
 

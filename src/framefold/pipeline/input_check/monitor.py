@@ -1,4 +1,8 @@
-"""Following the readings of a stream's keys, and examining them whenever a window ends."""
+"""Following the readings of a stream's keys, and examining them whenever a window ends.
+
+Only some rows are looked at: the *samples*. A key is examined over a *span* of samples, which is about a window long,
+and moves on by half a span at a time.
+"""
 
 from types import SimpleNamespace
 from typing import Annotated, Any, NamedTuple
@@ -34,7 +38,7 @@ from framefold.pipeline.input_check.summaries import (
 FINDING = record("fault", "first", "end", "amount")
 """A fault, or 0 for none; the checked columns that have it, from `first` to before `end`; and by how much."""
 EACH_ROW, LAST_SPAN, WHOLE_RUN = range(3)
-"""What a window is judged by."""
+"""What a window is judged by: its one row, its key's last span of samples, or its whole run so far."""
 _PLACE = record("element", "row", "extent")
 """How far through a piece the monitor is, and what windows are judged by."""
 _Places = Annotated[Array, Of(_PLACE)]

@@ -23,10 +23,16 @@ sample; and how many in a row have been equal to that."""
 HALF, SPAN = range(2)
 """A key's tables: of the last half span and, only if it is summarised, of the last whole one."""
 KEY = record(
-    "samples has_span ended last_time rows_since", "turned_spans earlier_fault sound_samples", "fault first end amount"
+    "samples",  # in the half span that is filling
+    "has_span",  # whether the run has filled a half yet
+    "ended",  # whether its run has, so that the next sample starts the sums again
+    "last_time",  # of the last sample
+    "rows_since",  # how many rows after that one the next sample comes
+    "turned_spans",  # for how many more spans a column may count as turned over without plain evidence
+    "earlier_fault",  # the run's latest fault, which a long window may still reach back to
+    "sound_samples",  # how many there have been in the halves since that fault
+    "fault first end amount",  # the latest finding
 )
-"""`samples` counts those of the half that is filling, and `sound_samples` those of the halves since the
-`earlier_fault`. The last four are the latest finding."""
 _MOST_SAMPLES = 2**16
 _FARTHEST = 1e15
 

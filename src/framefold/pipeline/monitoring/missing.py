@@ -1,7 +1,8 @@
 """Finding the keys whose rows keep lacking a reading.
 
-A key's state has a bit for each column in two sets: those that it is known to lack, and those that every row of the
-current count has lacked. A count ends after `ROWS` rows, and starts again if its set becomes empty.
+A key's state has two sets of columns, as bits: those that are *known* to be missing, and those being *counted*, which
+all of its last few rows have lacked. After `ROWS` such rows, the counted columns become known. A column leaves both
+sets as soon as it has a reading.
 """
 
 from collections.abc import Callable, Mapping

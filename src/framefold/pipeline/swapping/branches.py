@@ -69,9 +69,8 @@ def _form(track: LiftingTrack) -> tuple[object, ...]:
 def _same_frames(old: FittedFrames | None, new: FittedFrames | None) -> bool:
     if not (old and new):
         return True
-    return _begins(new.part.basis_arrays(new.arrays), old.part.basis_arrays(old.arrays)) and _same_frames(
-        old.earlier, new.earlier
-    )
+    is_same = _begins(new.part.basis_arrays(new.arrays), old.part.basis_arrays(old.arrays))
+    return is_same and _same_frames(old.earlier, new.earlier)
 
 
 def _same_codes(old: FittedBranch, new: FittedBranch) -> bool:

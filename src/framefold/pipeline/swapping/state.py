@@ -17,7 +17,7 @@ from framefold.pipeline.swapping.succession import growth_between, refuse
 
 
 def carry_state(header: dict[str, Any], arrays: Arrays, earlier: Setup, later: Setup) -> None:
-    """Change both. Keys, serials, waiting rows and transforms owe nothing to a fit, and stay as they are."""
+    """Change a snapshot's header and arrays in place. Keys, serials, waiting rows and transforms need no change."""
     old, new = earlier.pipeline, later.pipeline
     growth = growth_between(old.classes, new.classes)
     carry_branches(arrays, old, new)
@@ -50,7 +50,10 @@ def _carry_held(arrays: Arrays, growth: Growth) -> None:
 
 
 def _note_newcomers(header: dict[str, Any], arrays: Arrays, growth: Growth) -> None:
-    """Those of earlier swaps stay for as long as some window is older than they are."""
+    """Record the new classes, with how many rows each key's run had when they came.
+
+    Those that earlier swaps brought stay listed for as long as some open window is older than they are.
+    """
     rows = arrays["cursors"].view(CURSOR)["rows"]
     rows_before = np.repeat(rows, growth.classes, axis=1)
     rows_before[:, growth.places] = 0
