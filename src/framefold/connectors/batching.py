@@ -39,7 +39,7 @@ class Batcher:
         self._reader = asyncio.create_task(self._read(source))
 
     async def wait(self) -> bool:
-        """Until a batch is due. False at the end of the source, whose error it raises."""
+        """Wait until a batch is due. Gives False at the end of the source, or raises the source's error."""
         if not self._reader.done():
             await self._has_items.wait()
             await wait_at_most(self._is_full, self._max_delay)

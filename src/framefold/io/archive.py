@@ -69,7 +69,7 @@ class Format(NamedTuple):
 
     @contextmanager
     def opened(self, data: bytes, place: str) -> Iterator[tuple[dict[str, Any], Arrays]]:
-        """The header, and read-only arrays. What goes wrong in the block is put down to the contents."""
+        """Give the header and the read-only arrays. An error within the `with` block is blamed on the contents."""
         view = memoryview(data)
         if view[:8] != self.magic:
             raise FileError(f"{place}: not a framefold {self.noun}. {self.remedy}")

@@ -92,7 +92,10 @@ class ArrivalBuilder:
         return Arrivals(keys, times, serials, spans, ends, verdicts, Block(count, numbers, cells), sizes, types), faults
 
     def takes_cells_as_they_are(self, columns: Mapping[str, ColumnConverter]) -> bool:
-        """Whether common cells can do without conversion. A column with two uses is converted for just one of them."""
+        """Whether the quick ways in, which skip conversion, may be used.
+
+        They may not if a column has two uses that need different conversions, such as a key that is also a reading.
+        """
         given, holds = self.input, {name: column.need.holds for name, column in columns.items()}
         return (
             not self.burst
@@ -109,7 +112,10 @@ class ArrivalBuilder:
         return bool(column.get_total_buffer_size() <= self.limits.row_bytes or column.type not in _SIZED)
 
     def key_column(self, converted: Sequence[pa.Array]) -> KeyColumn:
-        """Keys that a caller names, a converted array for each key column. They set no type."""
+        """The keys that a caller names, given as a converted array for each key column.
+
+        The stream's types stay as they are.
+        """
         kinds = [self.types[f"key/{name}"] for name in self.input.key]
         columns = [
             _as_key_type(column, kind) if pa.types.is_temporal(kind) or is_binary(kind) else column
@@ -148,7 +154,7 @@ class ArrivalBuilder:
         return sample_times(np.where(endless, 0, steps), rate)
 
     def _text(self, column: pa.Array, name: str) -> pa.Array:
-        """Nulls alone do not say whether they stand for texts or for lists."""
+        """A column as text. One that is all nulls takes the type of earlier rows, which may be text or lists."""
         if column.null_count == len(column):
             column = pa.nulls(len(column), self.types.get(f"text/{name}", column.type))
         return values.text(column, self.names[name])
@@ -205,7 +211,7 @@ class ArrivalBuilder:
 
 
 def _widens(found: pa.DataType, known: pa.DataType) -> bool:
-    """Whether values such as 1, [] or {"a": None} may be of a wider type that they are too few to show."""
+    """Whether `found` fits within `known`. A few values such as 1, [] or {"a": None} may not show their full type."""
     if not pa.types.is_nested(found):
         return bool(pa.types.is_integer(found) and pa.types.is_floating(known))
     try:

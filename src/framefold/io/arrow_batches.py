@@ -1,7 +1,8 @@
 """A quick way in for an Arrow batch that needs no conversion: steps read it through Arrow's C data interface.
 
-Python looks at each schema once. The steps look at the values, and leave a batch with any that is not a common one to
-the conversion, with which they must agree.
+Python looks at each schema once, and the steps look at the values. A value is *common* if conversion would neither
+change nor reject it. A batch with any other value is left to conversion (`io.cells`), and both ways must give the same
+result.
 """
 
 from collections.abc import Mapping
@@ -46,7 +47,7 @@ class ArrowBatches:
         """The place of each kept cell among the columns."""
         self._is_settled = self._fits = False
         self._schema = pa.schema([])
-        """The latest, and `_fits` says whether the sources are its."""
+        """The schema of the latest batch. `_fits` says whether the steps have been set up to read it."""
 
     def add_steps(self, steps: StepTable) -> None:
         """From what was exported to arrivals. The steps pause at a value that is not a common one."""
@@ -84,7 +85,10 @@ class ArrowBatches:
         self._is_settled, self._fits, self._schema = True, False, pa.schema([])
 
     def export(self, batch: pa.RecordBatch) -> bool:
-        """False if it needs conversion. Otherwise run the steps, hold the batch, and then call `release`."""
+        """Hand a batch to the steps, or give False if it needs conversion.
+
+        After True, the caller must keep the batch alive while the steps run, and then call `release`.
+        """
         schema = batch.schema
         if not schema.equals(self._schema):
             self._fits = False  # in case this is interrupted
@@ -166,7 +170,7 @@ def _require(is_common: bool) -> None:
 
 
 def _is_number_or_instant(kind: pa.DataType) -> bool:
-    """Then it is no time of day, to be joined to a date in the time's column."""
+    """Such a column cannot be a time of day that would have to be joined to the date in the time's column."""
     return is_number(kind) or pa.types.is_timestamp(kind)
 
 

@@ -1,4 +1,4 @@
-"""The steps that read an exported Arrow batch into arrivals. Each notes any value that is not a common one."""
+"""The steps that read an exported Arrow batch into arrivals. Each sets `is_uncommon` if a value needs conversion."""
 
 from typing import Annotated
 
@@ -64,7 +64,7 @@ def _is_valid(array: int, row: int) -> bool:
 
 @inline
 def _has_nulls(array: int) -> bool:
-    """The count of a slice may not be known."""
+    """Whether any value is null. A slice may have a null count of -1, for unknown, and its bits are then read."""
     nulls = int64_at(array, _NULL_COUNT)
     for row in range(int64_at(array, _LENGTH) if nulls < 0 else 0):
         if not _is_valid(array, row):

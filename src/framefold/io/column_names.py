@@ -37,7 +37,7 @@ def matched(columns: Sequence[str], names: Collection[str] | None) -> dict[str, 
 
 
 def has_default(name: str, names: Collection[str] | None) -> bool:
-    """Whether `names` are needs, by which rows may lack this column. Conversion then fills it in."""
+    """Whether rows may lack this column, which conversion then fills in. Only a mapping of `Need`s can say so."""
     return isinstance(names, Mapping) and getattr(names[name], "is_optional", False)
 
 

@@ -1,7 +1,7 @@
 """A quick way in for one row given as a dict, as Arrow would cost far more than the rest of its push.
 
-Python packs the values into memory that steps then read. It takes only common values, and leaves any other row to the
-conversion of batches, with which it must agree.
+Python packs the values into memory that steps then read. It takes only *common* values, which are those of the usual
+types that conversion would not reject. Any other row is left to conversion, and both ways must give the same result.
 """
 
 import struct
@@ -126,7 +126,8 @@ class SingleRows:
         self._kept = [(builder.names[name], f"keep/{name}") for name in builder.kept]
         self._defaults = {c.name: c.need.default for c in self._columns.values() if c.need.is_optional}
         self._lacking_defaults: tuple[Any, ...] = ()
-        """The fields of the latest row that had no other spelling of the optional columns that it lacked."""
+        """The field names of the latest row that was checked and truly lacked some optional columns, in any spelling.
+        The next row with the same names needs no check."""
         self._scale = NANOSECONDS.get(given.time_unit or "", 0)
         self._zone = conventions.zone
         self._reads_iso = conventions.time_format is None
@@ -176,7 +177,10 @@ class SingleRows:
         self._is_ready = builder.takes_cells_as_they_are(self._columns)
 
     def pack(self, row: Mapping[str, Any]) -> bool:
-        """False if a value is not a common one. The commonest are handled here, as a call costs ten steps."""
+        """Pack a row for the steps, or give False if it needs conversion.
+
+        The commonest values are handled in line, because one Python call costs as much as ten compiled steps.
+        """
         if not self._is_ready:
             return False
         try:

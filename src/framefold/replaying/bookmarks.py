@@ -29,7 +29,7 @@ class Unread(NamedTuple):
     """A file that may have rows that have not been read."""
 
     file: FoundFile
-    key: int | None
+    bookmark_id: int | None
     """Its bookmark, if it has one."""
     has_grown: bool = False
     is_idle: bool = False
@@ -40,7 +40,7 @@ class Bookmarks:
     def __init__(self, listing: Listing, position: LogPosition) -> None:
         self._listing = listing
         self._bookmarks = dict(enumerate(position.bookmarks))
-        self._keys = count(len(self._bookmarks))
+        self._ids = count(len(self._bookmarks))
         self._older_rotations = position.older_rotations
         self._start_hashes: dict[FoundFile, str] = {}
         self._files: list[FoundFile] = []
@@ -49,55 +49,55 @@ class Bookmarks:
         self.copies: list[FoundFile] = []
         """The files that the latest scan passed over, as they only repeat another."""
 
-    def __getitem__(self, key: int) -> Bookmark:
-        return self._bookmarks[key]
+    def __getitem__(self, bookmark_id: int) -> Bookmark:
+        return self._bookmarks[bookmark_id]
 
-    def __setitem__(self, key: int, bookmark: Bookmark) -> None:
-        self._bookmarks[key] = bookmark
+    def __setitem__(self, bookmark_id: int, bookmark: Bookmark) -> None:
+        self._bookmarks[bookmark_id] = bookmark
 
     def add(self, bookmark: Bookmark) -> int:
-        key = next(self._keys)
-        self._bookmarks[key] = bookmark
-        return key
+        bookmark_id = next(self._ids)
+        self._bookmarks[bookmark_id] = bookmark
+        return bookmark_id
 
     def position(self) -> LogPosition:
         return LogPosition(tuple(self._bookmarks.values()), self._older_rotations)
 
-    def scan(self, open_key: int | None = None) -> list[Unread]:
-        """Look at the logs again, and give what is left to read, in order. `open_key` is the open file's bookmark."""
-        matching, new = self._steady_matching(open_key)
-        for key, match in matching.matches.items():
-            _check_growth(self._bookmarks[key], match)
-        for key, bookmark in matching.unmatched.items():
-            _check_missing(bookmark, matching, is_open=key == open_key)
-        for key, match in matching.matches.items():
-            self._note_match(key, match, is_open=key == open_key)
-        self._note_missing(matching, open_key)
+    def scan(self, open_id: int | None = None) -> list[Unread]:
+        """Look at the logs again, and give what is left to read, in order. `open_id` is the open file's bookmark."""
+        matching, new = self._steady_matching(open_id)
+        for bookmark_id, match in matching.matches.items():
+            _check_growth(self._bookmarks[bookmark_id], match)
+        for bookmark_id, bookmark in matching.unmatched.items():
+            _check_missing(bookmark, matching, is_open=bookmark_id == open_id)
+        for bookmark_id, match in matching.matches.items():
+            self._note_match(bookmark_id, match, is_open=bookmark_id == open_id)
+        self._note_missing(matching, open_id)
         self.copies = [file for file in matching.copies if file.is_named and file.status.size]
 
-        keys = {match.file.path: key for key, match in matching.matches.items()}
-        files = [file for file in self._files if file.path in keys or file.path in new]
+        ids = {match.file.path: bookmark_id for bookmark_id, match in matching.matches.items()}
+        files = [file for file in self._files if file.path in ids or file.path in new]
         self.newest_path = files[-1].path if files else None
         unread = []
         for file in files:
             if file.path in new:
                 unread.append(Unread(file, None))
                 continue
-            key = keys[file.path]
-            state = self._bookmarks[key].state
-            has_grown = bool(matching.matches[key].next_byte)
+            bookmark_id = ids[file.path]
+            state = self._bookmarks[bookmark_id].state
+            has_grown = bool(matching.matches[bookmark_id].next_byte)
             if has_grown or state != "finished":
                 is_idle = state == "waiting" and not has_grown and file is files[-1]
-                unread.append(Unread(file, key, has_grown, is_idle))
+                unread.append(Unread(file, bookmark_id, has_grown, is_idle))
         return unread
 
-    def _steady_matching(self, open_key: int | None) -> tuple[Matching, set[str]]:
+    def _steady_matching(self, open_id: int | None) -> tuple[Matching, set[str]]:
         """A matching during which no file was renamed or truncated, and the paths of the new files to read."""
         files = self._listing.files()
         while True:
             failure = None
             try:
-                matching = Matching(self._bookmarks, files, open_key)
+                matching = Matching(self._bookmarks, files, open_id)
                 new = self._wanted(matching)
             except OSError as error:
                 failure = error
@@ -129,25 +129,27 @@ class Bookmarks:
             if file.status.size and (file.is_named or self._start_hashes[file] not in unwanted)
         }
 
-    def _note_match(self, key: int, match: Match, *, is_open: bool) -> None:
-        bookmark = self._bookmarks[key]
+    def _note_match(self, bookmark_id: int, match: Match, *, is_open: bool) -> None:
+        bookmark = self._bookmarks[bookmark_id]
         # The old status stays until the new bytes are read, so that the file is not taken for unchanged.
         status = bookmark.status if match.next_byte or is_open else match.file.status
         if (bookmark.path, bookmark.status, bookmark.gone) != (match.file.path, status, False):
-            self._bookmarks[key] = replace(bookmark, path=match.file.path, status=status, gone=False)
+            self._bookmarks[bookmark_id] = replace(bookmark, path=match.file.path, status=status, gone=False)
 
-    def _note_missing(self, matching: Matching, open_key: int | None) -> None:
-        for key, bookmark in matching.unmatched.items():
-            if bookmark.rows == 0 and key != open_key:
-                del self._bookmarks[key]
+    def _note_missing(self, matching: Matching, open_id: int | None) -> None:
+        for bookmark_id, bookmark in matching.unmatched.items():
+            if bookmark.rows == 0 and bookmark_id != open_id:
+                del self._bookmarks[bookmark_id]
             elif not bookmark.gone:
-                if bookmark.state == "waiting" and key != open_key:
+                if bookmark.state == "waiting" and bookmark_id != open_id:
                     message = "it was deleted while it was the newest log. Any rows added since it was read are lost."
                     warnings.warn(f"{bookmark.path}: {message}", FramefoldWarning, stacklevel=1)
-                self._bookmarks[key] = replace(bookmark, gone=True)
-        gone = [key for key, bookmark in self._bookmarks.items() if bookmark.gone and key != open_key]
-        for key in gone[:-_MOST_GONE]:
-            del self._bookmarks[key]
+                self._bookmarks[bookmark_id] = replace(bookmark, gone=True)
+        gone = [
+            bookmark_id for bookmark_id, bookmark in self._bookmarks.items() if bookmark.gone and bookmark_id != open_id
+        ]
+        for bookmark_id in gone[:-_MOST_GONE]:
+            del self._bookmarks[bookmark_id]
 
 
 def _check_growth(bookmark: Bookmark, match: Match) -> None:

@@ -55,7 +55,10 @@ class Checkpoint:
         return time.monotonic() >= self._next_save
 
     def save(self, stream: Stream, position: Position) -> None:
-        """A large state is then due less often, so that saving stays a small share of the work."""
+        """Save, and set when the next save is due.
+
+        A large state is saved less often, so that saving takes little of the time.
+        """
         start = time.monotonic()
         _write(self._file, stream, position)
         end = time.monotonic()

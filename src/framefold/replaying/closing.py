@@ -17,7 +17,8 @@ from framefold.io.logs.finding import Location
 
 _POLL_SECONDS = 0.1
 _LONGEST_STEP = 0.4
-"""Any more seconds between two looks at the log went on a backlog or a slow output, when no key could be heard."""
+"""The most seconds between two looks at the log that count as silence. Any more were spent on a backlog or a slow
+output, during which no key could be heard."""
 _FULL_PIPE = 1 << 14
 """The fewest bytes that fill a pipe on a common system."""
 

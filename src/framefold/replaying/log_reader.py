@@ -28,7 +28,7 @@ class PositionedBatch(NamedTuple):
 
 
 class LogReader:
-    """`outputs` are the files that the replay writes, which must not be among its logs."""
+    """Reads the files of some logs in order. `outputs` are the files that the replay writes, which must not be logs."""
 
     def __init__(
         self, reading: Reading, logs: Sequence[PathLike], outputs: Sequence[Path] = (), *, may_be_empty: bool = False

@@ -29,10 +29,10 @@ class Match(NamedTuple):
 class Matching:
     """Pairs each bookmark with one file at most, from the surest evidence to the weakest.
 
-    `open_key` is the bookmark of the file that is open, if one is. It is known by its inode.
+    `open_id` is the bookmark of the file that is open, if one is. It is known by its inode.
     """
 
-    def __init__(self, bookmarks: Mapping[int, Bookmark], files: Sequence[FoundFile], open_key: int | None) -> None:
+    def __init__(self, bookmarks: Mapping[int, Bookmark], files: Sequence[FoundFile], open_id: int | None) -> None:
         self.matches: dict[int, Match] = {}
         self.unmatched = dict(bookmarks)
         self.new = {file.path: file for file in files}
@@ -40,8 +40,8 @@ class Matching:
         self.copies: list[FoundFile] = []
         """Files that only repeat another, as while they are being copied or compressed. They are not in `new`."""
         self._heads: dict[str, tuple[str, ...]] = {}
-        if open_key is not None:
-            self._match_open(open_key, files)
+        if open_id is not None:
+            self._match_open(open_id, files)
         self._match_unchanged()
         path_of_inode = {file.status.inode: file.path for file in files if file.status.inode}
         self._match_by_content(lambda bookmark: [path_of_inode.get(bookmark.status.inode, "")])
@@ -55,42 +55,42 @@ class Matching:
             self._heads[file.path] = head_hashes(first_bytes(file.location))
         return bookmark.content.shares_head(self._heads[file.path])
 
-    def _pair(self, key: int, match: Match) -> None:
-        self.matches[key] = match
-        del self.unmatched[key]
+    def _pair(self, bookmark_id: int, match: Match) -> None:
+        self.matches[bookmark_id] = match
+        del self.unmatched[bookmark_id]
         del self.new[match.file.path]
 
-    def _match_open(self, key: int, files: Sequence[FoundFile]) -> None:
-        inode = self.unmatched[key].status.inode
+    def _match_open(self, bookmark_id: int, files: Sequence[FoundFile]) -> None:
+        inode = self.unmatched[bookmark_id].status.inode
         if file := next((file for file in files if file.status.inode == inode), None):
-            self._pair(key, Match(file))
+            self._pair(bookmark_id, Match(file))
 
     def _match_unchanged(self) -> None:
-        for key, bookmark in list(self.unmatched.items()):
+        for bookmark_id, bookmark in list(self.unmatched.items()):
             file = self.new.get(bookmark.path)
             if file and _is_unchanged(bookmark, file.status):
-                self._pair(key, Match(file))
+                self._pair(bookmark_id, Match(file))
 
     def _match_by_content(self, candidate_paths: Callable[[Bookmark], Iterable[str]]) -> None:
         # The longest goes first, as a short one may be the start of several files.
-        for key, bookmark in sorted(self.unmatched.items(), key=lambda item: -item[1].content.length):
+        for bookmark_id, bookmark in sorted(self.unmatched.items(), key=lambda item: -item[1].content.length):
             for file in map(self.new.get, candidate_paths(bookmark)):
                 if file is None or (bookmark.content.heads and not self.shares_head(bookmark, file)):
                     continue
                 if _could_be_moved(bookmark, file) and (next_byte := _byte_after(bookmark, file)) is not None:
-                    self._pair(key, Match(file, next_byte))
+                    self._pair(bookmark_id, Match(file, next_byte))
                     break
 
     def _match_shorter_copies(self) -> None:
         """Rows written between the copying of a log and its truncation may have been read, and are in no file."""
-        for key, bookmark in list(self.unmatched.items()):
+        for bookmark_id, bookmark in list(self.unmatched.items()):
             for file in () if bookmark.gone else self.new.values():
                 if not _is_rotation_of(file.path, bookmark.path) or not self.shares_head(bookmark, file):
                     continue
                 with Content(file.location) as content:
                     is_shorter = content.fingerprint(bookmark.content.length).length < bookmark.content.length
                 if is_shorter and _could_be_moved(bookmark, file):
-                    self._pair(key, Match(file))
+                    self._pair(bookmark_id, Match(file))
                     break
 
     def _set_copies_apart(self, files: Sequence[FoundFile]) -> None:

@@ -35,7 +35,11 @@ class AtomicOutput:
             self._writer.close()
 
     def close(self) -> None:
-        """Delete an unfinished draft. It gets an error of its own, as it would report any other as its file's."""
+        """Delete an unfinished draft.
+
+        The draft is left by raising a stand-in error. The real error is kept from it, as it would report that as a
+        failure to write its own file.
+        """
         with suppress(InterruptedError, FileError), self._draft:
             raise InterruptedError
 

@@ -1,4 +1,4 @@
-"""The stretch of time that is wanted from a log."""
+"""The period of time that is wanted from a log: `--since` and `--until`."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from framefold.pipeline.replay import LogBatch
 
 
 class Period:
-    """Earlier rows are still pushed, so that the first windows are those of a full replay. Later ones are not."""
+    """Rows before `since` are still pushed, so that windows are those of a full replay. Rows from `until` are not."""
 
     def __init__(self, recipe: Recipe, since: Any, until: Any) -> None:
         self._recipe = recipe

@@ -20,8 +20,9 @@ from framefold.replaying.tracked_file import Interrupted, TrackedFile
 _POLL_SECONDS = 0.2
 _GRACE_SECONDS = 3.0
 """How long a writer is given to finish a line in a rotated file, or to finish overwriting a file."""
-_MOST_READINGS = 2
-"""A second reading finds what was written just before a rotation. More would let a busy file starve the others."""
+_MOST_PASSES = 2
+"""How often one file is read to its end between pauses. A second pass finds what was written just before a rotation.
+More would let a busy file starve the others."""
 
 
 class _Stopped(BaseException):
@@ -46,8 +47,8 @@ class TrackingReader:
         self._on_idle = on_idle
         listing = Listing(reader, expects_rotation=stop is not None or bool(position.bookmarks))
         self._bookmarks = Bookmarks(listing, position)
-        self._open_key: int | None = None
-        self._readings = Counter[int | None]()
+        self._open_id: int | None = None
+        self._passes = Counter[int | None]()
         """How often each file has been read to its end since the last pause."""
         self._queue: deque[Unread] = deque()
         self._set_queue(self._bookmarks.scan())
@@ -92,19 +93,19 @@ class TrackingReader:
         if file is None:
             return
         unread = self._queue.popleft()
-        key = unread.key
-        if key is None:
+        bookmark_id = unread.bookmark_id
+        if bookmark_id is None:
             name = unread.file.location.name
             bookmark = Bookmark(unread.file.path, file.status, file.fingerprint, 0, "reading", first_name=name)
-            key = self._bookmarks.add(bookmark)
-        self._open_key = key
+            bookmark_id = self._bookmarks.add(bookmark)
+        self._open_id = bookmark_id
         try:
             with file:
                 yield from self._read(unread, file)
                 self._note(file, "finished")
         finally:
-            self._open_key = None
-        self._readings[key] += 1
+            self._open_id = None
+        self._passes[bookmark_id] += 1
         self._reader.earlier_bytes += unread.file.status.size
         yield PositionedBatch(LogBatch(), self.position())
 
@@ -135,10 +136,10 @@ class TrackingReader:
             raise FileError(f"{location.name}: cannot read: {error.strerror or error}. Check the file.") from None
 
     def _read(self, unread: Unread, file: TrackedFile) -> Iterator[PositionedBatch]:
-        assert self._open_key is not None
+        assert self._open_id is not None
         if not file.seekable() and not self._has_content(unread):  # an empty log that rotation has compressed
             return
-        bookmark = self._bookmarks[self._open_key]
+        bookmark = self._bookmarks[self._open_id]
         replayed = bookmark.rows or 0
         length_at_stop = 0
         for span in self._reader.reading.spans(unread.file.location, file, bookmark.first_name):
@@ -172,13 +173,13 @@ class TrackingReader:
         took_open_line: bool = False,
     ) -> None:
         """Move the open file's bookmark on. `rows` is given if there are more of them."""
-        assert self._open_key is not None
-        bookmark = replace(self._bookmarks[self._open_key], status=file.status, content=file.fingerprint, state=state)
+        assert self._open_id is not None
+        bookmark = replace(self._bookmarks[self._open_id], status=file.status, content=file.fingerprint, state=state)
         if rows is not None:
             bookmark = replace(bookmark, rows=rows, took_open_line=took_open_line)
         elif not file.ends_in_open_line:
             bookmark = replace(bookmark, took_open_line=False)
-        self._bookmarks[self._open_key] = bookmark
+        self._bookmarks[self._open_id] = bookmark
 
     def _wait_at_end(self, file: TrackedFile) -> bool:
         """Whether to look for more in the open file. Raises `Interrupted` to come back to it later."""
@@ -206,8 +207,8 @@ class TrackingReader:
         return any(not unread.is_idle for unread in self._queue)
 
     def _has_later_file(self) -> bool:
-        assert self._open_key is not None
-        bookmark = self._bookmarks[self._open_key]
+        assert self._open_id is not None
+        bookmark = self._bookmarks[self._open_id]
         return bookmark.gone or bookmark.path != self._bookmarks.newest_path
 
     def _rescan(self) -> Unread | None:
@@ -215,14 +216,16 @@ class TrackingReader:
         deadline = time.monotonic() + (_GRACE_SECONDS if self._stop else 0)
         while True:
             try:
-                unread = self._bookmarks.scan(self._open_key)
+                unread = self._bookmarks.scan(self._open_id)
                 break
             except LogChanged:
                 if time.monotonic() >= deadline:
                     raise
                 time.sleep(_POLL_SECONDS)
-        own = next((each for each in unread if each.key is not None and each.key == self._open_key), None)
-        self._set_queue([each for each in unread if each is not own and self._readings[each.key] < _MOST_READINGS])
+        own = next(
+            (each for each in unread if each.bookmark_id is not None and each.bookmark_id == self._open_id), None
+        )
+        self._set_queue([each for each in unread if each is not own and self._passes[each.bookmark_id] < _MOST_PASSES])
         return own
 
     def _set_queue(self, unread: list[Unread]) -> None:
@@ -235,7 +238,7 @@ class TrackingReader:
 
     def _pause(self) -> None:
         if self._stop:
-            self._readings.clear()
+            self._passes.clear()
             self._on_idle(self.position())
             if self._stop.wait(_POLL_SECONDS):
                 raise _Stopped

@@ -10,7 +10,7 @@ from framefold._support.serve_log import Throttle, log
 _GAP_SECONDS = 1.0
 """How often the keys are searched for new gaps."""
 _MOST_GAP_LINES = 20
-"""In that time, so that a lossy fleet cannot flood the log. The other keys wait their turn."""
+"""The most lines logged at each search, so that a lossy fleet cannot flood the log. The other keys wait their turn."""
 
 
 class GapReports:

@@ -66,7 +66,7 @@ def _loaded(stored: StoredEntry) -> Entry:
 
 
 def store_model(store: Store, model: Model, options: Mapping[str, Any]) -> None:
-    """What the snapshot and the journal are of."""
+    """Store the model and the stream's options, which the snapshot and the journal belong to."""
     store.set_blob("model", model.to_bytes())
     store.set_facts({"model": model.fingerprint, "options": options})
 
@@ -77,7 +77,10 @@ class Outcome(NamedTuple):
 
 
 class JournalledStream:
-    """`options` are those of `Model.stream`. What it does is durable once `save` is committed."""
+    """A stream that records each thing done to it. The record is durable once `save` has been committed.
+
+    `options` are those of `Model.stream`.
+    """
 
     def __init__(self, store: Store, model: Model, options: Mapping[str, Any]) -> None:
         self._store = store

@@ -43,7 +43,10 @@ class Outbox:
         decisions: Sequence[pa.RecordBatch] = (),
         dead_letters: Sequence[DeadLetter] = (),
     ) -> None:
-        """`save` writes whatever else belongs in the commit. That also takes out what the previous one sent."""
+        """Commit these messages in the place of the previous ones, and then send them.
+
+        `save` writes whatever else belongs in the same commit.
+        """
         messages: list[Outgoing] = []
         for batch in decisions:
             messages += decision_messages(batch, self._next_id, self._format)
@@ -57,7 +60,7 @@ class Outbox:
         self._send(messages, letters)
 
     def forget_sent(self) -> None:
-        """So that a restart does not send them again."""
+        """Empty the stored outbox, so that a restart does not send its messages again."""
         if not self._is_empty:
             self.commit_and_send(lambda: None)
 

@@ -35,7 +35,7 @@ class Reports:
 
     @contextmanager
     def closing_keys(self, stream: Callable[[], Stream]) -> Iterator[None]:
-        """A key's count of gaps goes with it, so what has not been said of those that close is said now."""
+        """Wrap the closing of keys in this, to log their unreported gaps before those counts are freed."""
         self._gaps.look(stream())
         yield
         self._gaps.report_closed(stream())

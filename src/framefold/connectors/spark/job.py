@@ -21,7 +21,10 @@ _REJECTION = pa.struct([(name, pa.string()) for name in ("cause", "problem", "ro
 
 @dataclass(frozen=True)
 class Job:
-    """Spark knows the columns as c0, c1 and so on, as it would read meaning into a dot or a backtick."""
+    """What every task needs to know.
+
+    Spark knows the columns as c0, c1 and so on, as it would read meaning into a dot or a backtick.
+    """
 
     model: Model
     options: Mapping[str, Any]
@@ -30,9 +33,11 @@ class Job:
     keys: list[str]
     order: list[str]
     shown_order: list[str]
-    """The same as the data has them, where `order` has what text was parsed to."""
+    """The columns of `order` as the data has them, for messages. In `order`, text is replaced by what it was parsed
+    to."""
     ties: Literal["refused", "same cells", "allowed"]
-    """Whether two rows of a key may tie in `order`. They may if that makes them repeats, which have no order."""
+    """Whether two rows of a key may tie in `order`: never, only if all their cells are the same, or always. A tie does
+    no harm where it makes one row a repeat of the other."""
     independent: bool
     """Whether each row can be decided alone, wherever it lies."""
     schema: pa.Schema

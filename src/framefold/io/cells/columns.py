@@ -178,11 +178,11 @@ class ColumnConverter:
         if marks := self.conventions.missing:
             column = only(column, pc.invert(pc.is_in(pc.utf8_trim_whitespace(column), pa.array(marks, column.type))))
         if self.of_items or not has_character(column, "["):
-            return self._single_readings(self._read(column, self._numbers_in(column)))
+            return self._single_readings(self._with_problems(column, self._numbers_in(column)))
         is_vector = pc.match_substring_regex(column, r"^\s*\[").fill_null(False).to_numpy(zero_copy_only=False)
         vectors, others = split_vectors(column.filter(is_vector)), column.filter(~is_vector)
-        items = self._read(vectors.flatten(), read_numbers(vectors.flatten(), _IN_VECTORS))
-        singles = self._single_readings(self._read(others, read_numbers(others, self.conventions.spelling)))
+        items = self._with_problems(vectors.flatten(), read_numbers(vectors.flatten(), _IN_VECTORS))
+        singles = self._single_readings(self._with_problems(others, read_numbers(others, self.conventions.spelling)))
         listed = _in_lists(items, pc.list_value_length(vectors))
         return self._merged([Part(_rows(is_vector), listed), Part(_rows(~is_vector), singles)])
 
@@ -196,15 +196,15 @@ class ColumnConverter:
 
     def _wholes(self, column: pa.Array) -> Converted:
         if is_text(column.type):
-            return self._read(column, read_wholes(column))
+            return self._with_problems(column, read_wholes(column))
         if not values.is_number(column.type) and not pa.types.is_boolean(column.type):
             raise self._wrong_type(column)
         column = only(column, ~values.nulls(column)) if pa.types.is_floating(column.type) else column
-        return self._read(column, cast_each(column, pa.int64()))
+        return self._with_problems(column, cast_each(column, pa.int64()))
 
     def _flags(self, column: pa.Array) -> Converted:
         if is_text(column.type):
-            return self._read(column, read_flags(column, self.conventions.spelling))
+            return self._with_problems(column, read_flags(column, self.conventions.spelling))
         if not values.is_number(column.type) and not pa.types.is_boolean(column.type):
             raise self._wrong_type(column)
         return Converted(pa.array(np.nan_to_num(values.numbers(column, self.name)) != 0), {})
@@ -219,8 +219,8 @@ class ColumnConverter:
             if not is_binary(column.type):
                 return Converted(values.text(column, self.name), {})
             if self.need.may_cut_characters:
-                return self._read(column, as_pieces(column))
-            decoded = self._read(column, cast_each(column, values.TEXT))
+                return self._with_problems(column, as_pieces(column))
+            decoded = self._with_problems(column, cast_each(column, values.TEXT))
             return Converted(self._texts(decoded.values).values, decoded.problems)
         return self._names(column, self.normaliser) if self.normaliser else Converted(column, {})
 
@@ -241,7 +241,7 @@ class ColumnConverter:
             if self.conventions.zone is None or getattr(kind, "tz", None):
                 return Converted(column, {})
             local = column.cast(pa.timestamp("ms")) if pa.types.is_date(kind) else column
-            return self._read(local, localised(local, self.conventions.zone))
+            return self._with_problems(local, localised(local, self.conventions.zone))
         if not values.is_number(kind) and not pa.types.is_duration(kind):
             raise self._wrong_type(column)
         return Converted(column, {})
@@ -258,17 +258,19 @@ class ColumnConverter:
         return self._merged([read, Part(_rows(unread), self._counts(text.filter(unread)))])
 
     def _dates(self, text: pa.Array) -> Converted:
-        return self._read(text, read_times(text, self.text_time_unit, self.conventions))
+        return self._with_problems(text, read_times(text, self.text_time_unit, self.conventions))
 
     def _counts(self, text: pa.Array) -> Converted:
-        """Each cell is a whole number, which stays exact, or else another number, or else a date."""
+        """Times as counts of `input.time_unit`.
+
+        A cell is read as an exact whole number, or else a float, or else a date.
+        """
         wholes = read_wholes(text)
         if wholes.null_count == text.null_count:
             return Converted(wholes, {})
         numbers = read_numbers(text, self.conventions.spelling)
-        if (
-            numbers.null_count == text.null_count and self.conventions.time_unit != "ns"
-        ):  # then a float holds any whole one
+        # In any unit but nanoseconds, a float holds each whole count exactly.
+        if numbers.null_count == text.null_count and self.conventions.time_unit != "ns":
             return Converted(numbers, {})
         is_whole, is_number = ~values.nulls(wholes), ~values.nulls(numbers)
         parts = [
@@ -278,7 +280,7 @@ class ColumnConverter:
         ]
         return self._merged(parts)
 
-    def _read(self, given: pa.Array, converted: pa.Array) -> Converted:
+    def _with_problems(self, given: pa.Array, converted: pa.Array) -> Converted:
         """A cell that had a value, and came out null, has a problem."""
         if converted.null_count == given.null_count:
             return Converted(converted, {})

@@ -9,7 +9,7 @@ from framefold.parts.log_settings import Log
 
 
 class Conventions:
-    """In a `text_file`, such as CSV, names and kept columns are text whatever they look like.
+    """The settings by which cells are read. In a `text_file`, such as CSV, names and kept columns always stay text.
 
     The files of one log share their `years`.
     """

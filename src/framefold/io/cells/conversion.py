@@ -23,7 +23,7 @@ _BLANKS = "".join(map(chr, range(ord(" ") + 1)))
 
 
 class Converter:
-    """`types` has the one type that each column must end in, if there is one."""
+    """Converts the columns of some rows. `types` has the one type that each column must end in, if there is one."""
 
     def __init__(
         self, needs: Mapping[str, Need], conventions: Conventions, types: Mapping[str, pa.DataType] | None = None
@@ -35,14 +35,14 @@ class Converter:
         self.required = [name for name, need in needs.items() if not need.is_optional]
         """The columns that rows must have."""
         self.half = next((name for name, need in needs.items() if need.holds == "half"), "")
-        """The column that has the time's other half, if any does."""
+        """Where a date and its time of day come in two columns: the one that is not `input.time`. Otherwise empty."""
         self.time = next((name for name, need in needs.items() if need.holds == "time"), "")
         self._selectors = {name: need.selected for name, need in needs.items() if need.selected is not None}
         self._optional = needs.keys() - self.required
         self._converted = {name: _converted_classes(column) for name, column in self.columns.items()}
 
     def load_kernels(self) -> None:
-        """Now, so that no push waits for them."""
+        """Load the kernels that conversion uses, so that no push has to wait for them."""
         held = {column.need.holds for column in self.columns.values()}
         if held & {"key", "category"}:
             preload(surely_normal)
@@ -102,7 +102,7 @@ class Converter:
 
 
 def _converted_classes(column: ColumnConverter) -> tuple[type, ...]:
-    """The commonest arrays that conversion leaves as they are, which small pushes save time by not asking."""
+    """The classes of Arrow array that this column's conversion would leave as they are, so that it can be skipped."""
     holds, conventions = column.need.holds, column.conventions
     if column.kind is not None or column.need.default is not None:
         return ()

@@ -16,7 +16,10 @@ _WILD_SHARE = 0.001
 
 
 def real_readings(columns: Mapping[str, pa.Array], earlier: Mapping[str, float]) -> dict[str, float]:
-    """A sentinel is a real reading where others come halfway to it. Gives the lowest such for each column with one."""
+    """For each column whose real readings go as low as a sentinel, the lowest such sentinel.
+
+    A sentinel is taken for a real reading if more than a few other readings come at least halfway down to it.
+    """
     lowest = dict(earlier)
     for name, column in columns.items():
         column = values.plain(column)
@@ -50,7 +53,7 @@ class Sentinels:
         self._floors[:] = np.repeat(floors, list(self._widths.values()))
 
     def add_steps(self, steps: StepTable, readings: Buffer) -> None:
-        """This is done to pieces, as their readings are one matrix and in the cache."""
+        """Add the step that blanks sentinels. It runs on each piece, whose readings are one matrix and in the cache."""
         if readings.shape != self._floors.shape:
             raise ValueError("the readings are not those of the model's columns")
         if len(self._sentinels) and (self._floors > self._sentinels.min()).any():

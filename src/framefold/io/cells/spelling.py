@@ -26,7 +26,7 @@ class SpellingFinder:
     """
 
     def __init__(self, converter: Converter, insists: bool) -> None:
-        """Unless it `insists` that every cell be settled, conversion rejects the rows of those that are not."""
+        """A cell that can still be read two ways is an error if it `insists`. Otherwise conversion rejects its row."""
         self.found, self._insists = Spelling(), insists
         self._converter, self._default = converter, converter.conventions.spelling
 

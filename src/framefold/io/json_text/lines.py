@@ -145,7 +145,7 @@ def _is_plain(data: Bytes) -> bool:
 
 @inline
 def _open_field(lines: _Lines, field: _Field, line: int) -> int:
-    """Gives the place for its value, or -1 if it is null, and so whole."""
+    """Write a field's name, and give the place for its value. For a null, write that too and give -1."""
     at = lines.ends[line]
     for i in range(0, field.opening_bytes, 8):
         set_word(lines.text, at + i, np.int64(word_at(field.opening, i)))

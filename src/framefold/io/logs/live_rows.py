@@ -12,9 +12,10 @@ _BURST_ROWS = 200
 
 
 def live_batches(rows: Iterator[Any], is_ready: Callable[[Any], bool]) -> Iterator[list[Any]]:
-    """No iterator says whether it is about to wait. So rows go one by one until many have come without a pause.
+    """Batch the rows of an iterator without holding any back while it waits.
 
-    Nothing is given before a row `is_ready`.
+    No iterator says whether it is about to wait, so rows go one by one until many have come without a pause. Nothing is
+    given before a row `is_ready`.
     """
     batch: list[Any] = []
     since_pause, has_started = 0, False

@@ -233,7 +233,7 @@ class Reading:
             yield of_dicts(batch, names)
 
     def _field_watcher(self) -> Callable[[Any], bool]:
-        """What is given rows in turn, and says whether each needed field has been in one of them."""
+        """A function that is given each row in turn, and says whether every needed field has been seen yet."""
         absent = {name for name, need in (self.needs or {}).items() if not need.is_optional}
 
         def has_seen_all(row: Any) -> bool:

@@ -56,9 +56,9 @@ class Fitted(NamedTuple):
     describer: Describer
     classifier: Classifier
     product: SparseProduct | None
-    """The classifier, where it is no more than this."""
+    """The classifier as one matrix product over the bag, if it is affine and can be applied directly."""
     adds_scores: bool
-    """Whether all from counts to scores is linear, so that a key's state can be a number for each class."""
+    """Whether every step from counts to scores is linear, so that a key's state can be a number for each class."""
 
 
 class Bow(CompiledSumming, Classifying):

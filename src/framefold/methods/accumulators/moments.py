@@ -161,7 +161,7 @@ def _lift(frames: Doubles2, scales: Scales, results: Grows[Doubles2]) -> None:
 
 @inline
 def _kept_wild(count: Any, wild: Any) -> Any:
-    """None, where they are a few among enough others."""
+    """How many of a window's wild numbers count: 0 where they are a few among enough ordinary ones, and else all."""
     tolerated = fma(count, fill(count, _WILD_SHARE), fill(count, 1))
     return if_less(count, fill(count, _LEAST_FOR_SPREAD), wild, if_less(tolerated, wild, wild, fill(count, 0)))
 

@@ -1,4 +1,7 @@
-"""The features that `pooling` gives its classifier to learn from, written out for each window."""
+"""The features that `pooling` gives its classifier to learn from, written out for each window.
+
+`pooling_marks` defines levels, excesses, contests, peaks, ramps and bowls.
+"""
 
 from collections.abc import Iterable
 from types import SimpleNamespace

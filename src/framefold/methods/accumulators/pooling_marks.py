@@ -1,4 +1,10 @@
-"""What `pooling` notes of each frame, for training and for deciding alike."""
+"""What `pooling` notes of each frame, for training and for deciding alike. These notes are the frame's *marks*.
+
+A column's *level* is how many of its thresholds it is above, and its *excess* how far it is above the last. Columns are
+taken eight at a time, as the *rivals* in a *contest*, whose *winners* are the highest and the lowest. A *peak* is a
+column's maximum over the window. Where frames have positions, each share of frames above a threshold also has a linear
+trend over the window, its *ramp*, and a quadratic one, its *bowl*.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple

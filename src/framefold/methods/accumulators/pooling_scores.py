@@ -1,6 +1,7 @@
 """An affine classifier of `pooling`'s features, applied to each frame, so that the features are never written out.
 
-A frame adds a number for each class; with positions, `_TERMS` for each. Its peaks and bounds follow, as maxima.
+A frame adds a number for each class or, if frames have positions, `_TERMS` for each. Its peaks and bounds follow, as
+maxima. `pooling_marks` defines these terms.
 """
 
 from types import SimpleNamespace

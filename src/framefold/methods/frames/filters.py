@@ -12,7 +12,7 @@ from framefold._support.kernels import Floats3
 from framefold.methods.candidates import has_axes, is_signal, other_wearings
 from framefold.methods.frames.filter_bank import READING_BYTES, FilterBank, Terms, dealt_columns
 from framefold.methods.frames.tap_repairs import TapRepairs
-from framefold.methods.statistics.ranges import Range
+from framefold.methods.statistics.ranges import Range, without_range
 from framefold.methods.statistics.scales import standard_units
 from framefold.parts import Array, Arrays, Candidate, Layout, Problem, Rows, Taps, UsualWindow, stored
 from framefold.parts.by_kind import CHAINED
@@ -148,7 +148,10 @@ class Filters(CompiledFrames):
         return {**filters._asdict(), "first_positions": first_positions, **readings}
 
     def _first_positions(self, filters: Terms, rows: Rows, random: np.random.Generator) -> Array:
-        """Waiting sharpens the features, but ties them to a run's length. So it is only for runs of one length."""
+        """For each filter, the position in a run before which it responds with 0, as its taps reach outside the run.
+
+        That sharpens the features, but ties them to a run's length, so it is done only where the runs have one length.
+        """
         lengths = np.array([len(rows.numbers)]) if rows.runs is None else np.diff(rows.runs)
         are_alike = np.mean(np.abs(lengths / np.median(lengths) - 1) <= _LENGTH_TOLERANCE) >= _ALIKE_SHARE
         reaches = filters.lags.max(axis=1)
@@ -157,11 +160,10 @@ class Filters(CompiledFrames):
         return np.where(waits & are_alike & bool(self.aligned), reaches - 1, 0).astype(np.int32)
 
     def basis_arrays(self, arrays: Arrays) -> Arrays:
-        return {name: array for name, array in arrays.items() if name not in Range._fields}
+        return without_range(arrays)
 
     def update(self, arrays: Arrays, rows: Rows) -> Arrays:
-        columns = rows.numbers.shape[1]
-        return arrays | Range.load(arrays, columns).joined(Range.of([rows.numbers], columns))._asdict()
+        return Range.of([rows.numbers], rows.numbers.shape[1]).widen_stored(arrays)
 
     def prepare(self, arrays: Arrays, names: tuple[str, ...]) -> Fitted:
         filters = Terms.load(arrays, self.count, self.lookback, len(names))
@@ -190,7 +192,7 @@ class Filters(CompiledFrames):
 
 
 def _affordable(filters: int, runs: int) -> int:
-    """So many filters, or fewer where that lets all the runs be learnt from, which is worth more."""
+    """This many filters, or fewer if `pooling` would then have room to learn from all the runs, which matters more."""
     room = _MOST_FILTERS_BY_RUNS // runs // _USUAL_FILTERS * _USUAL_FILTERS
     return max(_USUAL_FILTERS, min(filters, room))
 

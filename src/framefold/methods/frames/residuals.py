@@ -31,7 +31,8 @@ _BLOCKS, _LEAST_BLOCK_ROWS = 16, 4
 _WANDERING = 0.9
 """Von Neumann's ratio of 16 means is about 2 if they are independent, and then below this once in 150 times."""
 _LEVEL_SHARE = 0.25
-"""Of the prediction of a column that wanders. With none, a level that jumped would be strange only as it did so."""
+"""For a column that wanders, the share of its prediction that is still fitted to levels rather than changes. With none,
+a level that had jumped would look strange only at the jump."""
 _RIDGE = 1e-9
 _LANES = 8
 

@@ -12,7 +12,7 @@ from framefold._support.kernels.tiles import aligned_zeros
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold.methods.candidates import is_signal
 from framefold.methods.statistics.moments import LARGEST
-from framefold.methods.statistics.ranges import Range
+from framefold.methods.statistics.ranges import Range, without_range
 from framefold.methods.statistics.scales import standard_units
 from framefold.methods.statistics.signals import SILENCE, SUMMARY, VARIANCE, add_ends, replace_spikes, summarise
 from framefold.methods.statistics.spectra import SIGNALS, Fourier, band_edges, band_power, transform
@@ -30,7 +30,7 @@ class Fitted(NamedTuple):
 
 
 class _Constants(NamedTuple):
-    """Of `Fitted`."""
+    """The fields of `Fitted` that the step reads."""
 
     scale: Doubles
     edges: Longs
@@ -73,11 +73,10 @@ class Segmenting(CompiledFrames):
         return {"scale": standard_units(rows.numbers)[1]} | Range.of([rows.numbers], rows.numbers.shape[1])._asdict()
 
     def basis_arrays(self, arrays: Arrays) -> Arrays:
-        return {name: array for name, array in arrays.items() if name not in Range._fields}
+        return without_range(arrays)
 
     def update(self, arrays: Arrays, rows: Rows) -> Arrays:
-        columns = rows.numbers.shape[1]
-        return arrays | Range.load(arrays, columns).joined(Range.of([rows.numbers], columns))._asdict()
+        return Range.of([rows.numbers], rows.numbers.shape[1]).widen_stored(arrays)
 
 
 class Segments(Segmenting):

@@ -10,7 +10,7 @@ from framefold.errors import DataError, FileError
 from framefold.methods.scorers.trees import Trees
 from framefold.methods.statistics.envelopes import Analyser, Placing
 from framefold.methods.statistics.moments import LARGEST
-from framefold.methods.statistics.ranges import Range
+from framefold.methods.statistics.ranges import Range, without_range
 from framefold.methods.statistics.scales import standard_units
 from framefold.methods.statistics.signals import add_ends
 from framefold.parts import Array, Arrays, Candidate, Layout, Problem, Rows, UsualWindow, stored
@@ -112,11 +112,10 @@ class Spectra(CompiledFrames):
         return arrays
 
     def basis_arrays(self, arrays: Arrays) -> Arrays:
-        return {name: array for name, array in arrays.items() if name not in Range._fields}
+        return without_range(arrays)
 
     def update(self, arrays: Arrays, rows: Rows) -> Arrays:
-        seen = self._range(rows.numbers)
-        return arrays | Range.load(arrays, len(seen.low)).joined(seen)._asdict()
+        return self._range(rows.numbers).widen_stored(arrays)
 
     def _samples(self, numbers: Array) -> Array:
         """With a column for each signal."""

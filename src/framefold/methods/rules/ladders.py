@@ -6,7 +6,7 @@ from framefold.errors import RecipeError
 from framefold.parts import Array, Arrays, stored
 
 RATES = (0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4)
-"""A *ladder* has a row of thresholds for each."""
+"""A *ladder* has a row of thresholds, a *rung*, for each of these."""
 
 
 def ladder_of(arrays: Arrays, width: int) -> Array | None:

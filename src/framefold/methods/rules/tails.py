@@ -11,8 +11,9 @@ _SHAPES = np.linspace(-0.49, 0.49, 36)  # without 0, where the formula is anothe
 _SCALES = np.geomspace(0.005, 20, 160)
 _USUAL_SHAPE, _SHAPE_DOUBT = -0.1, 0.2
 _FAR, _USUAL_FAR_SCALE, _FAR_SCALE_DOUBT = 100, 0.18, 0.6
-"""The priors: normal for the shape, and log-normal for the scale among values that are `_FAR` times rarer than the
-start. There it is about 0.08 for the logarithm of normal noise, and 1/3 for Student's with three degrees of freedom."""
+"""The priors of a tail. Its shape is normal, about `_USUAL_SHAPE`. Its scale among values that are `_FAR` times rarer
+than the start is log-normal, about `_USUAL_FAR_SCALE`. That scale is about 0.08 for the logarithm of normal noise, and
+1/3 for Student's with three degrees of freedom. Each `_DOUBT` is a standard deviation."""
 _MOST_EXCESSES, _DRAWS = 128, 1000
 
 

@@ -20,7 +20,8 @@ _NO_CLAIM = -1
 _NO_CLASS = -2
 _MOST_REFERENCES = 100
 _DRAWN_SHORTFALL = 4
-"""Where no class shows it, drawn impostors are taken to pass this many times less often than real ones."""
+"""An update has no earlier windows, so its impostors are *drawn* from the cohort's statistics. Unless some class shows
+otherwise, they are taken to pass this many times less often than real ones."""
 
 
 class Fitted(NamedTuple):
@@ -57,9 +58,8 @@ class Verify(CompiledRule):
     def fit(self, held: HeldOut) -> Arrays:
         frames = held.decisions.frames[held.truth >= 0]
         shortest = np.array([np.quantile(frames, 0.05) / 2 if len(frames) else 0.0])
-        return self._set(np.full(len(held.taught), np.inf), np.full(len(held.taught), True), held) | {
-            "shortest": shortest
-        }
+        unset, every_class = np.full(len(held.taught), np.inf), np.full(len(held.taught), True)
+        return self._set(unset, every_class, held) | {"shortest": shortest}
 
     def update(self, arrays: Arrays, held: HeldOut, growth: Growth) -> Arrays:
         thresholds = np.full(growth.classes, np.inf)

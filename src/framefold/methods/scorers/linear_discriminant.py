@@ -18,7 +18,7 @@ _NEARNESS = 0.97  # to LDA. At 1, a direction with no spread within the classes 
 
 
 class Mix(NamedTuple):
-    """The margins of LDA are those of ridge @ matrix + shifts."""
+    """Margins of LDA = margins of ridge @ `matrix` + `shifts`."""
 
     matrix: Array
     shifts: Array

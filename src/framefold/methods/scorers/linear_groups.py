@@ -1,5 +1,7 @@
 """A weight for each group of features, and a penalty, that give ridge the least error on held-out examples.
 
+A group here is one of `Layout.groups`, a sort of feature. Only `_folds` means those of `Examples.groups`.
+
 Ridge depends on the features only through the Gram matrix of the examples, which is a weighted sum of the groups'
 own. Its held-out errors, and their gradient, follow from one inverse of that matrix, with no further fit.
 """
@@ -113,7 +115,7 @@ def _folds(groups: Array, labels: Array) -> Array:
 
 
 def _best_weights(grams: Array, targets: Array, same_fold: Array) -> tuple[Array, float]:
-    """And the penalty. The fewer the examples, the nearer the weights stay to equal."""
+    """The weight of each group, and the penalty. The fewer the examples, the nearer the weights stay to equal."""
     from scipy.optimize import minimize
 
     count = len(targets)

@@ -93,9 +93,8 @@ class Topics(CompiledScorer):
         mixes = stored(arrays, "mixes", np.float64, len(task.classes), self.topics)
         if ((mixes <= 0) | (mixes > 1)).any():
             raise FileError('the array "mixes" holds a probability that is out of range')
-        probabilities = np.einsum(
-            "wz,cz->wc", topics.words[:, : self.topics], mixes
-        )  # BLAS rounds differently on more threads
+        # A matrix product would use BLAS, which rounds differently on more threads.
+        probabilities = np.einsum("wz,cz->wc", topics.words[:, : self.topics], mixes)
         return Fitted(topics, np.ascontiguousarray(np.log(probabilities)), quantiser)
 
     def score_steps(self, fitted: Fitted, steps: StepTable, frames: Buffer) -> Buffer:

@@ -62,7 +62,7 @@ class _Scratch(NamedTuple):
     speeds: Doubles2
     """One column, with a row for each of a segment's."""
     scales: Doubles
-    stretches: Doubles
+    speed_ratios: Doubles
     """Each one's speed, as a multiple of the usual one."""
     is_present: Flags
     means: Doubles
@@ -117,7 +117,7 @@ class Analyser:
             summary=lanes(len(SUMMARY)),
             speeds=np.zeros((constants.placing.rows, 1)),
             scales=np.zeros(SIGNALS),
-            stretches=np.ones(SIGNALS),
+            speed_ratios=np.ones(SIGNALS),
             is_present=np.zeros(SIGNALS, np.bool_),
             means=np.zeros(SIGNALS),
             features=np.zeros((SIGNALS, per_signal)),
@@ -145,18 +145,18 @@ def _mean_speed(rows: Doubles2, ordinary: Range, speeds: Doubles2) -> float:
 
 @inline
 def _write_bands(
-    resolution: _Resolution, points: Doubles3, lane: int, stretch: float, whole: float, features: Doubles
+    resolution: _Resolution, points: Doubles3, lane: int, speed_ratio: float, whole: float, features: Doubles
 ) -> None:
     """Each band's log share of the power `whole`. A frequency that an edge cuts is shared in proportion."""
     fourier = resolution.fourier
     size = len(fourier.places)
     for band in range(len(resolution.edges) - 1):
-        if math.isnan(stretch):
+        if math.isnan(speed_ratio):
             features[band] = np.nan
             continue
         # Frequency k is taken to cover k - 1/2 to k + 1/2.
-        low = min(resolution.edges[band] * stretch + 0.5, size // 2 + 1.0)
-        high = min(resolution.edges[band + 1] * stretch + 0.5, size // 2 + 1.0)
+        low = min(resolution.edges[band] * speed_ratio + 0.5, size // 2 + 1.0)
+        high = min(resolution.edges[band + 1] * speed_ratio + 0.5, size // 2 + 1.0)
         power = 0.0
         for frequency in range(int(low), math.ceil(high)):
             power += power_at(fourier, points, lane, frequency) * (min(high, frequency + 1) - max(low, frequency))
@@ -172,7 +172,7 @@ def _write_spectra(whole: _Resolution, scratch: _Scratch, lanes: int) -> None:
     for lane in range(lanes):
         power = band_power(whole.fourier, scratch.points, lane, 0, len(whole.fourier.places) // 2 + 1) + SILENCE
         scratch.features[lane, 0] = math.log(power)
-        _write_bands(whole, scratch.points, lane, scratch.stretches[lane], power, scratch.features[lane, 1:])
+        _write_bands(whole, scratch.points, lane, scratch.speed_ratios[lane], power, scratch.features[lane, 1:])
 
 
 @inline
@@ -200,7 +200,7 @@ def _write_envelopes(constants: _Constants, scratch: _Scratch, lanes: int, octav
         swing = band_power(envelope.fourier, points, lane, 0, len(envelope.fourier.places) // 2 + 1)
         features[0] = math.log(level)
         features[1] = math.log(swing / (level * level) + _LEAST_SHARE)
-        _write_bands(envelope, points, lane, scratch.stretches[lane], level * level, features[2:])
+        _write_bands(envelope, points, lane, scratch.speed_ratios[lane], level * level, features[2:])
 
 
 @step
@@ -220,7 +220,7 @@ def _analyse(numbers: Doubles2, ends: Longs, constants: _Constants, scratch: _Sc
             scratch.scales[lane] = constants.scale[signal]
             if constants.usual_speed:
                 frames[segment, -1] = _mean_speed(rows, ordinary, scratch.speeds)
-                scratch.stretches[lane] = frames[segment, -1] / constants.usual_speed
+                scratch.speed_ratios[lane] = frames[segment, -1] / constants.usual_speed
         summarise(scratch.signals, scratch.scales, scratch.summary)
         _write_spectra(constants.whole, scratch, lanes)
         for octave in range(constants.octaves):

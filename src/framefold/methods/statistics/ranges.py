@@ -17,6 +17,7 @@ _NUMBERS_AT_ONCE = 256
 _ROOM = 0.5
 """The share of a column's range in training by which an ordinary number may pass either end."""
 _WILD = 2.25
+"""A number is wild if it is this many times the width of its column's `Range` from the middle."""
 
 
 class Range(NamedTuple):
@@ -51,8 +52,16 @@ class Range(NamedTuple):
         distances: Array = np.minimum(_WILD * (self.high - self.low), LARGEST)
         return distances
 
+    def widen_stored(self, arrays: Arrays) -> Arrays:
+        """A part's arrays, with the range that they hold widened to take this one in."""
+        return arrays | Range.load(arrays, len(self.low)).joined(self)._asdict()
+
     def joined(self, other: "Range") -> "Range":
         return Range(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
+
+def without_range(arrays: Arrays) -> Arrays:
+    return {name: array for name, array in arrays.items() if name not in Range._fields}
 
 
 class Clipper:

@@ -29,7 +29,7 @@ class Table(NamedTuple):
 
 
 def new_table(room: int) -> Table:
-    """With `room` tokens it is at most half full."""
+    """An empty table, large enough that `room` tokens fill at most half of it."""
     return Table(np.zeros(4 << max(room - 1, 0).bit_length(), np.uint64), int.from_bytes(os.urandom(8)) >> 1 | 1)
 
 
@@ -42,7 +42,7 @@ def _mix(value: np.uint64) -> np.uint64:
 
 @inline
 def hash_of(data: Bytes, start: int, end: int, family: int) -> np.uint64:
-    """Reads up to eight bytes beyond the end."""
+    """The hash of `data[start:end]` as a token of a family. It reads up to eight bytes beyond the end."""
     value = np.uint64(2 * (end - start) + family) * _OTHER_ODD  # a null's length is negative, unlike any token's
     while end - start > 8:
         value = _mix(value ^ word_at(data, start))

@@ -1,4 +1,4 @@
-"""`unicode.normalised` for many strings at once.
+"""Normalising many strings at once in compiled code, with the same result as `unicode.normalised`.
 
 Nearly all text can be normalised a character at a time, through a table that is filled as characters are met.
 The rest (loose accents, halves that may merge, marks out of order, long ligatures, bad UTF-8) goes to Python first.
@@ -113,6 +113,7 @@ def _normalise_in_python(strings: TextBuffers, chunk: Buffer, out: Buffer) -> No
 
 @cache
 def _learn(character: str) -> None:
+    """Fill in a character's row of `_TABLE`."""
     result = normalised(character)
     utf8 = result.encode()
     roles = b"".join(map(_byte_roles, result))

@@ -18,7 +18,7 @@ _SHAPE_END, _TILDE = b">~"
 
 
 def add_origins(steps: StepTable, strings: TextBuffers, firsts: Buffer, text: NormalisedBuffers) -> Buffer:
-    """Of all the strings, before they are masked. `firsts` has the place of each one's first character."""
+    """Find the origin of each normalised byte, before any masking. `firsts` has each string's first origin."""
     origins = longs()
     add_learning(steps, strings.data)
     add_learning(steps, text.data)
@@ -98,7 +98,7 @@ def _plain_bytes(raw: _Raw, at: int, text: Bytes, to: int, stop: int) -> int:
 
 @inline
 def _align_string(raw: _Raw, at: int, place: int, text: Bytes, first: int, stop: int, origins: Longs) -> None:
-    """The normalised bytes are those of `text` from `first` to `stop`."""
+    """Write the origins of `text[first:stop]`, by walking along it and the raw string together, starter by starter."""
     origins[first] = place
     at, place = _pass_any(raw, at, place, BLANK | INVISIBLE)
     origin = place

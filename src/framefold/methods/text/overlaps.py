@@ -40,7 +40,7 @@ class Reach(NamedTuple):
 
     @property
     def most_bytes(self) -> int:
-        """In an overlap."""
+        """The most bytes that an overlap may have."""
         return WORD_BYTES * self.words if self.words else 4 * (self.characters + 1)
 
     @property
@@ -124,7 +124,11 @@ def _overlap(
     limit_room: Grows[Longs],
     origin_room: Grows[Longs],
 ) -> None:
-    """It goes on from its progress when its room has grown."""
+    """Put its key's overlap before each segment, and store the next overlap.
+
+    The step is run again whenever a buffer has to grow. `progresses` lets it skip the segments that it has done, whose
+    state has already changed.
+    """
     offsets = resized(room.offsets, len(segments) + 1)
     limits = resized(limit_room, len(segments))
     offsets[0] = 0

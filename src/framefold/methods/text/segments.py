@@ -164,14 +164,14 @@ def _write_segments(
 
 @inline
 def count_at(state: RowBytes, at: int, most: int) -> int:
-    """A word of the state, which in a snapshot may be any number."""
+    """Read a count from the state, clipped to between 0 and `most`, as a damaged snapshot may hold any number."""
     count: int = np.int64(word_at(state, at))  # type: ignore[assignment]
     return min(max(count, 0), most)
 
 
 @inline
 def copy_short(target: Array, to: int, source: Array, start: int, length: int) -> None:
-    """Both must have `SLACK` bytes to spare, as that many need no call."""
+    """Copy bytes. A short copy always moves `SLACK` bytes, which is quicker, so both arrays need that many spare."""
     if length <= SLACK:
         move_bytes(target, to, source, start, SLACK)
     else:
@@ -220,7 +220,11 @@ def _cut(
     progresses: Out[Annotated[Array, Of(_PROGRESS)]],
     room: _Room,
 ) -> bool:
-    """True if it has stopped at a row with a new character. It goes on from its progress, as when `room` has grown."""
+    """Add each row's pieces to the text that its key holds back, and write out the segments that are complete.
+
+    It returns True if it has stopped at a character that is not yet in `traits`. It is then run again, as it is when a
+    buffer has to grow, and goes on from the row in `progresses`.
+    """
     run, ticks, positions, may_wait = rows
     progress = progresses[0]
     lists = resized(room.text.lists, len(run) + 1)

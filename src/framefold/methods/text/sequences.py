@@ -36,7 +36,7 @@ def add_ngram_hashes(
 
 
 def learning_rows(longest: int) -> RowBuffers:
-    """For `each_stretch` to fill."""
+    """Empty buffers for training tokens, which `each_stretch` fills."""
     state = Buffer(np.zeros((1, longest - 1)))
     return RowBuffers(Buffer.empty(np.float64, 0), (TextBuffers(),), None, None, state, longs(), Buffer.empty(np.bool_))
 

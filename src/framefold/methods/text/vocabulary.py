@@ -19,9 +19,12 @@ HASHED = -1
 
 
 class Vocabulary(Sequence[str | None]):
-    """Token i is of `families[i]`, and is the next `lengths[i]` bytes of `text`.
+    """The known tokens, numbered from 0.
 
-    One whose length is `HASHED` is the next of `hashes` instead, and has the next of `prefixes` for its `shorter`.
+    In the stored arrays, token i is of `families[i]`, and is the next `lengths[i]` bytes of `text`. A token whose
+    length is `HASHED` has no text. It takes the next entry of `hashes`, and the next entry of `prefixes` as its
+    `shorter`.
+
     As a sequence, a vocabulary has each token's `spelling`, or None where it has only the hash.
     """
 

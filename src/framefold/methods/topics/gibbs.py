@@ -147,9 +147,8 @@ def _sweep(
                 _count(counts, tokens[np.uint64(at + 1)], assigned[np.uint64(at + 1)], -1)
             random = random * _MULTIPLIER + _INCREMENT
             uniform = np.float32(np.int64(random >> _SPARE_BITS)) * np.float32(2.0**-24)
-            drawn = min(
-                _draw(cumulative, lane_starts, uniform, drawn, extra), topics - 1
-            )  # rounding may reach the padding
+            drawn = _draw(cumulative, lane_starts, uniform, drawn, extra)
+            drawn = min(drawn, topics - 1)  # rounding may reach the padding
             assigned[np.uint64(at)] = drawn
         _count(counts, word, drawn, 1)
     state[0] = random

@@ -20,7 +20,7 @@ _COLUMN = np.dtype([("readings", np.int64), ("peak", np.float64), ("was_wild", n
 _DELAYS = np.dtype([("first", np.float64), ("second", np.float64)])
 _SECTION_SIZE, _COLUMN_SIZE, _DELAYS_SIZE = (each.itemsize // 8 for each in (_SECTION, _COLUMN, _DELAYS))
 _WILD, _LEAST_READINGS = 1e4, 16
-"""A reading is wild if it is this many times the size of any before it, and there have been so many."""
+"""A reading is wild if it is `_WILD` times the size of any before it, after at least `_LEAST_READINGS` readings."""
 
 
 class Cascade(NamedTuple):
@@ -87,7 +87,7 @@ def _section(analogue_poles: Array | list[complex], zeros: list[int], passed: co
 
 @inline
 def _settle(section: Record, delays: Record, reading: float) -> None:
-    """As if the reading had always come, so that a filter does not ring at gravity."""
+    """Set a section's delays as if this reading had always come, so that an offset like gravity does not ring."""
     steady = reading * (section.b0 + section.b1 + section.b2) / (1 + section.a1 + section.a2)
     delays.first = steady - section.b0 * reading
     delays.second = section.b2 * reading - section.a2 * steady

@@ -26,7 +26,7 @@ _PAST = np.dtype(
 """A key's state has this for each column."""
 _PAST_SIZE = _PAST.itemsize // 8
 _WILD, _LEAST_READINGS = 8.0, 8
-"""A reading is wild if it is this many standard deviations from the mean, and there have been so many."""
+"""A reading is wild if it is `_WILD` standard deviations from the mean, after at least `_LEAST_READINGS` readings."""
 _LARGEST = 1e150  # whose square is still finite
 _ROUNDING = 1e-9  # a spread below this share of the mean is only rounding
 

@@ -1,7 +1,7 @@
 """The steps of `resample`.
 
 A position is a time in periods of the grid, from a point near the start of the key's latest rows. A knot is the mean of
-a column's readings of one instant. Knots that are close enough to interpolate between make a stretch.
+a column's readings of one instant. Knots that are close enough to interpolate between make a curve.
 """
 
 from typing import Annotated, NamedTuple
@@ -18,7 +18,7 @@ from framefold.parts.compiled import StateArrays, state_start
 from framefold.parts.time_grid import TimeGrid, time_of_point
 
 REACH = 7.0
-"""The most periods between two knots of one stretch."""
+"""The most periods between two knots of one curve."""
 _USUAL_INTERVALS = 3.0
 """How many of its usual intervals a column may be silent for."""
 _LONGEST_FILL = 100.0
@@ -26,7 +26,7 @@ _LONGEST_FILL = 100.0
 _AFTER = TAPS // 2
 _RING = 16
 """More than the points that can be unfinished: those within `REACH` of the latest knot, and `_AFTER` either side."""
-_UNSEEN, _IN_STRETCH, _STOPPED = range(3)
+_UNSEEN, _IN_CURVE, _STOPPED = range(3)
 
 _KEY = np.dtype(
     [
@@ -43,7 +43,7 @@ _COLUMN = np.dtype(
         ("total", np.float64),  # of the readings at the key's latest position
         ("readings", np.int64),
         ("status", np.int64),
-        ("first_point", np.int64),  # of the stretch
+        ("first_point", np.int64),  # of the curve
         ("usual_interval", np.float64),  # 0 until there are two knots
         # The latest knot, and the line that leads to it:
         ("position", np.float64),
@@ -56,7 +56,7 @@ _COLUMN = np.dtype(
 _KEY_SIZE, _COLUMN_SIZE = _KEY.itemsize // 8, _COLUMN.itemsize // 8
 _PROGRESS = np.dtype([("taken", np.int64), ("given", np.int64), ("lacking", np.int64)])
 _ROUNDING = np.dtype([("position", np.float64), ("evenness", np.float64), ("corrections", np.float64, TAPS)])
-"""The latest corner's, which the other columns of its row mostly share."""
+"""The corrections for the latest corner. They are kept because the other columns of a row mostly need the same ones."""
 
 
 class Settings(NamedTuple):
@@ -119,7 +119,7 @@ def _held_value(column: Record, point: int, is_held: bool, max_gap: float) -> fl
 
 @inline
 def _round_corner(column: Record, low_pass: _Filter, next_slope: float, next_interval: float) -> None:
-    """At the latest knot. Beyond either end of a stretch, the line is level and the interval is 0."""
+    """At the latest knot. Beyond either end of a curve, the line is level and the interval is 0."""
     evenness = min((column.interval or next_interval) * (next_interval or column.interval), 1.0)
     below = np.int64(np.floor(column.position))
     rounding = low_pass.rounding[0]
@@ -149,9 +149,9 @@ def _add_knot(column: Record, key: Record, low_pass: _Filter, is_held: bool, max
     position = key.latest
     interval = position - column.position
     column.readings = 0
-    if column.status == _IN_STRETCH and interval <= 0:
+    if column.status == _IN_CURVE and interval <= 0:
         return
-    if column.status == _IN_STRETCH and interval <= REACH:
+    if column.status == _IN_CURVE and interval <= REACH:
         slope = (value - column.value) / interval
         _round_corner(column, low_pass, slope, interval)
         for point in range(np.int64(np.floor(column.position)) + 1, np.int64(np.floor(position)) + 1):
@@ -170,7 +170,7 @@ def _add_knot(column: Record, key: Record, low_pass: _Filter, is_held: bool, max
     if column.status != _UNSEEN:
         usual = column.usual_interval or interval  # which one silence, or one repeat, can only double or halve
         column.usual_interval = max(min(max(interval, usual / 2), 2 * usual), 1.0)
-    column.status = _STOPPED if is_held else _IN_STRETCH
+    column.status = _STOPPED if is_held else _IN_CURVE
     column.position = position
     column.value = value
 
@@ -185,10 +185,10 @@ def _move_on(keys: StateArrays, start: int, now: float, is_held: Flags, low_pass
         column = _column_at(keys, start, place)
         if column.readings:
             _add_knot(column, key, low_pass, is_held[place], max_gap)
-        if column.status == _IN_STRETCH and now - column.position > reach:
+        if column.status == _IN_CURVE and now - column.position > reach:
             _round_corner(column, low_pass, 0.0, 0.0)
             column.status = _STOPPED
-        if column.status == _IN_STRETCH:
+        if column.status == _IN_CURVE:
             finished = min(finished, column.position - _AFTER)
     return finished
 

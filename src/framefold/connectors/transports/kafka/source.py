@@ -130,9 +130,11 @@ class KafkaSource(Source):
         )
 
     def _goes_back(self, partition: int, offset: int) -> bool:
-        """For an offset that we are past. False if the partition is set aside until the cluster says what happened.
+        """Handle an offset that we have already passed. True if reading goes on from it.
 
-        After a truncation, librdkafka goes back to where the log was cut if it can tell. Otherwise it goes back to
+        Otherwise the partition is set aside until the cluster says what happened.
+
+        After a truncation, librdkafka goes back to where the log was cut if it can tell. If not, it goes back to
         the start, as it does when the topic has been made again.
         """
         if self._topic_id is None or offset > self._monitor.starts([partition]).get(partition, offset):

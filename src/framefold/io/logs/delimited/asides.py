@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from framefold.io.column_names import folded
 from framefold.io.logs.delimited.fields import GAPS, Shape, has_values, is_comment, shape_of, split
 from framefold.io.logs.delimited.header import Header, passes_over_notes
-from framefold.io.logs.delimited.quotes import Quotes
+from framefold.io.logs.delimited.quotes import Quotes, line_start
 from framefold.io.logs.delimited.selection import value_places
 from framefold.io.logs.delimited.sniffing import is_same_header, names_in
 from framefold.io.logs.searching import places_of
@@ -18,12 +18,13 @@ _SUMMARY = re.compile(r"(?i)(?:(?:grand |sub)?totals?|sum|average|mean|min(?:imu
 _DATED = (Shape.DATE, Shape.TIME)
 _LONGEST_FOOTER = 1 << 12
 _COMPARED = 12
+"""How many characters at the start of a note are searched for, to find the lines that may repeat it."""
 _LINE = re.compile(rb"[^\r\n]*")
-_MARK = b"\xef\xbb\xbf"
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 class Asides:
-    """`needed` are the places of the needed columns."""
+    """Finds the asides in blocks of a table's lines. `needed` are the places of the needed columns."""
 
     def __init__(self, file: LogFile, header: Header, needed: Sequence[int], quotes: Quotes) -> None:
         self._header, self._quotes = header, quotes
@@ -39,13 +40,13 @@ class Asides:
         firsts = {cell for note in notes for cell in split(note, header.delimiter)[:1] if shape_of(cell) is Shape.WORD}
         self._first_words = set() if self._starts_with_word else firsts
         starts = b"|".join({re.escape(text[:_COMPARED].encode()) for text in (*self._notes, *self._first_words)})
-        self._note_start = re.compile(rb'\n(?:%b)?"?(?:%b)' % (_MARK, starts)) if starts else None
+        self._note_start = re.compile(rb'\n(?:%b)?"?(?:%b)' % (_BYTE_ORDER_MARK, starts)) if starts else None
 
         self._takes_comments = passes_over_notes(file) and not self._starts_with_word
         self._has_comments = any(map(is_comment, [*notes, header.line.text if header.line else ""]))
         self._folded_names = [max(name.split('"'), key=len) for name in set(map(folded, header.names))]
         delimiter = b"" if header.delimiter in GAPS else re.escape(header.delimiter.encode())
-        self._edge = rb'[\s"#%' + _MARK[-1:] + delimiter + b"]"
+        self._edge = rb'[\s"#%' + _BYTE_ORDER_MARK[-1:] + delimiter + b"]"
         """What may be beside a name."""
         self._name = b""
         """A later header is looked for only where this name is."""
@@ -57,7 +58,7 @@ class Asides:
         done = checked = 0
         for start in sorted(set(self._suspects(block))):
             stop = _LINE.match(block, start).end()  # type: ignore[union-attr]
-            line = block[start:stop].removeprefix(_MARK).decode(errors="replace")
+            line = block[start:stop].removeprefix(_BYTE_ORDER_MARK).decode(errors="replace")
             names = self._names(line)
             if names is None and not self._is_note(line):
                 continue
@@ -115,8 +116,7 @@ class Asides:
     def _suspects(self, block: bytes) -> Iterator[int]:
         """Where the lines start that may be asides. This is quick for a block that has none."""
         for place in places_of(self._name, block, self._edge, self._edge) if self._name else ():
-            after_newline = block.rfind(b"\n", 0, place) + 1
-            yield max(after_newline, block.rfind(b"\r", after_newline, place) + 1)
+            yield line_start(block, place)
         if self._takes_comments and b"#" in block:
             yield from (match.start() for match in re.finditer(rb"\n#", b"\n" + block))
         if self._note_start:

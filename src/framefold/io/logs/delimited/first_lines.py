@@ -26,7 +26,10 @@ class Line(NamedTuple):
 
 
 class FirstLines:
-    """Those after `skip`. Asking line by line keeps a layout from depending on how much of a file has arrived."""
+    """The lines after the first `skip`.
+
+    They are read one at a time, so that the layout which is found does not depend on how much of the file has arrived.
+    """
 
     def __init__(self, text: Text, skip: int) -> None:
         self._text = text
@@ -69,7 +72,7 @@ class FirstLines:
         return True
 
     def _end_of_record(self, start: int, end_of_line: int) -> tuple[int, int]:
-        """And its number of lines. A quote that is not soon closed at the end of a field is text."""
+        """Where a record ends, and how many lines it has. A quote that is not soon closed at a field's end is text."""
         stop = end_of_line
         for lines in range(1, _LINES_IN_QUOTES):
             if not self._text.ahead.count(b'"', start, stop) % 2:

@@ -114,7 +114,10 @@ def _without_clock(file: LogFile, text: Text, lines: FirstLines, place: int) -> 
 
 
 def passes_over_notes(file: LogFile) -> bool:
-    """The checkpoints of a model of format 1 count such lines among the rows, so for it they stay rows."""
+    """Whether lines that are not data, such as units and comments, are skipped.
+
+    For a model of format 1 they stay rows, because its checkpoints count them as rows.
+    """
     return not file.settings.learnt.text_files_only
 
 

@@ -46,10 +46,10 @@ class Quotes:
         fields, open_quote = self._scan(block[:end], final=False)
         if open_quote is None:
             return end
-        end = _line_start(block, open_quote)
+        end = line_start(block, open_quote)
         for field in reversed(fields):  # earlier fields of the same record may have line breaks
             if field.end > end:
-                end = _line_start(block, field.start)
+                end = line_start(block, field.start)
         return end
 
     def ends_within_line(self, rest: bytes) -> bool:
@@ -110,11 +110,11 @@ class Quotes:
         """Whether the first lines from `start` to `end`, at least so many, are each a whole tab-separated row."""
         if not self._tabs or self._fields < 2 or _LINE.fullmatch(block, start, end):
             return False
-        lines = islice(_LINE.finditer(block, _line_start(block, start)), _LINES_COMPARED)
+        lines = islice(_LINE.finditer(block, line_start(block, start)), _LINES_COMPARED)
         tabs = [line[0].count(b"\t") for line in lines if line.start() < end]
         return len(tabs) >= least and set(tabs) == {self._fields - 1}
 
 
-def _line_start(block: bytes, place: int) -> int:
+def line_start(block: bytes, place: int) -> int:
     after_newline = block.rfind(b"\n", 0, place) + 1
     return max(after_newline, block.rfind(b"\r", after_newline, place) + 1)

@@ -50,8 +50,11 @@ def value_places(file: LogFile, names: Sequence[str]) -> list[int]:
 def select(
     file: LogFile, names: Sequence[str], first_row: Sequence[str], has_clock: bool = False
 ) -> dict[str, tuple[int, ...]]:
-    """The places of each column's fields. A time may have several, which are joined with spaces, or if the table
-    `has_clock` none."""
+    """The places of each column's fields.
+
+    A time may have several, which are joined with spaces. It has none if the table `has_clock`, as its times then come
+    from the start and the rate in its banner.
+    """
     names = _told_apart(names)
     _refuse_repeated(file, names)
     places: dict[str, tuple[int, ...]] = {name: (place,) for place, name in enumerate(names) if name}

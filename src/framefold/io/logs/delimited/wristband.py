@@ -83,7 +83,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _starts_among(cells: list[str]) -> list[str]:
-    """None unless they agree. A cell that holds no value, such as #N/A, has no say."""
+    """The cells that hold a start, or none if they disagree. A cell with no value, such as #N/A, is ignored."""
     starts = [cell for cell in cells if _start(cell) or _loss(cell)]
     has_readings = any(shape_of(cell) not in (Shape.MISSING, Shape.WORD) for cell in cells if cell not in starts)
     return [] if has_readings or len({_start(cell) or cell for cell in starts}) > 1 else starts

@@ -21,15 +21,16 @@ _WORDS |= {"w": 7 * _DAY, "week": 7 * _DAY, "month": 30 * _DAY, "y": 365 * _DAY,
 _LEAST_ALARMS = 6
 """A rate is known to a factor of two only if training was long enough for about this many alarms."""
 _LEAST_SEPARATE, _REACH = 10, 10
-"""A share may be `_REACH` times smaller than one in the separate windows of training."""
+"""A budget needs `_LEAST_SEPARATE` independent windows in training. With n of them, a share may be as small as 1 /
+(`_REACH` × n)."""
 _MOST_SHARE = 0.2
-"""Of the windows that may be in false alarms, however many alarms a rate allows."""
+"""The most that the share of windows in false alarms may be, however many alarms a rate allows."""
 _TAIL_VALUES = 60
 _ENOUGH_TO_AVERAGE = (4, 12)
 _LEVEL_RATIO = 1.12
 _TIE_MARGIN = 0.05
 _LEEWAY = 1.5
-"""How many times fewer than were counted a curve may expect, as a few are counted by chance."""
+"""A curve may expect this many times fewer alarms than were counted, as a small count is partly chance."""
 _TAIL_LEVELS = np.geomspace(0.004, 40, 400)
 _STEEPEST = 15
 """The most by which `anomaly` rises for each unit of strangeness, so that it still ranks windows far out."""
@@ -120,9 +121,10 @@ class Curves(NamedTuple):
         return curves
 
     def with_counts(self, strangeness: Array, run: Array, clear_after: int) -> "Curves":
-        """No lower than what is counted on these windows, as the finished model judges them.
+        """The curves, raised to no less than what is counted on these windows as the finished model judges them.
 
-        Windows that tie there were scored a little apart by the models that held them out, and maybe all lower.
+        Identical windows all get one score from that model. The folds' models scored them a little apart, and perhaps
+        all lower, so a threshold from those alone could let them all alarm.
         """
         seen = _levels_in(np.sort(strangeness))
         peaks_at = (Hysteresis(level, clear_after).counts(strangeness, run) for level in seen.tolist())
@@ -178,9 +180,10 @@ def _last(flags: Array) -> int:
 
 
 def _with_tail(counted: Array, drawn: Array) -> Array:
-    """The last counts give way to the tail's median, raised until twice it is unlikely to be passed.
+    """The counts, with the last ones replaced by draws from the fitted tail.
 
-    A smooth tail knows nothing of windows that tie, so it may not lie far below what was counted.
+    Each is the median of its draws, or half their 95th percentile if that is more, so that twice the budget is unlikely
+    to be passed. A smooth tail knows nothing of windows that tie, so it may not lie far below what was counted.
     """
     median, high = np.quantile(drawn, [0.5, 0.95], axis=1)
     first = len(counted) - len(drawn)

@@ -1,4 +1,4 @@
-"""Saying so when too little data has set the threshold so high that the alarm can hardly hear."""
+"""The warning that too little data has set the threshold so high that only gross faults can raise an alarm."""
 
 import math
 import warnings

@@ -23,7 +23,7 @@ SLOPE, POWER, FLOOR = range(3)
 """The columns of `curve`, which holds their logarithms at each of `lengths`."""
 BOUNDS = ((-60.0, 60.0), (-3.0, 5.0), (-25.0, -0.01))
 MOST_TILT = 4.0
-"""`tilts` has what each class adds to the logarithms of slope and power, when it leads."""
+"""The limit on a tilt: what a class adds to the logarithm of the slope or of the power when it has the best score."""
 _STALE_SHARE = 1 / 3
 
 

@@ -78,9 +78,8 @@ def fit_curve(
         penalty = (
             _GUESS_PENALTY * (away**2).sum() + (_CHANGE_PENALTY * changes**2).sum() + _TILT_PENALTY * (tilts**2).sum()
         )
-        by_penalty = 2 * _GUESS_PENALTY * away - 2 * _CHANGE_PENALTY * np.diff(
-            np.pad(changes, ((1, 1), (0, 0))), axis=0
-        )
+        bends = np.diff(np.pad(changes, ((1, 1), (0, 0))), axis=0)
+        by_penalty = 2 * _GUESS_PENALTY * away - 2 * _CHANGE_PENALTY * bends
         return loss[0] + penalty, np.append(gradient.values + by_penalty, gradient.tilts)
 
     bounds = [BOUNDS[SLOPE], BOUNDS[POWER], (max(least_floor, BOUNDS[FLOOR][0]), BOUNDS[FLOOR][1])] * len(lengths)
