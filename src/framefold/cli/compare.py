@@ -95,4 +95,6 @@ def _show(result: "Comparison", names: list[str], accuracies: list[float], top: 
 
 
 def _label(label: object, confidence: float | None = None) -> str:
-    return "(undecided)" if label is None else str(label) if confidence is None else f"{label} {confidence:.1%}"
+    if label is None:
+        return "(undecided)"
+    return str(label) if confidence is None else f"{label} {confidence:.1%}"

@@ -117,7 +117,7 @@ def _is_among(output: Path, source: str) -> bool:
 
 
 def seconds_of(duration: str) -> float:
-    """That of --close-after."""
+    """The seconds in a duration that was given to --close-after."""
     from framefold.parts.durations import nanoseconds
 
     try:

@@ -72,7 +72,7 @@ class Alarms(AlarmFigures):
     healthy_days: float | None
     """Over all keys."""
     false_per_day_interval: list[float] | None
-    """A 95% interval, were false alarms to come at random."""
+    """A 95% interval, on the assumption that false alarms come at random."""
     curve: list[AlarmFigures]
     """At each of a range of budgets, the strictest first."""
 
@@ -98,7 +98,7 @@ def _healthy_days(folds: Sequence[Faults]) -> float:
 
 
 def _poisson_interval(count: int) -> tuple[float, float]:
-    """Garwood's, for the mean of which `count` is a draw."""
+    """Garwood's 95% interval for the mean of a Poisson distribution, from one `count` that was drawn from it."""
     from scipy.special import gammaincinv  # slow to import
 
     return float(gammaincinv(count, 0.025)) if count else 0.0, float(gammaincinv(count + 1, 0.975))

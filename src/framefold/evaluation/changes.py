@@ -55,7 +55,7 @@ class _Stretches(NamedTuple):
 
 
 def _stretches_after_changes(dataset: Dataset) -> _Stretches:
-    """All but the first of each run."""
+    """The stretches that follow a change of label, which are all but the first of each run."""
     rows = np.flatnonzero(dataset.labels >= 0)
     new_run = np.diff(dataset.runs[rows], prepend=-1) != 0
     new_label = np.diff(dataset.labels[rows], prepend=-1) != 0

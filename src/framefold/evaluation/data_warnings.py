@@ -20,7 +20,10 @@ _SIGNIFICANCE = 0.01
 def data_warnings(
     recipe: Recipe, dataset: Dataset, training: Training | None = None, fitted: Recipe | None = None
 ) -> list[str]:
-    """In cross-validation there is no `training` apart from the dataset. `fitted` is the recipe that it had."""
+    """The reasons to doubt an evaluation on this dataset.
+
+    `training` and `fitted` are the model's record of training and its own recipe. Cross-validation gives neither.
+    """
     messages = []
     groups_by_class = class_groups(dataset)
     if len(dataset) < dataset.rows_read:

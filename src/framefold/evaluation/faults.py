@@ -13,7 +13,8 @@ from framefold.parts import Array, Label, label_name
 from framefold.parts.rule import HEALTHY_NAMES
 
 _HEALTHY_NAMES = (*HEALTHY_NAMES, "0", "false")
-"""A label that the model lacks is no way of running, so among numbers or flags it is a fault's code."""
+"""The labels that count as healthy though the model lacks them. Any other number or flag is taken for a fault's
+code."""
 
 
 class Health(NamedTuple):
@@ -49,14 +50,12 @@ def _by_default(fold: Predictions) -> list[bool]:
     rule, learnt = fold.alarm_rule, fold.pipeline.classes
     assert rule is not None
     healthy = rule.part.healthy_classes(learnt)
-    verdicts = dict.fromkeys(learnt, healthy is None) | {
-        learnt[index]: True for index in ([] if healthy is None else healthy)
-    }
-    return [verdicts.get(label, label_name(label).lower() in _HEALTHY_NAMES) for label in fold.dataset.classes]
+    is_healthy = {label: healthy is None or index in healthy for index, label in enumerate(learnt)}
+    return [is_healthy.get(label, label_name(label).lower() in _HEALTHY_NAMES) for label in fold.dataset.classes]
 
 
 class Verdicts(NamedTuple):
-    """On one fold's alarms."""
+    """Which of one fold's alarms were false, and which faults they caught."""
 
     raised: Array
     """For each window, whether an alarm starts with it."""

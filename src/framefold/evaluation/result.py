@@ -68,6 +68,7 @@ class Evaluation(Metrics):
         >>> result.to_dict()["confusion"]
         [[40, 0, 0], [0, 40, 0]]
         """
+        has_confusion = self.per_class and len(self.classes) <= _MOST_LISTED_CLASSES
         return {name: getattr(self, name) for name in _FIGURES} | {
             "interval": self.interval and list(self.interval),
             "decided": [{"class": label, "windows": count} for label, count in self.decided.items()],
@@ -75,9 +76,7 @@ class Evaluation(Metrics):
             "alarms": self.alarms and asdict(self.alarms),
             "classes": self.classes,
             "per_class": [{"class": label, **figures._asdict()} for label, figures in self.per_class.items()],
-            "confusion": self.confusion.tolist()
-            if self.per_class and len(self.classes) <= _MOST_LISTED_CLASSES
-            else None,
+            "confusion": self.confusion.tolist() if has_confusion else None,
             "warnings": self.warnings,
         }
 

@@ -25,7 +25,10 @@ _BACKLOG = 900
 
 
 class Trial:
-    """What the core would have stored of one topic. Messages that other trials left there are passed over."""
+    """One check's use of a topic.
+
+    It stores what `serve` would, and passes over messages that other trials left there.
+    """
 
     def __init__(self, part: type[Transport], url: str) -> None:
         self.reader = parse_url(url, "--from", lambda _: part)

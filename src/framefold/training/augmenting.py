@@ -19,7 +19,7 @@ from framefold.recipe import Branch
 from framefold.training.dataset import Dataset
 from framefold.training.folds import window_rows
 
-# A stretch is a run of its own, so it is long enough for most of its windows to be far from its start.
+# Each copied stretch becomes a run of its own, so it must be long enough that few of its windows are near its start.
 _WINDOWS_PER_STRETCH, _REACHES_PER_STRETCH, _LEAST_STRETCH = 8, 4, 64
 _ROW_BYTES = 48  # besides its numbers
 _SEEDING_ROWS = 256
@@ -44,7 +44,7 @@ class _Places(NamedTuple):
 
 
 def augmented(dataset: Dataset, branch: Branch, window: Window) -> Augmented:
-    """Where the copies would take more than the dataset's spare memory, they are of a sample of its stretches."""
+    """The dataset with its copies. If those would not fit in its spare memory, only a sample of stretches is copied."""
     settings, numbers = branch.augment, dataset.rows.numbers[0]
     if settings is None or not len(dataset):
         return Augmented(dataset, np.arange(len(dataset)))

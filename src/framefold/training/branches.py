@@ -145,7 +145,7 @@ def plain_arrays(part: Part, method: str, learnt: object) -> Arrays:
 
 
 def first_come(dataset: Dataset) -> Array:
-    """Each class's rank by its first row."""
+    """Each class's rank in the order in which the classes first appear in the rows."""
     first = np.full(len(dataset.classes) + 1, len(dataset))
     changes = np.flatnonzero(np.diff(dataset.labels, prepend=-2))
     np.minimum.at(first, dataset.labels[changes], changes)

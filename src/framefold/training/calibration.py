@@ -20,9 +20,10 @@ from framefold.training.truth import Spans
 _MOST_OWN, _MOST_OTHER = 8000, 1500
 """How many windows are wanted of the recipe's kind, and of each other length."""
 _RATIO, _LONGER = 4, 3
+"""The other lengths of window are `_RATIO` times apart, and `_LONGER` of them are longer than the recipe's."""
 _FEW = 100
 _STARTS = (3 / 4, 1 / 2, 1 / 4, 1 / 16)
-"""Shares of the usual run."""
+"""For a model of whole runs: the lengths of the other windows, as shares of the usual run."""
 _NEARLY_WHOLE = 0.9
 
 
@@ -38,9 +39,9 @@ class Scored(NamedTuple):
 
 
 def scored(held_out_fit: HeldOutFit, window: Window, rows: int) -> Scored:
-    """`rows` is how many all the fits hold out."""
+    """Score a sample of one fold's held-out windows, of every length. `rows` is how many all the folds hold out."""
     dataset, pipeline = held_out_fit.held, held_out_fit.pipeline
-    windows = [_thinned(window), *_others(dataset, pipeline, window, rows)]
+    windows = [_thinned(window), *_other_windows(dataset, pipeline, window, rows)]
     most = [max(1, (_MOST_OTHER if i else _MOST_OWN) * len(dataset) // rows) for i in range(len(windows))]
     blocks: list[list[Decisions]] = [[pipeline.no_decisions()] for _ in windows]
     random, shares, counts = np.random.default_rng(0), np.ones(len(windows)), np.zeros(len(windows), np.int64)
@@ -61,7 +62,10 @@ def scored(held_out_fit: HeldOutFit, window: Window, rows: int) -> Scored:
 
 
 def calibration_from(parts: list[Scored], rows: int, dataset: Dataset, pipeline: Pipeline) -> Arrays:
-    """Where the recipe's own windows are many, the others only speak for lengths that those lack."""
+    """Fit the calibration.
+
+    If the recipe's own windows are many, the others are used only for lengths that they lack.
+    """
     scores, frames, truth, spanned, own = map(np.concatenate, zip(*parts, strict=True))
     # Windows that overlap, or are cut from the same few sequences, are not so many separate trials.
     separate = own.sum() * min(1.0, rows / max(spanned[own].sum(), 1))
@@ -71,7 +75,7 @@ def calibration_from(parts: list[Scored], rows: int, dataset: Dataset, pipeline:
         return fit_curve(scores[used], frames[used], truth[used], pipeline.shares, pipeline.context.summed, trials)
 
     if is_for_whole_runs(pipeline) and own.any():
-        # It does so much worse on a part of a run that one smooth curve would be timid on the whole.
+        # The model does so much worse on part of a run that one smooth curve would be too unsure of whole runs.
         least_rows = _NEARLY_WHOLE * np.quantile(np.diff(dataset.offsets), 0.05)
         shortest = least_rows * np.median(frames[own] / spanned[own])
         arrays = preceded_by(curve_of(own & (frames >= shortest)), curve_of(frames < shortest), shortest)
@@ -87,7 +91,7 @@ def calibration_from(parts: list[Scored], rows: int, dataset: Dataset, pipeline:
 
 
 def is_for_whole_runs(pipeline: Pipeline) -> bool:
-    """Whether it has learnt where in a run things happen."""
+    """Whether the model decides whole runs, and has learnt where in a run things happen."""
     has_positions = any(track.frames.layout.ends_with_position for track in pipeline.tracks)
     return has_positions and not Grid.of(pipeline.recipe.window).size
 
@@ -105,8 +109,11 @@ def _thinned(window: Window) -> Window:
     return window.model_copy(update={"hop": f"{hop}ns" if isinstance(window.size, str) else hop})
 
 
-def _others(dataset: Dataset, pipeline: Pipeline, window: Window, rows: int) -> list[Window]:
-    """Lengths from 1 to well above the recipe's. Documents differ in length as they are, and are not joined."""
+def _other_windows(dataset: Dataset, pipeline: Pipeline, window: Window, rows: int) -> list[Window]:
+    """The other windows to calibrate on, from one row to well above the recipe's size.
+
+    Documents get none, as they already differ in length.
+    """
     if isinstance(window, Row) and pipeline.recipe.text_columns:
         return []
     unit, lengths = getattr(window, "unit", "rows"), np.diff(dataset.offsets)

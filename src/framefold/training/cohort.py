@@ -33,7 +33,7 @@ _WINDOWS_PER_TURN = 16  # so that among very many classes, some have enough wind
 _DRAWS_PER_WINDOW = 4
 
 
-class Group(NamedTuple):
+class Cluster(NamedTuple):
     """Some similar windows of one class."""
 
     label: int
@@ -44,8 +44,8 @@ class Group(NamedTuple):
     """For each branch."""
 
 
-def groups_in(pipeline: Pipeline, dataset: Dataset, size: int, window: Window | None = None) -> list[Group]:
-    """From up to `size` windows, about as many of each class. Text has none, and nor have frames of tokens."""
+def clusters_in(pipeline: Pipeline, dataset: Dataset, size: int, window: Window | None = None) -> list[Cluster]:
+    """The clusters among up to `size` windows, about as many of each class. There are none for text or tokens."""
     layouts = [branch.fitted_scorer.fitted_frames.layout for branch in pipeline.branches]
     if not size or pipeline.recipe.text_columns or any(layout.kind != "numbers" for layout in layouts):
         return []
@@ -53,7 +53,7 @@ def groups_in(pipeline: Pipeline, dataset: Dataset, size: int, window: Window | 
     starts, ends, labels = _sample(pipeline, dataset, window or pipeline.recipe.window, size, random)
     by_branch = [_frames_between(branch, dataset, starts, ends) for branch in pipeline.branches]
     labels = np.where(np.all([[len(each) for each in windows] for windows in by_branch], axis=0), labels, -1)
-    groups = []
+    clusters = []
     for label in np.unique(labels[labels >= 0]).tolist():
         own = np.flatnonzero(labels == label)
         similar = similar_windows(_joined(by_branch[0], own), random)
@@ -61,34 +61,36 @@ def groups_in(pipeline: Pipeline, dataset: Dataset, size: int, window: Window | 
             frames = [_joined(windows, members) for windows in by_branch]
             if all(len(each.values) >= LEAST_FRAMES for each in frames):
                 lengths = np.array([min(len(each.values) // len(members), _MOST_FRAMES) for each in frames], np.int64)
-                groups.append(Group(label, len(members), lengths, [WindowModel.of(each, random) for each in frames]))
-    return groups
+                clusters.append(
+                    Cluster(label, len(members), lengths, [WindowModel.of(each, random) for each in frames])
+                )
+    return clusters
 
 
-def save(groups: list[Group], size: int) -> Arrays:
-    """The arrays of some groups. Where updates have brought too many, the classes with the most lose some."""
-    labels = np.array([group.label for group in groups], np.int64)
+def save(clusters: list[Cluster], size: int) -> Arrays:
+    """The arrays of some clusters. Where updates have brought too many, the classes with the most lose some."""
+    labels = np.array([cluster.label for cluster in clusters], np.int64)
     order = _in_turns(labels, 1, np.random.default_rng(0))
-    order = order[np.cumsum([groups[i].windows for i in order]) <= 2 * min(size, _MOST_WINDOWS)]
-    kept = [groups[i] for i in order]
+    order = order[np.cumsum([clusters[i].windows for i in order]) <= 2 * min(size, _MOST_WINDOWS)]
+    kept = [clusters[i] for i in order]
     if not kept:
         return {}
     arrays = {
         "labels": labels[order],
-        "windows": np.array([group.windows for group in kept], np.int64),
-        "frames": np.array([group.lengths for group in kept]),
+        "windows": np.array([cluster.windows for cluster in kept], np.int64),
+        "frames": np.array([cluster.lengths for cluster in kept]),
     }
-    for i, group in enumerate(kept):
-        for branch, model in enumerate(group.models):
+    for i, cluster in enumerate(kept):
+        for branch, model in enumerate(cluster.models):
             arrays |= nest(f"{i}/{branch}", model.named())
     return arrays
 
 
-def load(arrays: Arrays, pipeline: Pipeline, like: Dataset, growth: Growth, size: int) -> list[Group]:
-    """An earlier model's groups, for an update to `pipeline` that has the dataset `like`."""
+def load(arrays: Arrays, pipeline: Pipeline, like: Dataset, growth: Growth, size: int) -> list[Cluster]:
+    """An earlier model's clusters, for an update to `pipeline` that has the dataset `like`."""
     if "numbers" in arrays:
         kept = _rows_of_format_1(arrays, like, growth)
-        return groups_in(pipeline, kept, size, Whole()) if len(kept) else []
+        return clusters_in(pipeline, kept, size, Whole()) if len(kept) else []
     if not arrays:
         return []
     labels = _whole_numbers(arrays, "labels", np.int64, 0, len(growth.places) - 1, None)
@@ -97,34 +99,34 @@ def load(arrays: Arrays, pipeline: Pipeline, like: Dataset, growth: Growth, size
     dims = [branch.fitted_scorer.fitted_frames.layout.size for branch in pipeline.branches]
     if windows.sum() > 2 * _MOST_WINDOWS:
         raise FileError("model: its cohort is too large. Fit it again.")
-    groups = []
+    clusters = []
     for i, label in enumerate(growth.places[labels].tolist()):
         models = [WindowModel.read(unnest(f"{i}/{branch}", arrays), each) for branch, each in enumerate(dims)]
-        groups.append(Group(label, int(windows[i]), lengths[i], models))
-    return groups
+        clusters.append(Cluster(label, int(windows[i]), lengths[i], models))
+    return clusters
 
 
-def drawn_decisions(groups: list[Group], pipeline: Pipeline) -> HeldDecisions | None:
-    """The decisions on windows drawn from the groups, each as a run of its own."""
-    if not groups:
+def drawn_decisions(clusters: list[Cluster], pipeline: Pipeline) -> HeldDecisions | None:
+    """The decisions on windows drawn from the clusters, each as a run of its own."""
+    if not clusters:
         return None
     random = np.random.default_rng(0)
     blocks = []
-    for group in groups:
-        count = _DRAWS_PER_WINDOW * group.windows
+    for cluster in clusters:
+        count = _DRAWS_PER_WINDOW * cluster.windows
         sums = [
             _sums(branch, [model.draw(length, random) for _ in range(count)])
-            for branch, model, length in zip(pipeline.branches, group.models, group.lengths, strict=True)
+            for branch, model, length in zip(pipeline.branches, cluster.models, cluster.lengths, strict=True)
         ]
         windows = np.zeros(count, WINDOW)
         windows["fresh"] = windows["complete"] = 1
-        windows["end_row"] = windows["end_frame"] = group.lengths.max()
+        windows["end_row"] = windows["end_frame"] = cluster.lengths.max()
         windows["last"] = -1
         sums += [pipeline.branches[i].as_whole(sums[i]) for i in pipeline.whole_tracks]  # drawn frames lack no reading
         blocks.append(pipeline.decide(EndedWindows(windows, sums, {})))
     decisions = Decisions.join(blocks)
     decisions.run = decisions.turn = np.arange(len(decisions))
-    truth = np.repeat([group.label for group in groups], list(map(len, blocks)))
+    truth = np.repeat([cluster.label for cluster in clusters], list(map(len, blocks)))
     return decisions, truth.astype(np.int32)
 
 

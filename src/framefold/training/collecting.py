@@ -143,7 +143,7 @@ def collect(
 
 
 def _check_every_column_came(dataset: Dataset) -> None:
-    """A transform that gathers columns takes one that is misspelt for one that is silent."""
+    """Refuse a column that got no reading, as `pivot` takes a misspelt sensor for one that is silent."""
     for name in dataset.row_schema.frame_widths:
         columns = (dataset.rows.numbers[0][:, place] for place in dataset.row_schema.places_of([name]))
         if all(np.isnan(column).all() for column in columns):
@@ -151,7 +151,11 @@ def _check_every_column_came(dataset: Dataset) -> None:
 
 
 def _with_breaks(recipe: Recipe, batches: Iterator[LogBatch]) -> tuple[Recipe, Iterator[LogBatch]]:
-    """The recipe with what will end its runs, where that must be known before the rows are read; and all the rows."""
+    """The recipe with the settings that end runs (`consecutive`, `max_gap`), and the same batches.
+
+    Where those settings must be known before the rows are read, they are learnt from a trial reading of the first
+    batches.
+    """
     learns_serials = bool(recipe.input.serial) and recipe.input.consecutive is None
     needs_gap = bool(recipe.later_transforms) and learns_gap(recipe)
     first_batches = _first_of(batches) if learns_serials or needs_gap else []
@@ -205,7 +209,10 @@ def _joins_files(recipe: Recipe) -> bool:
 
 
 def _reads_readings(recipe: Recipe) -> bool:
-    """Not if its numbers are scores, among which -9999 rules a class out, or the samples of a waveform."""
+    """Whether the recipe's numbers are readings, in which a sentinel such as -9999 means a missing one.
+
+    They are not if they are scores, where -9999 rules a class out, or the samples of a waveform.
+    """
     scores = any(branch.scorer and branch.scorer.missing == "impossible" for branch in recipe.branches)
     waveform = any(branch.first_frames.waveform_rate for branch in recipe.branches)
     return bool(RowSchema.number_columns(recipe)) and not scores and not waveform
@@ -218,6 +225,8 @@ def _group_of(given: Input) -> tuple[str, ...]:
 
 
 class _Collector:
+    """Takes the place of a stream: it orders the rows that are pushed in the same way, but keeps them in a `Sample`."""
+
     def __init__(
         self,
         recipe: Recipe,

@@ -47,9 +47,9 @@ class Dataset:
     consecutive: bool | None = None
     """Whether the log's serials rise by one, as the recipe says or a new fit has seen."""
     max_gap: str | None = None
-    """The one that its runs were ended by as they were read."""
+    """The `window.max_gap` that ended its runs as they were read."""
     any_label: Label | None = None
-    """The truth of each window in which any row has it."""
+    """`window.any_label`: a window counts as being of this class if any of its rows is."""
     learnt: Learnt = field(default_factory=Learnt)
     """What reading the log has shown of its cells."""
     spare_bytes: int = 2**31

@@ -15,7 +15,7 @@ _DESCRIBING = "moments"
 
 
 def with_detectors(recipe: Recipe, has_intervals: bool) -> Recipe:
-    """The same recipe, if it lacks none."""
+    """The recipe with any branches that its detecting rules need, to describe windows and operating conditions."""
     rules = [rule for rule in recipe.decision.rules if rule.detects]
     branches = without_conditions(recipe)
     if (has_intervals or recipe.input.label) and all(branch.accumulator.describes for branch in branches):

@@ -137,6 +137,7 @@ def _no_frames(fitted_frames: FittedFrames) -> DataError:
 
 
 def _documents(dataset: Dataset, rows: Array, grid: Grid) -> Array:
+    """The number of each frame's document. That is its run, cut into windows if those have a fixed size."""
     if len(rows) > len(dataset) and not grid.by_frames:  # a text has many frames, which are all of one document
         repeats = np.bincount(rows)
         return _documents(dataset, np.flatnonzero(repeats), grid).repeat(repeats[repeats > 0])
@@ -157,12 +158,10 @@ class Windows:
 
     def __init__(self, dataset: Dataset, window: Window, fitted_scorer: FittedScorer, accumulator: Accumulator) -> None:
         self.task = fitted_scorer.task(accumulator.reads)
-        self._dataset, self._window, self._fitted_scorer, self._accumulator = (
-            dataset,
-            window,
-            fitted_scorer,
-            accumulator,
-        )
+        self._dataset = dataset
+        self._window = window
+        self._fitted_scorer = fitted_scorer
+        self._accumulator = accumulator
 
     @cached_property
     def _found(self) -> tuple[Spans, Array]:
@@ -241,7 +240,7 @@ class Windows:
         return sample._keeping(sample_within(self._dataset.spare_bytes, sample._bag_bytes(), sample.labels, "windows"))
 
     def within(self, rows: Array) -> tuple["Windows", Array]:
-        """Those that lie wholly in some of the dataset's rows, which are marked; and which of these they are."""
+        """The windows that lie wholly among the marked `rows` of the dataset, and a mask of which those are."""
         spans, chosen = self._found
         outside = np.append(0, np.cumsum(~rows))
         kept = outside[spans.end[chosen]] == outside[spans.start[chosen]]

@@ -40,7 +40,7 @@ Result = TypeVar("Result")
 def finish(
     recipe: Recipe, fits: SharedFits, progress: Progress | None, held_out_fits: Sequence[HeldOutFit] | None = None
 ) -> Pipeline:
-    """The whole pipeline. A caller who has `held_out_fits` of these branches spares it the fitting of its own."""
+    """Fit the branches, and then calibration and rules. If `held_out_fits` are given, no folds need be fitted here."""
     dataset = fits.dataset
     bare = fits.learn(recipe, dataset)
     rules, window, classes = recipe.decision.rules, recipe.window, len(bare.classes)
@@ -59,13 +59,13 @@ def finish(
         curve = calibration_from(parts, rows, dataset, bare) if parts else default
         arrays |= nest("calibration", curve)
     if teaches:
-        final = _whole(recipe, bare, arrays, rules=False)
+        final = _assembled(recipe, bare, arrays, rules=False)
         held = _held_decisions(held_out_fits, dataset, final, rules)
         arrays |= fit_rules(
             rules, final, held, None, classes_in(dataset), lambda _, rule, held: rule.fit(held), dataset
         )
-    groups = cohort.groups_in(bare, dataset, _cohort_size(recipe))
-    return _whole(recipe, bare, arrays | nest("cohort", cohort.save(groups, _cohort_size(recipe))))
+    clusters = cohort.clusters_in(bare, dataset, _cohort_size(recipe))
+    return _assembled(recipe, bare, arrays | nest("cohort", cohort.save(clusters, _cohort_size(recipe))))
 
 
 def update_pipeline(earlier: Pipeline, dataset: Dataset, emphasis: Emphasis, earlier_rows: int) -> Pipeline:
@@ -84,7 +84,7 @@ def update_pipeline(earlier: Pipeline, dataset: Dataset, emphasis: Emphasis, ear
     arrays = bare.arrays | nest("calibration", curve) | updated_reference_arrays(earlier.drift_reference, dataset)
     if earlier.profile:
         arrays |= profile_arrays(recipe, dataset, earlier.profile)
-    final = _whole(recipe, bare, arrays, rules=False)
+    final = _assembled(recipe, bare, arrays, rules=False)
     if final.calibration.stale:
         cause = "has new classes" if grew else "has learnt much"
         warnings.warn(
@@ -92,7 +92,7 @@ def update_pipeline(earlier: Pipeline, dataset: Dataset, emphasis: Emphasis, ear
             FramefoldWarning,
             stacklevel=3,
         )
-    groups = cohort.load(unnest("cohort", earlier.arrays), final, dataset, growth, _cohort_size(recipe))
+    clusters = cohort.load(unnest("cohort", earlier.arrays), final, dataset, growth, _cohort_size(recipe))
     if any(rule.learns for rule in rules):
 
         def learner(part: Dataset) -> Pipeline:
@@ -105,21 +105,25 @@ def update_pipeline(earlier: Pipeline, dataset: Dataset, emphasis: Emphasis, ear
         held_out_fits = [
             each._replace(taught=each.taught | known) for each in _held_out_fits(recipe, dataset, learner, True)
         ]
-        impostors = cohort.drawn_decisions(groups, final)
+        impostors = cohort.drawn_decisions(clusters, final)
         arrays |= fit_rules(
             rules, final, _held_decisions(held_out_fits, dataset, final, rules), impostors, classes_in(dataset), teach
         )
-    groups += cohort.groups_in(bare, dataset, _cohort_size(recipe))
-    return _whole(recipe, bare, arrays | nest("cohort", cohort.save(groups, _cohort_size(recipe))))
+    clusters += cohort.clusters_in(bare, dataset, _cohort_size(recipe))
+    return _assembled(recipe, bare, arrays | nest("cohort", cohort.save(clusters, _cohort_size(recipe))))
 
 
 def _held_out_fits(
     recipe: Recipe, dataset: Dataset, learner: Callable[[Dataset], Pipeline], every: bool
 ) -> list[HeldOutFit]:
+    """Branches fitted without each fold.
+
+    Unless `every` fold is wanted, only as many as calibration needs are fitted.
+    """
     folds = Folds.of(dataset, recipe.window, recipe.decision.folds or _FOLDS)
     documents = len(dataset) if isinstance(recipe.window, Row) and recipe.text_columns else 0
     if folds.by == "stretches" and not (recipe.decision.folds or documents) and len(dataset) <= _SMALL:
-        # Without a third of one short recording, a model is so much worse that its calibration would be timid.
+        # A model that lacks a third of one short recording is so much worse that calibration would be too unsure.
         folds = Folds.of(dataset, recipe.window, int(np.clip(len(dataset) // _FOLD_ROWS, _FOLDS, _MOST_FOLDS)))
     separate = np.count_nonzero(np.bincount(dataset.groups)) if folds.by == "groups" else documents
     count = folds.count if every else min(folds.count, math.ceil(_ENOUGH * folds.count / max(separate, 1)))
@@ -172,8 +176,8 @@ def _cohort_size(recipe: Recipe) -> int:
     return max((rule.cohort for rule in recipe.decision.rules), default=0)
 
 
-def _whole(recipe: Recipe, bare: Pipeline, arrays: Arrays, rules: bool = True) -> Pipeline:
-    """A column that only a rule reads may have had no type in training."""
+def _assembled(recipe: Recipe, bare: Pipeline, arrays: Arrays, rules: bool = True) -> Pipeline:
+    """The bare pipeline with its other arrays. A column that only a rule reads may have had no type in training."""
     types = {f"keep/{name}": pa.null() for name in recipe.kept_columns} | dict(bare.row_schema.types)
     recipe = recipe if rules else recipe.with_rules((), costs=None)
     return Pipeline(recipe, replace(bare.row_schema, types=types), bare.classes, bare.branches, arrays)

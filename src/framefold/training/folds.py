@@ -1,4 +1,7 @@
-"""Grouped, stratified folds of a dataset, and models that were fitted without each."""
+"""Grouped, stratified folds of a dataset, and models that were fitted without each.
+
+A *unit* here is what is held out whole: a group or, where groups are too few, a stretch of a run.
+"""
 
 import math
 from collections.abc import Callable

@@ -113,7 +113,7 @@ def _extremes(dataset: Dataset) -> Array:
 
 
 def _outline(places: Array, sensors: Array, sampling: Array, dataset: Dataset, extremes: Array) -> Profile:
-    """As much of a profile as summaries are made with."""
+    """The fields of a profile that are needed to make summaries. `_measured` fills in the rest."""
     numbers, count, stride = dataset.rows.numbers[0], len(places), int(sampling[0])
     rows = np.linspace(0, len(numbers) - 1, min(len(numbers), _ROWS_FOR_RANGES)).astype(np.int64)
     readings, earlier = (numbers.take(each, axis=0).T[places] for each in (rows, np.maximum(rows - stride, 0)))

@@ -39,7 +39,10 @@ class Intervals(NamedTuple):
 
 
 class IntervalClasses:
-    """Tells the classes of rows as they come, for a sample to go by. The table is only read if that is needed."""
+    """Gives the classes of rows as they are read, so that a sample can keep every class.
+
+    It reads the table only if asked.
+    """
 
     def __init__(
         self, table: Any, recipe: Callable[[], Recipe], plugins: Iterable[object], known: Sequence[Label]

@@ -29,7 +29,10 @@ def with_usual_weight(earlier: Pipeline, training: Training, dataset: Dataset) -
 
 
 def _can_adapt(earlier: Pipeline, training: Training) -> bool:
-    """Densities alone go on learning as one fit would. So does a model of format 1, in which little else can learn."""
+    """Whether a weight would help. A model of densities alone is best updated as if it had all been one fit.
+
+    So is a model of format 1, in which little but its densities can learn.
+    """
     recipe = earlier.recipe
     if recipe.text_columns or training.format == 1 or any(map(refuses_weight, recipe.branches)):
         return False

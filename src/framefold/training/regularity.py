@@ -46,7 +46,7 @@ def _steady_intervals(dataset: Dataset) -> tuple[float, float] | None:
 
 
 def learns_gap(recipe: Recipe) -> bool:
-    """Whether it is for a signal with times, and has no `max_gap`."""
+    """Whether a fit should learn `max_gap`: the recipe is for a signal with times, and does not set it."""
     is_signal = any(branch.first_frames.makes != "tokens" for branch in recipe.branches)
     has_gap = recipe.window.max_gap or isinstance(recipe.window, Session)
     return bool(recipe.input.time and is_signal and not has_gap)

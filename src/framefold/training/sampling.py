@@ -14,7 +14,7 @@ from framefold.parts import Array
 from framefold.recipe import Recipe
 
 RUN, POSITION, KEY, TIME, LABEL, GROUP = range(6)
-"""What is known of each row beside its values."""
+"""The *facts* of a row: what is known of it beside its values. An array of facts has a column for each row."""
 _LEAST_STRETCH = 4096
 _CUT = 0.7
 _RESERVED = 0.25
@@ -28,7 +28,7 @@ class Sample:
     """
 
     def __init__(self, recipe: Recipe, class_of: Callable[[Array], Array] | None = None) -> None:
-        """`class_of` gives a number from -1 for each column of some facts."""
+        """`class_of` takes an array of facts, and gives each row's class, or -1 for none."""
         grid = Grid.of(recipe.window)
         self.rows_read = 0
         self._limit, self._class_of = recipe.limits.training_bytes, class_of
@@ -97,7 +97,10 @@ class Sample:
             self._bytes += sum(cell.nbytes for name, cell in rows.cells.items() if name.startswith("text/"))
 
     def _lower_thresholds(self) -> bool:
-        """Those of the strata that have more than their reserve. False if none can lose another stretch."""
+        """Lower the thresholds of the strata that hold more than their reserve.
+
+        False if none can lose another stretch.
+        """
         strata = np.concatenate([self._strata(facts) for _, facts in self._parts])
         hashes = np.concatenate([self._hashes(facts) for _, facts in self._parts])
         rows = np.bincount(strata, minlength=len(self._thresholds))

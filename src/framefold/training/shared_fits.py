@@ -40,7 +40,7 @@ class SharedFits:
 
     def __init__(self, dataset: Dataset, limits: Limits) -> None:
         self.dataset = with_frame_store(dataset, limits)
-        """Parts must be selected from this, so that they know their `origins`."""
+        """Each `part` that is given to `learn` must be selected from this, so that it knows its `origins`."""
         self._frames: dict[str, tuple[FittedFrames, Arrays]] = {}
         self._described: dict[str, _Described] = {}
         self._detectors: dict[str, FittedBranch] = {}

@@ -28,7 +28,8 @@ _NO_HASHES = np.empty(0, np.uint64)
 class DataSummary:
     keys: Array = field(default_factory=_NO_HASHES.copy)
     groups: Array = field(default_factory=_NO_HASHES.copy)
-    """The lowest hashes, in order. So any name whose hash is as low can be looked up: a fair sample of names."""
+    """Like `keys`, the lowest hashes of the names, in order. They are a fair sample, in which any name with so low a
+    hash can be looked up."""
     means: Array = field(default_factory=lambda: np.empty(0))
     """Of each number in a row: what an explanation puts in a reading's place."""
 

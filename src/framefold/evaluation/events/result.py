@@ -155,7 +155,7 @@ class Events:
         return self._tiles.decisions[name].take(self._tile)
 
     def _extents(self, firsts: Array, lasts: Array) -> dict[str, Any]:
-        """The key, edges and length of some groups of consecutive parts, which leave none out."""
+        """The key, edges and length of each range of parts. The ranges must follow one another, and cover all parts."""
         decisions, given = self._tiles.decisions, self._input
         columns = {"key": decisions["key"].take(self._tile[firsts])} if given.key else {}
         if self._times:

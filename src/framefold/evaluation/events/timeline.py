@@ -59,10 +59,10 @@ def timed_parts(tiles: Tiles) -> Parts:
 
 def _time_at(rows: Array, pieces: _Pieces) -> Array:
     share = (rows - pieces.first_row) / pieces.rows
-    return np.where(share >= 1, pieces.end, pieces.start + _whole(share * (pieces.end - pieces.start)))
+    return np.where(share >= 1, pieces.end, pieces.start + _rounded(share * (pieces.end - pieces.start)))
 
 
-def _whole(nanoseconds: Array) -> Array:
+def _rounded(nanoseconds: Array) -> Array:
     rounded: Array = np.rint(nanoseconds).astype(np.int64)
     return rounded
 
@@ -87,12 +87,12 @@ def _pieces(tiles: Tiles, offsets: Array) -> tuple[_Pieces, Array]:
         early = np.where(is_last, pieces.rows, np.where(is_first, 0, early))
     early = np.where(has_silence, early, pieces.rows)
     late = pieces.rows - early
-    early_end = np.where(has_silence, pieces.start + _whole(early * intervals[key]), pieces.end)
-    late_start = pieces.end - _whole(late * intervals[key])
+    early_end = np.where(has_silence, pieces.start + _rounded(early * intervals[key]), pieces.end)
+    late_start = pieces.end - _rounded(late * intervals[key])
     halves = [
         pieces._replace(rows=early, end=early_end),
         pieces._replace(first_row=pieces.first_row + early, rows=late, start=late_start),
-        last_rows._replace(end=last_rows.start + _whole(intervals[tiles.key[last_rows.window]])),
+        last_rows._replace(end=last_rows.start + _rounded(intervals[tiles.key[last_rows.window]])),
     ]
     pieces = _Pieces(*map(np.concatenate, zip(*halves, strict=True)))
     pieces = pieces.take(pieces.rows > 0)

@@ -27,7 +27,7 @@ _NUMBERS_AT_ONCE, _MOST_NUMBERS = 2**20, 2**26
 
 
 def less(first: Any, second: Any) -> Array:
-    """A difference in which two equal infinities cancel."""
+    """`first - second`, where two equal infinities cancel."""
     with np.errstate(invalid="ignore", over="ignore"):
         return np.where(first == second, 0.0, first - second)
 
@@ -89,7 +89,7 @@ class Evidence:
 
     @property
     def affordable(self) -> int:
-        """How many sets of frames can each be left out in a moment."""
+        """How many sets of frames can be left out in turn without taking long."""
         return max(16, _MOST_NUMBERS // max(1, self._values.size)) if self.branch.track.retains else 2**31
 
     def shares(self, sets: Array, count: int) -> tuple[Array, float] | None:

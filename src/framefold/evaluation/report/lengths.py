@@ -28,7 +28,10 @@ class Lengths(NamedTuple):
 
 
 def by_length(folds: Sequence[Predictions], outcomes: Array) -> Lengths:
-    """Of windows of other sizes, if there are rows to cut them from, and otherwise of the windows as they are."""
+    """The accuracy with windows of other sizes.
+
+    If runs are too short for that, the evaluated windows go by their length.
+    """
     window = folds[0].window
     grid = Grid.of(window)
     run_rows = int(np.median(np.concatenate([fold.run_rows for fold in folds])))

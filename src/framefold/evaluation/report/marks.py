@@ -32,7 +32,7 @@ def marks_of(timeline: Timeline) -> Iterator[Mark]:
 
 
 def mark_of_window(timeline: Timeline, index: int) -> Mark:
-    """It is a mistake, or in an alarm."""
+    """The mark of one window, which must be a mistake or in an alarm."""
     if timeline.predictions.mistaken[timeline.window_numbers[index]]:
         return _around(timeline, index, index + 1, _mistake_words(timeline, index))
     return _alarm(timeline, index, index + 1, index)
@@ -57,7 +57,7 @@ def _mistakes(timeline: Timeline) -> Iterator[Mark]:
 
 
 def _undecided(timeline: Timeline) -> Iterator[Mark]:
-    """Those that are not marked already."""
+    """The undecided stretches that are not already marked as mistakes or alarms."""
     windows = timeline.windows
     flags = (windows["label"] < 0) & ~timeline.predictions.mistaken[timeline.window_numbers] & ~windows["alarm"]
     for first, end, worst in _worst(_stretches(flags), np.zeros(len(windows))):
@@ -65,7 +65,7 @@ def _undecided(timeline: Timeline) -> Iterator[Mark]:
 
 
 def _unsure(timeline: Timeline) -> Iterator[Mark]:
-    """Where there is no truth to show the mistakes."""
+    """The stretches of low confidence, among windows that have no truth to show a mistake."""
     windows = timeline.windows
     flags = ~windows["evaluated"] & (windows["label"] >= 0) & (windows["confidence"] < _UNSURE)
     for first, end, worst in _worst(_stretches(flags), -windows["confidence"]):

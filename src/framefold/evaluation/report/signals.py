@@ -85,7 +85,7 @@ def envelope(readings: Array, starts: Array) -> dict[str, Any]:
     lows, highs = (each.astype(np.float64).clip(-1e300, 1e300) for each in extremes)
     zero, unit = _scale(lows, highs)
     lows, highs = ((each - zero).clip(-unit * 1e15, unit * 1e15) / unit for each in (lows, highs))
-    return {"zero": zero, "unit": unit, "low": _whole(lows), "rise": _whole(highs.round() - lows.round())}
+    return {"zero": zero, "unit": unit, "low": _rounded(lows), "rise": _rounded(highs.round() - lows.round())}
 
 
 def _scale(lows: Array, highs: Array) -> tuple[float, float]:
@@ -98,5 +98,5 @@ def _scale(lows: Array, highs: Array) -> tuple[float, float]:
     return middle, min(max((high - low or greatest - least or 1) / _LEVELS, 1e-290), 1e290)
 
 
-def _whole(values: Array) -> Sequence[int | None]:
+def _rounded(values: Array) -> Sequence[int | None]:
     return [None if value != value else round(value) for value in values.tolist()]

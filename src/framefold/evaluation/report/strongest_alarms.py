@@ -22,7 +22,7 @@ _MOST_CAUSES, _LEAST_CAUSE = 3, 0.1
 
 
 def strongest_alarms(folds: Sequence[Faults]) -> list[Place]:
-    """The strangest window of each."""
+    """The strangest window of each of the few strongest alarms."""
     peaks = []
     for fold, faults in enumerate(folds):
         windows = faults.windows

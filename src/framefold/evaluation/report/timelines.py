@@ -63,7 +63,7 @@ class Timeline:
 
     @cached_property
     def run_starts(self) -> Array:
-        """And where the last ends."""
+        """The row at which each of its runs starts, and the last ends."""
         offsets = self.predictions.dataset.offsets
         return np.append(0, np.cumsum(offsets[self.runs + 1] - offsets[self.runs]))
 
@@ -72,7 +72,7 @@ class Timeline:
 
     @cached_property
     def rows(self) -> Array:
-        """Each one's number in the dataset."""
+        """Each row's number in the dataset."""
         shifts = self.predictions.dataset.offsets[self.runs] - self.run_starts[:-1]
         rows: Array = np.arange(len(self)) + np.repeat(shifts, np.diff(self.run_starts))
         return rows
@@ -98,12 +98,12 @@ class Timeline:
 
     @cached_property
     def step(self) -> int:
-        """The usual one along the axis."""
+        """The usual distance along the axis from one row to the next."""
         return int(np.median(self._steps))
 
     @cached_property
     def gaps(self) -> Array:
-        """The rows that come after one."""
+        """The rows that come after a gap."""
         steps = np.diff(self.axis)
         is_gap = steps > _GAP_STEPS * np.quantile(self._steps, 0.9, method="lower")
         joins = self.run_starts[1:-1] - 1
@@ -165,7 +165,7 @@ def worst_timelines(result: Metrics, wanted: Sequence[Place]) -> tuple[list[Time
 
 
 def _timeline_of_runs(fold: Predictions) -> Array:
-    """They are numbered in order of key."""
+    """The timeline that each run belongs to. Timelines are numbered in order of key."""
     dataset = fold.dataset
     order = np.argsort(dataset.keys, kind="stable")
     is_new = np.diff(dataset.keys[order], prepend=-1) != 0

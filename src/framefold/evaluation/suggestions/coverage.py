@@ -42,7 +42,7 @@ class Coverage:
         return self._take(among, self._gains)
 
     def choose_by(self, merit: Array) -> int:
-        """Of the free ones that have any merit, the one with the most, less for being like an earlier choice."""
+        """Choose the free point with the most merit, after discounting each for being like an earlier choice."""
         return self._take(merit > 0, merit[self._listed] * (1 - self._covered))
 
     def _take(self, among: Array, worth: Array) -> int:

@@ -32,9 +32,8 @@ def points_of(pipeline: Pipeline, dataset: Dataset, candidates: Candidates) -> A
     if np.median(windows["end"] - windows["start"]) < _ROWS_PER_LAG:
         # So few rows have no spectrum, and a cell may hold a whole recording, which only the model's frames can read.
         of_readings = [each for each in all_frames if each.first.part.reads != "text" and each.layout.kind == "numbers"]
-        features = [
-            _tamed(each) for frames in of_readings for each in _mean_frames(dataset, frames, windows).T
-        ] or features
+        of_frames = [_tamed(each) for frames in of_readings for each in _mean_frames(dataset, frames, windows).T]
+        features = of_frames or features
     if features:
         parts.append(_in_noise_units(np.column_stack(features), candidates.has_next))
     centred = [part - part.mean(axis=0) for part in parts]

@@ -1,7 +1,10 @@
-"""Finding the regimes of a log, and how many there are: many small clusters, merged until valleys part them all.
+"""Finding the regimes of a log, and how many there are. A *regime* is a kind of window that lasts for a while.
 
-States that shade into each other have no valley. They are then split again, where the log goes between them by turns.
-."""
+Many small clusters are merged until a valley of low density lies between every two. States that shade into each other
+have no valley, so a cluster is split again if the log goes to and fro between its halves.
+
+Throughout, `pairs` has the index of each point that the next point directly follows in its run.
+"""
 
 from functools import cache
 from itertools import combinations

@@ -24,7 +24,8 @@ _UNSURE = 0.05
 _LEAST_WEIGHT = 0.02
 """A model can be sure of a kind of window that it has never seen, so every window counts for something."""
 _ALIKE_FOR_CLASSES, _ALIKE_FOR_REGIMES = 0.01, 0.1
-"""Shares of all pairs of windows. With no doubt to go by, a narrow likeness would take only the densest parts."""
+"""The share of all pairs of windows that count as alike. It is larger for regimes, where there is no doubt to guide the
+choice, and a small share would pick only from the densest parts."""
 _NEIGHBOURS = 2
 """An example of a regime takes in up to this many windows on each side."""
 

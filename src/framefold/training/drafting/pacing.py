@@ -18,9 +18,9 @@ _ROUND_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200,
 _FULL = 0.9
 """The share of rows in which a channel must have a reading, to need no filling."""
 _LEAST_COVERAGE, _NEARLY_COVERED = 0.5, 0.75
-"""The share of the time that a channel must be at work for: to be read at all, and to be filtered."""
+"""A channel is left out if it covers less of the time than the first. Below the second, its rows have holes."""
 _SLOW, _TOO_SLOW = 7, 500
-"""How many periods apart the readings of a channel are that is held, and of one that is left out of a signal."""
+"""A channel is held if its readings are `_SLOW` periods apart, and left out of a signal if they are `_TOO_SLOW`."""
 _MOST_FILLED = 10_000
 _LEAST_READINGS = 8
 _LONGEST_LAG = 256

@@ -48,7 +48,10 @@ def _candidates(paths: Sequence[str]) -> Iterator[PathClasses | None]:
     yield folders
     for level in (*range(1, _MOST_LEVELS), 0):
         below = "/[^/]+" * level + "$"
-        yield by_pattern(paths, rf"(?P<label>[^/]+){below}") if level > 1 else None if level else stems
+        if level > 1:
+            yield by_pattern(paths, rf"(?P<label>[^/]+){below}")
+        elif not level:
+            yield stems
         end = r"(?=[-_ ]*\d|\.|/)" if level else r"(?=[-_ ]*\d|\.)"
         yield by_pattern(paths, rf"(?:^|/)(?P<label>{_WORD}(?:[-_ ]{_WORD})*){end}[^/]*{below}")
         for place in range(_MOST_PARTS):
@@ -70,11 +73,13 @@ def _are_classes(candidate: PathClasses) -> bool:
         if not (candidate.column == FOLDER and (is_numbered_class or is_mostly_words)):
             return False
     others = {*names.NOT_CLASSES, *names.SENSORS}
-    return sum(others.issuperset(names.words_of(name)) for name in distinct) <= len(distinct) / 2 and not any(
+    are_mostly_others = sum(others.issuperset(names.words_of(name)) for name in distinct) > len(distinct) / 2
+    is_train_and_test = any(
         set(names.words_of(name)) & {"train", "training"} and set(names.words_of(other)) & {"test", "testing"}
         for name in distinct
         for other in distinct - {name}
     )
+    return not (are_mostly_others or is_train_and_test)
 
 
 def _merit(candidate: PathClasses) -> tuple[bool, bool]:

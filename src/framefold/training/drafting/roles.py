@@ -89,13 +89,17 @@ def guess(sample: Sample, wishes: Wishes, is_series: bool, path_pattern: str | N
     is_labelled = bool(wishes.label or wishes.no_label or wishes.has_intervals)
     if not is_labelled:
         roles.label = roles.take(_named_labels(roles))
-    key = given_key or roles.take(filter(_is_whole, roles.named(names.KEYS))) or roles.take(_interleaved(roles, sample))
+    key = (
+        given_key
+        or roles.take(filter(_has_no_nulls, roles.named(names.KEYS)))
+        or roles.take(_interleaved(roles, sample))
+    )
     if not is_labelled and roles.label is None:
         _take_unnamed_label(roles, sample, path_pattern)
     roles.group = roles.take(roles.named(names.GROUPS))
     key = key or roles.take(filter(_could_be_key, roles.others))
     is_documents = any(column.is_prose for column in roles.others)
-    if key is None and roles.group and _is_whole(roles.group) and not is_documents:
+    if key is None and roles.group and _has_no_nulls(roles.group) and not is_documents:
         key, roles.group = roles.group, None
     if key is None and any(column.is_number or column.is_vector for column in roles.others):
         key = roles.take(column for column in roles.others if _untangles(column, roles, sample))
@@ -140,8 +144,8 @@ def _of_paths(classes: PathClasses, sample: Sample) -> Column:
 
 def _times(columns: list[Column]) -> list[Column]:
     """The finest first: not the day, nor when the device was installed. One with empty cells cannot be used."""
-    numbers = [column for column in columns if column.is_number and _is_whole(column) and column.distinct > 1]
-    dated = [column for column in columns if column.is_instant and _is_whole(column) and column.distinct > 1]
+    numbers = [column for column in columns if column.is_number and _has_no_nulls(column) and column.distinct > 1]
+    dated = [column for column in columns if column.is_instant and _has_no_nulls(column) and column.distinct > 1]
     named = [column for column in numbers if column.called(names.TIMES) and column.name != "T"]
     rising = [column for column in numbers if names.may_be_time(column.name) and _mostly_rises(column)]
     first = [each for each in numbers if each is columns[0] or (each.is_unnamed and each in columns[:_FIRST_COLUMNS])]
@@ -154,7 +158,7 @@ def _mostly_rises(column: Column) -> bool:
     return column.distinct > 2 and bool((np.diff(column.numbers) >= 0).mean() > 0.9)
 
 
-def _is_whole(column: Column) -> bool:
+def _has_no_nulls(column: Column) -> bool:
     return bool(column.has_value.all())
 
 
@@ -235,7 +239,7 @@ def is_id(column: Column) -> bool:
 
 
 def _could_be_key(column: Column) -> bool:
-    is_repeated = column.is_discrete and column.distinct <= len(column) / 2 and _is_whole(column)
+    is_repeated = column.is_discrete and column.distinct <= len(column) / 2 and _has_no_nulls(column)
     return is_repeated and column.words[-1:] == ["id"]
 
 
@@ -247,7 +251,9 @@ def _repeated_instants(roles: Roles, sample: Sample, more: Iterable[Column] = ()
 
 def _interleaved(roles: Roles, sample: Sample) -> Iterator[Column]:
     """Keys by any name: each of their values has a row at the same dates."""
-    texts = [each for each in roles.others if each.is_text and _is_whole(each) and 1 < each.distinct <= len(each) / 2]
+    texts = [
+        each for each in roles.others if each.is_text and _has_no_nulls(each) and 1 < each.distinct <= len(each) / 2
+    ]
     if (
         texts
         and roles.time
@@ -263,7 +269,10 @@ def _more_keys(roles: Roles, sample: Sample) -> list[Column]:
         return []
     sensors = [column for column in roles.others if column.is_text and column.called(names.CHANNELS)]
     for column in [*filter(None, [roles.group]), *sensors, *_interleaved(roles, sample)]:
-        if _is_whole(column) and _repeated_instants(roles, sample, [column]) < _repeated_instants(roles, sample) / 2:
+        if (
+            _has_no_nulls(column)
+            and _repeated_instants(roles, sample, [column]) < _repeated_instants(roles, sample) / 2
+        ):
             roles.take([column])
             return [column]
     return []
@@ -274,7 +283,7 @@ def _untangles(column: Column, roles: Roles, sample: Sample) -> bool:
     is_first_of_unnamed = column.name == "column_1" and column.is_discrete and roles.time is not None
     if (
         not (column.is_text or is_first_of_unnamed)
-        or not _is_whole(column)
+        or not _has_no_nulls(column)
         or not 1 < column.distinct <= len(column) / 8
     ):
         return False

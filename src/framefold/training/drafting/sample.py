@@ -204,7 +204,7 @@ def _words_among(unread: pa.Array) -> list[str]:
 
 
 def _is_names(name: str, text: pa.Array) -> bool:
-    """007 is a name, and not that of 7, unless it is a padded time or one of many readings."""
+    """Whether digits are names and not numbers. 007 is a name, unless it is a padded time or one of many readings."""
     distinct = text.unique()
     if len(distinct) < 10 and pc.match_substring_regex(distinct, r"(?i)^\s*(true|false)\s*$").true_count:
         return True

@@ -63,8 +63,8 @@ def contenders(recipe: Recipe, dataset: Dataset, plugins: Iterable[object]) -> t
 
 
 def _suited_to_rules(queue: list[Contender], recipe: Recipe) -> list[Contender]:
-    """Accuracy does not show what some rules need of a score."""
-    if all(branch.first_frames.closes_runs for branch in recipe.branches):  # nor that rows may be cut another way
+    """The candidates whose scores give what the recipe's rules need, which accuracy would not show."""
+    if all(branch.first_frames.closes_runs for branch in recipe.branches):  # its rows are pieces of one text
         queue = [each for each in queue if each.branch.first_frames.closes_runs]
     for rule in recipe.decision.rules:
         if rule.needs_likelihoods and not (rule.reads_readings and recipe.reading_columns):

@@ -1,4 +1,7 @@
-"""From branches that have been tried to the winner: ensembles of them, and the choice among all."""
+"""From branches that have been tried to the winner: ensembles of them, and the choice among all.
+
+A candidate *leads* if it is usually the best on its kind of data. A *leader* is the best entry of a family here.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -21,11 +24,11 @@ _CLEAR = 2.0
 _LEAST_EVIDENCE = 5.0
 """In nats, over all the windows. A handful of windows can agree by chance, and so have a small standard error."""
 _TOO_FEW_TO_WEIGH = 100
-"""With fewer windows, a lone branch that is the best in general knows the scale of its scores better than they do."""
+"""With fewer windows, a lone branch that leads keeps a weight of 1, as a learnt weight would be mostly noise."""
 _FEW = 1000
-"""Fewer windows cannot show that a cheaper branch is nearly as good as one that is the best in general."""
+"""With fewer windows, a cheaper branch cannot replace one that leads just by being nearly as good."""
 _VERY_FEW = 100
-"""And fewer groups than these cannot show it, even if it does better on them."""
+"""With fewer groups as well, it cannot do so even by being better."""
 _NEGLIGIBLE = 0.0005
 _SAME_COST = 1.1
 
@@ -101,7 +104,7 @@ def grow(leaders: Sequence[Entry], may_fuse: bool) -> list[Entry]:
 
 
 def _start(leaders: Sequence[Entry]) -> Entry:
-    """One that is the best in general, unless another clearly beats it here."""
+    """The leader to grow an ensemble from: one that is usually the best, unless another clearly beats it here."""
     best = best_of(leaders)
     usual = best_of([leader for leader in leaders if leader.leads] or leaders)
     return best if best.clearly_beats(usual) else usual

@@ -18,9 +18,9 @@ _FARTHEST = 100.0
 """How far below the best a score can count, in typical margins; -inf counts as that."""
 _PULL = 1.0
 """How many windows' worth of pull there is towards the expected weights. It matters where nearly all are right."""
-_TOTAL_SAY = 5.0
+_TOTAL_WEIGHT = 5.0
 """The expected sum of the weights, for scores in typical margins."""
-_FOLLOWER_SAY = 0.1
+_FOLLOWER_SHARE = 0.1
 """The expected weight of a branch beside one that is the best in general, as a share of that one's."""
 _MOST_SCORES = 200_000
 
@@ -39,7 +39,7 @@ class Fusion(NamedTuple):
 def fuse(
     branches: Sequence[HeldScores], given: Sequence[float | None] | None = None, leads: Sequence[bool] | None = None
 ) -> Fusion:
-    """Learn the weights that are not `given`. The branches that `leads` marks are expected to have most of the say."""
+    """Learn the weights that are not `given`. The branches that `leads` marks are expected to weigh the most."""
     from scipy.optimize import minimize
     from scipy.special import softmax
 
@@ -48,8 +48,8 @@ def fuse(
     margins, scaled = zip(*map(_in_margins, branches), strict=True)
     some = slice(None, None, ceil_div(prior.size, _MOST_SCORES))
     stacked, rows = np.stack([each[some] for each in scaled]), np.arange(len(truth[some]))
-    says = np.where(leads or [True] * len(branches), 1.0, _FOLLOWER_SAY)
-    centre = np.log(_TOTAL_SAY * says / says.sum())
+    shares = np.where(leads or [True] * len(branches), 1.0, _FOLLOWER_SHARE)
+    centre = np.log(_TOTAL_WEIGHT * shares / shares.sum())
 
     def loss(logs: Array) -> tuple[float, Array]:
         weights = np.exp(logs)

@@ -33,7 +33,11 @@ class HeldScores(NamedTuple):
 
 
 def held_out(recipe: Recipe, branch: Branch, folds: Folds, fits: SharedFits) -> HeldScores:
-    """Under the learned prior, as that is how the held-out classes occur. Weights would strain to undo any other."""
+    """Fit a branch without each fold, and score that fold's windows.
+
+    It always uses the learned prior, which is how often the held-out classes occur. With any other, the weights would
+    be fitted to make up for the prior.
+    """
     alone = recipe.model_copy(update={"branches": (branch.model_copy(update={"weight": None}).with_prior("learned"),)})
     fitted = held_out_fits(partial(fits.learn, alone), folds)
     if not fitted or len(fitted) < folds.count:

@@ -16,7 +16,8 @@ from framefold.training.search.leaderboard import described
 from framefold.training.shared_fits import SharedFits
 
 _LEAST_SHARE = 0.25
-"""Of a dearer candidate's time. The cost of deciding says only so much about that of fitting."""
+"""A candidate is expected to take at least this share of a dearer one's time. Costs are those of deciding, and are only
+a rough guide to fitting."""
 
 
 class Trials:
