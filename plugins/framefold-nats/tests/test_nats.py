@@ -139,9 +139,9 @@ def assert_decided(server, model, rows):
     assert by_key(server.decisions()) == by_key(expected)
 
 
-def opened(url, option="--to", part=Nats):
+def opened(url, option="--to", part=Nats, position=None):
     transport = parse_url(url, option, lambda _: part)
-    return closing(transport.source("test", None) if option == "--from" else transport.sink("test"))
+    return closing(transport.source("test", position) if option == "--from" else transport.sink("test"))
 
 
 def test_conformance(server):
@@ -207,6 +207,34 @@ def test_a_stream_that_is_made_again_is_read_from_its_start(server, model, tmp_p
     with serving(server, model, tmp_path, caplog):
         assert_decided(server, model, rows)
     assert "deleted and made again" in caplog.text
+
+
+@pytest.mark.parametrize("has_read", [True, False])
+def test_an_older_stream_on_another_server_is_read_from_its_start(server, tmp_path, caplog, has_read):
+    (tmp_path / "other").mkdir()
+    with closing(Server(tmp_path / "other")) as other:
+        for each, count in ((other, 20), (server, 5)):
+            each.add_streams()
+            each.send(fleet(count))
+        with opened(server.url("rows.*" if has_read else "rows.*?start=latest"), "--from") as source:
+            read(source, 5 * has_read)
+        with opened(other.url("rows.*"), "--from", position=source.position) as moved:
+            assert len(read(moved, 20)) == 20
+    assert "another server" in caplog.text
+
+
+def test_a_stream_that_has_the_last_message_read_is_read_on(server, caplog):
+    server.add_streams()
+    server.send(fleet(5))
+    with opened(server.url("rows.*"), "--from") as source:
+        read(source, 5)
+    server.send(fleet(1))
+    with opened(server.url("rows.*"), "--from", position=source.position | {"created": "before a backup"}) as again:
+        assert len(read(again, 1)) == 1
+    server.call(lambda js: js.delete_msg("rows", 5))
+    assert not caplog.text
+    with opened(server.url("rows.*"), "--from", position=source.position | {"created": "before a backup"}) as again:
+        assert len(read(again, 5)) == 5
 
 
 def test_it_says_when_limits_removed_what_it_had_not_read(server, model, tmp_path, caplog):

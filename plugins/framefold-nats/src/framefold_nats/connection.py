@@ -78,14 +78,14 @@ class Connection:
         self._disconnect()
         self._tried_at = time.monotonic()
 
-    def api(self, subject: str, request: dict[str, Any]) -> Any:
-        """A call of the JetStream API."""
+    def api(self, subject: str, request: dict[str, Any], allowed: int = -1) -> Any:
+        """A call of the JetStream API. An error is raised, unless its code is the one that is `allowed`."""
         try:
             reply = self._run(self._client.request(f"$JS.API.{subject}", json.dumps(request).encode(), ANSWER_SECONDS))
         except NoRespondersError:
             raise ConnectionError("JetStream is not enabled, or is not ready") from None
         answer = json.loads(reply.data)
-        if "error" in answer:
+        if "error" in answer and answer["error"].get("err_code") != allowed:
             raise ConnectionError(f"JetStream answered: {answer['error'].get('description')}")
         return answer
 

@@ -20,13 +20,17 @@ _PULL_SECONDS = 1
 _PULL_BYTES = 2**24
 _CONSUMER_SECONDS = 60
 """How long the server keeps a consumer that is not pulled from."""
+_ROUNDING_SECONDS = 1e-5
+"""Python's times have only microseconds."""
+_NO_MESSAGE = 10037
+"""JetStream's code for a message that a stream does not have."""
 _EXPIRED = "408"
 _FULL = "Exceeds MaxBytes"
 _COMPLETED = "Batch Completed"
 
 
 class NatsSource(Source):
-    """Its position has the stream, and the sequence number and the time of the last message that was read."""
+    """Its position has the stream's name and time of creation, and the number and time of the last message read."""
 
     def __init__(self, connection: Connection, subject: str, position: Any, *, starts_at_end: bool) -> None:
         self.position = position
@@ -66,7 +70,7 @@ class NatsSource(Source):
         info = connection.api(f"STREAM.INFO.{stream}", {})
         if info["config"]["retention"] != "limits":
             raise connection.address.error(f'the stream "{stream}" deletes messages as they are read. Use "limits"')
-        self.position = self._checked_position(stream, info["state"])
+        self.position = self._checked_position(stream, info["created"], info["state"])
         config = {
             "deliver_policy": "by_start_sequence",
             "opt_start_seq": self.position["sequence"] + 1,
@@ -82,19 +86,27 @@ class NatsSource(Source):
         self._asked = 0
         self.is_behind = consumer["num_pending"] > 0
 
-    def _checked_position(self, stream: str, state: Any) -> Any:
-        start = {"stream": stream, "sequence": 0, "time": 0}
+    def _checked_position(self, stream: str, created: str, state: Any) -> Any:
+        start = {"stream": stream, "created": created, "sequence": 0, "time": 0}
         if self.position is None:
             return start | {"sequence": state["last_seq"] if self._starts_at_end else 0}
-        reached, read_time = self.position["sequence"], self.position["time"]
-        # In one stream, a message with an earlier number cannot be newer than the one that we read last.
-        oldest_time = datetime.fromisoformat(state["first_ts"]).timestamp() if state["messages"] else 0
-        is_newer = read_time and state["first_seq"] <= reached and oldest_time > read_time / _NANOSECONDS + 0.001
-        if stream != self.position["stream"] or state["last_seq"] < reached or is_newer:
-            self._connection.address.warn("the stream has been deleted and made again. Reading from its start")
+        is_same = (stream, created) == (self.position["stream"], self.position.get("created"))
+        if state["last_seq"] < self.position["sequence"] or not (is_same or self._has_last_read(stream)):
+            self._connection.address.warn(
+                "the stream has been deleted and made again, or this is another server. Reading from its start"
+            )
             return start
         self._warn_of_removed(state)
-        return self.position
+        return self.position | {"stream": stream, "created": created}
+
+    def _has_last_read(self, stream: str) -> bool:
+        """A copy of our stream, such as a restored backup, has the same message under the same number."""
+        if not self.position["time"]:
+            return False
+        request = {"seq": self.position["sequence"]}
+        message = self._connection.api(f"STREAM.MSG.GET.{stream}", request, allowed=_NO_MESSAGE).get("message")
+        seconds = datetime.fromisoformat(message["time"]).timestamp() if message else 0
+        return bool(abs(seconds - self.position["time"] / _NANOSECONDS) < _ROUNDING_SECONDS)
 
     def _warn_of_removed(self, state: Any) -> None:
         first, reached = state["first_seq"], self.position["sequence"]
