@@ -110,6 +110,7 @@ def test_a_new_class_competes_only_in_windows_begun_after_the_swap(name):
         if each["start_row"] < 50:
             assert each["label"] != "alien"
             assert each["scores"][0] == -np.inf
+            assert each["probabilities"][0] == 0
         else:
             assert each["scores"] == wanted["scores"]
             assert name not in STATELESS or each == wanted
@@ -225,6 +226,34 @@ def test_a_choice_of_all_the_classes_keeps_new_ones_out(restored):
     labels = stream.push(LIVE)["label"].to_pylist()
     assert labels == new.stream(decision={"classes": old.classes}).push(LIVE)["label"].to_pylist()
     assert "alien" in set(new.stream().push(LIVE)["label"].to_pylist()) - set(labels)
+
+
+def test_smoothing_keeps_a_new_class_out_of_a_first_window_that_began_before_it():
+    stream, _ = swapped("smooth", LIVE, 2 * 6)
+    shares = [each["probabilities"][0] for each in decided(stream, LIVE[2 * 6 :]) if each["key"] == "a"]
+    assert shares[:2] == [0, 0] and min(shares[2:]) > 0
+
+
+@pytest.mark.parametrize("remade", ["not", "from a snapshot", "from its overrides"])
+@pytest.mark.parametrize("is_set", [True, False])
+def test_what_was_set_to_the_old_models_own_value_is_kept(remade, is_set):
+    def model(least, keys, hop):
+        rules = {"calibrate": False, "rules": [{"kind": "confidence", "least": least}]}
+        return fitted(RECIPES["sum"] | {"decision": rules, "limits": {"keys": keys}, "window": BASE["window"] | hop})
+
+    old = model(0.6, 10, {})
+    options = {"decision": {"confidence": {"least": 0.6}}, "limits": {"keys": 10}, "window": {"hop": 4}}
+    stream = old.stream(**options) if is_set else old.stream()
+    if remade == "from a snapshot":
+        stream = old.stream(snapshot=stream.snapshot(), limits=stream.overrides["limits"])
+    elif remade == "from its overrides":
+        stream = old.stream(**stream.overrides)
+    stream.swap(model(0.9, 20, {"hop": 6} if is_set else {}))
+    found = stream.recipe.decision.rules[0].least, stream.recipe.limits.keys, stream.recipe.window.hop
+    assert found == ((0.6, 10, 4) if is_set else (0.9, 20, 4))
+    if not is_set:
+        with pytest.raises(ff.StreamError, match=r"window\.hop"):
+            stream.swap(model(0.9, 20, {"hop": 6}))
 
 
 def test_serials_settings_and_counts_go_on():

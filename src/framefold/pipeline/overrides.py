@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from framefold.parts import Transform
 from framefold.pipeline.fitted import Pipeline
 from framefold.pipeline.regrouping import regrouping_tables, with_frames, with_input
-from framefold.pipeline.retuning import decision_table, retuned
+from framefold.pipeline.retuning import DECISION_SETTINGS, decision_table, retuned
 from framefold.recipe import Recipe
 
 Table = Mapping[str, Any] | None
@@ -23,17 +23,23 @@ class Setup(NamedTuple):
     """With the stream's transforms and rules."""
     recipe: Recipe
     """With its window, limits and log too."""
-    names_classes: bool = False
-    """Whether classes were chosen. Even a choice of them all keeps out those that a swap brings."""
+    named: frozenset[str] = frozenset()
+    """What was set, such as "window" or "limits.keys". A swap keeps it, even where it equals the model's own."""
 
     @property
     def decision(self) -> dict[str, Any]:
-        """The settings of decisions that differ from the model's own, as JSON."""
+        """The settings of decisions that were set, as JSON."""
         if self.pipeline is self.own:
             return {}
-        own = decision_table(self.own)
-        changed = {name: value for name, value in decision_table(self.pipeline).items() if value != own[name]}
-        return {"classes": list(self.pipeline.classes)} | changed if self.names_classes else changed
+        own, used = decision_table(self.own), decision_table(self.pipeline)
+        if "decision.classes" in self.named and used["classes"] is None:  # all of them, and none that a swap brings
+            used["classes"] = list(self.pipeline.classes)
+        return self._set_among("decision", used, own)
+
+    @property
+    def log(self) -> dict[str, Any]:
+        """The settings of the log that were set."""
+        return self._set_among("log", vars(self.recipe.log), vars(self.own.recipe.log))
 
     @property
     def regrouping(self) -> dict[str, Any]:
@@ -43,13 +49,18 @@ class Setup(NamedTuple):
     def tables(self) -> dict[str, Any]:
         """The `Overrides` that give this setup, as JSON."""
         added = len(self.recipe.transforms) - len(self.own.recipe.transforms)
+        own, used = self.own.recipe, self.recipe
+        sets_window = "window" in self.named or used.window != own.window
         return {
-            "window": self.recipe.window.model_dump(mode="json", exclude_none=True),
-            "limits": self.recipe.limits.model_dump(mode="json"),
+            "window": used.window.model_dump(mode="json", exclude_none=True) if sets_window else {},
+            "limits": self._set_among("limits", *(each.limits.model_dump(mode="json") for each in (used, own))),
             "transforms": [each.settings() for each in self.recipe.transforms[:added]],
             "decision": self.decision,
             **self.regrouping,
         }
+
+    def _set_among(self, table: str, used: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in used.items() if value != own[name] or f"{table}.{name}" in self.named}
 
 
 @dataclass(frozen=True)
@@ -75,4 +86,13 @@ class Overrides:
         # The tables are checked together, as a rule may need another window, or stand in the way of one.
         decision = pipeline.recipe.decision if self.decision or self.frames else None
         recipe = pipeline.recipe.adjusted(window=self.window, limits=self.limits, log=self.log, decision=decision)
-        return Setup(own, pipeline, recipe, names_classes=(self.decision or {}).get("classes") is not None)
+        return Setup(own, pipeline, recipe, self._named())
+
+    def _named(self) -> frozenset[str]:
+        named = {"window"} if self.window else set()
+        for table, settings in (("limits", self.limits), ("log", self.log)):
+            named.update(f"{table}.{name}" for name in dict(settings or {}))
+        for name, value in (self.decision or {}).items():
+            if value is not None:
+                named.add(f"decision.{name if name in DECISION_SETTINGS else 'rules'}")
+        return frozenset(named)

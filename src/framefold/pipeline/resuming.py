@@ -53,6 +53,8 @@ def recorded(setup: Setup) -> dict[str, Any]:
         "transforms": [each.settings() for each in setup.recipe.transforms],
         **setup.regrouping,
     }
+    if "window" in setup.named:
+        header["names_window"] = True
     if (decision := setup.decision) or setup.regrouping:
         return header | {"decision": decision, "layout": _StateLayout.of(setup.pipeline)._asdict()}
     return header
@@ -82,6 +84,8 @@ def setup_for(snapshot: bytes, given: Overrides, own: Pipeline, fingerprint: str
     if earlier is None:
         _refuse("another model")
     setup = replace(given, **left).applied_to(own, plugins)
+    if "window" in left and not header.get("names_window"):
+        setup = setup._replace(named=setup.named - {"window"})
     if transforms != [each.settings() for each in setup.recipe.transforms]:
         _refuse("another list of transforms")
     if setup.regrouping != regrouping:

@@ -13,7 +13,7 @@ from framefold.parts.catalog import installed
 from framefold.pipeline.fitted import Pipeline
 from framefold.recipe.decision import DecisionSettings
 
-_SETTINGS = ("rules", "costs", "classes", "check_input")
+DECISION_SETTINGS = ("rules", "costs", "classes", "check_input")
 """Any other name in the table is the kind of a rule."""
 
 
@@ -60,7 +60,7 @@ def _changed(own: DecisionSettings, table: Mapping[str, Any]) -> DecisionSetting
     if table.get("rules") is not None:
         rules = _listed(table["rules"], own.rules)
     for name in table:
-        if name in _SETTINGS:
+        if name in DECISION_SETTINGS:
             continue
         if name in DecisionSettings.model_fields:
             raise RecipeError(f"decision.{name}: this is settled by the fit. Change it in the recipe, and fit again.")
@@ -108,7 +108,7 @@ def _check_kind(kind: str) -> None:
         part_from(Rule.role, kind)
     except ValidationError as error:
         if (fault := error.errors()[0])["loc"] == ("kind",):
-            others = f"{suggest(kind, _SETTINGS)} Besides rules, there are {', '.join(_SETTINGS)}."
+            others = f"{suggest(kind, DECISION_SETTINGS)} Besides rules, there are {', '.join(DECISION_SETTINGS)}."
             raise RecipeError(f"decision.{kind}: {fault['msg']}{others}") from None
 
 

@@ -22,6 +22,8 @@ _PSEUDO_COUNT = 0.01
 """Added to the transitions from each class, so that none is impossible."""
 _MOST_WORK = 2e6
 """About the most multiplications that the filter may spend on each setting that is tried."""
+_NOT_YET = -1.0
+"""Stands for the belief in a class that a swap brought, until the first window in which that class competes."""
 
 
 class MarkovChain(NamedTuple):
@@ -95,7 +97,7 @@ class Smooth(CompiledRule):
         return len(fitted.chain.transitions) + 1
 
     def swapped_state(self, earlier: Fitted, fitted: Fitted, state: Array, growth: Growth) -> Array:
-        return np.column_stack([growth.widen(state[:, :-1], 0.0), state[:, -1]])
+        return np.column_stack([growth.widen(state[:, :-1], _NOT_YET), state[:, -1]])
 
     def apply_steps(self, fitted: Fitted, steps: StepTable, decisions: DecisionBuffers, state: Buffer) -> None:
         beliefs, lengths = _add_filter(steps, fitted.chain, decisions, state), Buffer.empty(np.int64)
@@ -140,6 +142,7 @@ def _fill_with_ones(beliefs: Doubles2, results: Grows[Longs]) -> None:
 class _Decisions(NamedTuple):
     windows: Windows
     frames: Longs
+    scores: Doubles2
     probabilities: Doubles2
     label: Out[Ints]
     run: Longs
@@ -150,7 +153,7 @@ def _filter(
     chain: MarkovChain, decisions: _Decisions, allowed: Flags, state: Out[Doubles2], results: Grows[Doubles2]
 ) -> None:
     """A run's state is its belief in each class, and then where its latest window ended."""
-    windows, frames, probabilities, label, run = decisions
+    windows, frames, scores, probabilities, label, run = decisions
     beliefs = resized(results, len(run))
     classes = len(chain.transitions)
     for i in range(len(run)):
@@ -160,22 +163,25 @@ def _filter(
         # A stream with a shorter hop than training had sees less change, and less that is new, in each.
         hops = min(max(windows[i].end_frame - latest_end, 1.0) / chain.hop, 1.0)
         for c in range(classes):
-            beliefs[i, c] = (1.0 - hops) * belief[c]
+            beliefs[i, c] = (1.0 - hops) * max(belief[c], 0.0)
         for before in range(classes):
+            moving = hops * max(belief[before], 0.0)
             for c in range(classes):
-                beliefs[i, c] += hops * belief[before] * chain.transitions[before, c]
+                beliefs[i, c] += moving * chain.transitions[before, c]
         for c in range(classes):
             likelihood = probabilities[i, c] + chain.floor / classes if frames[i] else 1.0
             if latest_end:
                 beliefs[i, c] *= likelihood ** (chain.weight * math.sqrt(hops))
             else:
                 beliefs[i, c] = likelihood**chain.weight
-            if not allowed[c]:
+            if not allowed[c] or (belief[c] == _NOT_YET and scores[i, c] == -np.inf):
                 beliefs[i, c] = 0.0
             total += beliefs[i, c]
         for c in range(classes):
-            belief[c] = beliefs[i, c] / total
-            beliefs[i, c] = math.log(belief[c])
+            share = beliefs[i, c] / total
+            beliefs[i, c] = math.log(share)
+            if share > 0.0 or belief[c] != _NOT_YET:
+                belief[c] = share
         state[run[i], classes] = max(windows[i].end_frame, 0.5)  # 0 means that the run has had no window
         if label[i] < 0:
             continue

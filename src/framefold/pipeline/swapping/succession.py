@@ -1,7 +1,6 @@
 """Whether one model may follow another in a stream, and with what settings."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
@@ -42,14 +41,7 @@ def growth_between(earlier: Sequence[Label], later: Sequence[Label]) -> Growth:
 
 def following_setup(earlier: Setup, model: Successor) -> Setup:
     """The model with all that was set for the stream. It must take rows, and cut windows, as the stream does."""
-    own, used = earlier.own.recipe, earlier.recipe
-    overrides = replace(
-        Overrides(**earlier.tables()),
-        limits={name: value for name, value in vars(used.limits).items() if value != getattr(own.limits, name)},
-        log={name: value for name, value in vars(used.log).items() if value != getattr(own.log, name)},
-    )
-    if used.window == own.window:
-        overrides = replace(overrides, window=None)
+    overrides = Overrides(**earlier.tables(), log=earlier.log)
     try:
         later = overrides.applied_to(model.pipeline, model.plugins)
     except RecipeError as error:
