@@ -17,6 +17,7 @@ from relays import MqttRelay
 
 import framefold as ff
 from framefold.connectors.serving import Service
+from framefold.connectors.transports.mqtt.losses import IdCounter
 from framefold.parts import Outgoing
 from framefold.parts.catalog import built_in
 from framefold.parts.urls import transport_of
@@ -217,7 +218,44 @@ def test_what_was_lost_during_a_stop_is_reported_by_key_and_starts_a_run(mosquit
     reported = dict(re.findall(r"The serials of key '(d\d)' show ([\d,]+) missing rows", caplog.text))
     assert reported == {f"d{device}": f"{length - 108 - (device < 5):,}" for device in range(10)}
     assert f"show {10 * length - 1085:,} missing rows." in caplog.text
+    assert f"has dropped {(10 * length - 1085) % 65535:,} messages" in caplog.text
     stream = model.stream(**service.stream)
     expected = [*stream.push(rows[:1085]).to_pylist(), *stream.push(rows[-80:]).to_pylist()]
     assert by_key(decisions_in(output)) == by_key(expected)
     assert [decisions[-1]["start_row"] for decisions in by_key(expected).values()] == [0] * 10
+
+
+def test_a_burst_that_overflows_in_3_1_1_is_counted_without_serials(mosquitto, caplog):
+    broker, payloads = mosquitto(), []
+
+    def read_until(condition):
+        def read():
+            payloads.extend(message.payload for message in source.poll(0.05, 1000))
+            source.acknowledge()
+            return condition()
+
+        eventually(read)
+
+    with closing(transport_of(broker.url("rows?version=3.1.1"), "--from", built_in()).source("source", None)) as source:
+        broker.flood([b"{}"] * 5000, in_flight=500)
+        read_until(lambda: len(payloads) >= 1000)
+        broker.flood([b"last"])
+        read_until(lambda: payloads[-1] == b"last")
+    assert source.lost == 5001 - len(payloads) > 3000
+    assert f"has dropped {source.lost:,} messages so far" in caplog.text and "max_inflight_messages" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("ids", "lost"),
+    [
+        ([*range(65_500, 65_536), 1, 2, 5], 2),
+        ([*range(1, 30), *range(-20, -30, -1), 30], 0),
+        ([*range(1, 30), 1, 2, 1, 1], 0),
+        ([7, 900, 31, 4000], 0),
+    ],
+    ids=["wrapping", "sent again", "lowest free", "random"],
+)
+def test_only_a_broker_that_counts_is_taken_to_have_skipped_ids(ids, lost):
+    """A negative id is that of a message which is sent again."""
+    counter = IdCounter()
+    assert sum(counter.skipped_before(abs(each), each < 0) for each in ids) == lost

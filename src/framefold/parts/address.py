@@ -75,14 +75,15 @@ class Address:
 
     def error(self, problem: object) -> BrokerError:
         """The error to raise. It names the place, and hides any secret that `problem` quotes."""
-        return BrokerError(f"{self}: {self._redacted(problem)}.")
+        return BrokerError(f"{self}: {self.redacted(problem)}.")
 
     def warn(self, problem: object) -> None:
         """Log a warning in the same way. The same words are logged at most once a minute."""
         if self._throttle.allows(str(problem)):
-            log.warning("%s: %s.", self, self._redacted(problem))
+            log.warning("%s: %s.", self, self.redacted(problem))
 
-    def _redacted(self, said: object) -> str:
+    def redacted(self, said: object) -> str:
+        """The text, with stars for any secret of this address that it quotes."""
         parts = {part for secret in self._secrets() for part in re.split(r"[\s=,]+", secret) if len(part) > 3}
         hidden = sorted({*self._secrets(), *parts}, key=len, reverse=True)
         return re.sub("|".join(map(re.escape, hidden)), "***", str(said)) if hidden else str(said)

@@ -50,6 +50,8 @@ class Source(ABC):
     """Whether the broker has messages that are slow to come. While so, or not `connected`, no key counts as silent."""
     ended: bool = False
     """Whether all messages have been given and none can follow, as at the end of a pipe."""
+    lost: int = 0
+    """How many messages the broker is known to have dropped since this source was made, for the metrics."""
 
     @abstractmethod
     def poll(self, seconds: float, most: int) -> Sequence[Incoming]:

@@ -63,6 +63,10 @@ class Inbox:
         return self._last - self._done
 
     @property
+    def lost(self) -> int:
+        return self._source.lost
+
+    @property
     def is_connected(self) -> bool:
         return self._source.connected
 

@@ -55,6 +55,7 @@ class Loop:
         stats = self._journal.stream.stats
         own = {
             "messages": self._messages,
+            "lost_messages": self._inbox.lost,
             "waiting_messages": self._inbox.waiting,
             "dead_letters": dict(self._outbox.causes),
             "connected": self._inbox.is_connected,

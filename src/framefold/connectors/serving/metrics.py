@@ -15,6 +15,7 @@ from framefold import Drift, FaultyKeys, FramefoldError, KeyFault
 
 _COUNTERS = {
     "messages": "Messages read since the service started.",
+    "lost_messages": "Messages that an MQTT broker was seen to drop since the service started.",
     "rows": "Rows that reached the stream.",
     "repeated_rows": "Rows that their serial showed to be repeats.",
     "missing_readings": "Readings that were absent, null, NaN or infinite.",

@@ -11,6 +11,7 @@ from framefold._support.extras import extra
 from framefold._support.serve_log import log
 from framefold.connectors.serving.decoding import Decoder
 from framefold.connectors.serving.framing import Registry
+from framefold.connectors.serving.guarding import open_sink, open_source
 from framefold.connectors.serving.inbox import Inbox
 from framefold.connectors.serving.loop import Loop
 from framefold.connectors.serving.outbox import Outbox
@@ -73,13 +74,13 @@ class Service:
 
             def sink(transport: Transport) -> Sink:
                 own_name = name + transport.address.option[1:3]  # each connection needs one
-                return stack.enter_context(closing(transport.sink(own_name)))
+                return stack.enter_context(closing(open_sink(transport, own_name)))
 
             sinks = sink(routes.decisions), sink(routes.dead_letters), sink(routes.fallback)
             outbox = Outbox(store, *sinks, self.format, deadline.check)
             try:
                 journal = recover(store, outbox, model, self.stream)
-                source = stack.enter_context(closing(routes.source.source(name, store.fact("position"))))
+                source = stack.enter_context(closing(open_source(routes.source, name, store.fact("position"))))
                 with store.transaction():
                     store.set_facts({"source": routes.subject})
                 ending, pausing = (stopping, _never) if self.is_last_run else (_never, stopping)

@@ -4,8 +4,10 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from framefold._support.serve_log import Throttle
 from framefold.connectors.transports.mqtt import packets
 from framefold.connectors.transports.mqtt.connection import Connection, Lost
+from framefold.connectors.transports.mqtt.losses import IdCounter
 from framefold.connectors.transports.mqtt.packets import DUP_FLAG, PUBLISH, QOS_FLAGS, Connack, Packet
 from framefold.parts import Incoming, Source
 from framefold.parts.transport import CONNECT_SECONDS, MOST_UNACKNOWLEDGED
@@ -22,7 +24,7 @@ _FLAPPING_SECONDS = 60
 
 
 class MqttSource(Source):
-    """Its position counts the sessions that it has had, since packet ids mean something only within one.
+    """Its position has the count of its sessions, since packet ids mean something only within one, and the last id.
 
     While our socket is full, mosquitto from 2.0.16 discards packets, yet counts their messages as sent. It sends them
     again only on a new connection. So after a backlog long enough for that, a jump in its packet ids, or silence,
@@ -30,7 +32,11 @@ class MqttSource(Source):
     """
 
     def __init__(self, connection: Connection, topic_filter: str, position: Any) -> None:
-        self.position = position if isinstance(position, int) else int(bool(position))  # format 1 has a word
+        session, *counted = position if isinstance(position, list) else [int(bool(position))]  # format 1 has a word
+        self._session: int = session
+        self._ids = IdCounter(*counted)
+        self._reported_loss = 0
+        self._throttle = Throttle()
         self.connected = False
         self._connection = connection
         self._address = connection.address
@@ -58,7 +64,14 @@ class MqttSource(Source):
             self._receive(seconds)
         messages = self._ready[:most]
         del self._ready[:most]
-        self._unacknowledged += [message.delivery_id % _PACKET_IDS for message in messages if message.delivery_id]
+        for message in messages:
+            if message.delivery_id:
+                packet_id = message.delivery_id % _PACKET_IDS
+                self._unacknowledged.append(packet_id)
+                self.lost += self._ids.skipped_before(packet_id, message.redelivered)
+        if self.lost > self._reported_loss and self._throttle.allows("loss"):
+            self._report_loss()
+        self._note_position()
         return messages
 
     def acknowledge(self) -> None:
@@ -67,7 +80,19 @@ class MqttSource(Source):
         self._unacknowledged.clear()
 
     def close(self) -> None:
+        if self.lost > self._reported_loss:
+            self._report_loss()
         self._connection.close()
+
+    def _note_position(self) -> None:
+        self.position = [self._session, self._ids.last_id, self._ids.in_turn]
+
+    def _report_loss(self) -> None:
+        self._reported_loss = self.lost
+        remedy = "Raise its max_queued_messages"
+        if not self._connection.is_version_5:
+            remedy += " and max_inflight_messages, or use MQTT 5"
+        self._address.warn(f"the broker's packet ids show that it has dropped {self.lost:,} messages so far. {remedy}")
 
     def _await_subscription(self) -> None:
         """A backlog may come before the answer. It is then plain enough that the session has its subscription."""
@@ -107,7 +132,7 @@ class MqttSource(Source):
     def _take(self, received: list[Packet]) -> None:
         """The properties of a message are skipped unread, so that none can be a cause to refuse it."""
         is_version_5 = self._connection.is_version_5
-        first_id = self.position * _PACKET_IDS
+        first_id = self._session * _PACKET_IDS
         for first, body in received:
             if first >> 4 != PUBLISH:
                 if first >> 4 == packets.SUBACK:
@@ -153,19 +178,19 @@ class MqttSource(Source):
         self._unacknowledged.clear()  # an id from an earlier connection may now be another message's
         self._streak = 0
         self._may_have_missed = False
-        if self.position and not answer.resumed:
+        if self._session and not answer.resumed:
             address.warn("the broker has lost the session, and any messages that it held for us")
-        if (
-            answer.resumed and not self.position
-        ):  # its subscriptions cannot be listed, and a clean start drops its queue
+        if answer.resumed and not self._session:  # we cannot list its subscriptions, and a clean start drops its queue
             address.warn(
                 "this new state carries on an earlier session of its client id. If that read another topic, its "
                 "messages still come, and any that match both come twice: give another ?client="
             )
         if (expiry := answer.properties.get(packets.SESSION_EXPIRY, _FOR_EVER)) < _FOR_EVER:
             address.warn(f"the broker keeps our session for only {expiry:,} s. A longer stop loses the messages in it")
-        if not answer.resumed or not self.position:
-            self.position += 1
+        if not answer.resumed or not self._session:
+            self._session += 1
+            self._ids = IdCounter()
+        self._note_position()
         self._connection.write(packets.subscribe(self._filter, self._connection.is_version_5))
 
     def _note_subscription(self, granted: int) -> None:
