@@ -72,7 +72,7 @@ class Stats:
     drift: dict[str, Drift] = field(default_factory=dict)
     """For each number column, how its recent readings differ from those of training."""
     faulty_keys: dict[str, FaultyKeys] = field(default_factory=dict)
-    """The live keys that are faulty now, by cause: `alarm`, `missing`, or the reason why their input gets no label."""
+    """The live keys that are faulty now, by cause: `alarm`, `missing`, `silent`, or why their input gets no label."""
     key_faults: tuple[KeyFault, ...] = ()
     """The latest hundred ways in which a key's rows lacked a reading, misspelt a field or were rejected."""
 
@@ -111,6 +111,7 @@ class Stream:
         self._lock = threading.RLock()
         self._refusal = ""
         """Why the stream cannot be used just now, if it cannot."""
+        self._silent_since = 0
         if saved:
             self._restore(*saved)
 
@@ -235,6 +236,21 @@ class Stream:
         """
         return self._exclusively(self._decided, Ingest.close_idle, whole("since", since, 0))
 
+    def mark_silent(self, since: int) -> None:
+        """List the keys that have had no row since `stats.rows` was `since` in `stats.faulty_keys`, as `silent`.
+
+        They keep all their state, and each leaves the list with its next row. Snapshots do not hold the list.
+
+        >>> from framefold.testing.samples import sensor_log, sensor_model
+        >>> stream = sensor_model().stream()
+        >>> none_yet = stream.push(sensor_log("e")[:5])
+        >>> stream.mark_silent(stream.stats.rows)
+        >>> stream.stats.faulty_keys["silent"].names
+        ('e',)
+        """
+        with self._lock:
+            self._silent_since = min(whole("since", since, 0), self._sequencer.arrived)
+
     def flush(self) -> pa.RecordBatch:
         """Close every key. The stream can be used again.
 
@@ -281,7 +297,7 @@ class Stream:
                 confidence=health.tally.confidence,
                 alarms=health.alarms,
                 drift=health.drift.drift if health.drift else {},
-                faulty_keys=health.faulty_keys,
+                faulty_keys=health.faulty_keys(silent=sequencer.idle_slots(self._silent_since)),
                 key_faults=health.faults.listed,
             )
 
@@ -392,6 +408,7 @@ class Stream:
         except FileError as error:
             refuse(f"it keeps another state for each key ({error})")
         following._lock, following._refusal = self._lock, self._refusal
+        following._silent_since = self._silent_since
         self.__dict__ = following.__dict__
 
     def _peek(self, key: Any) -> Decision | None:

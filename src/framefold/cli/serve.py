@@ -46,6 +46,9 @@ def serve(
     close_after: Annotated[
         str | None, Option(metavar="DURATION", help="Close a key that has been silent this long, such as 10m.")
     ] = None,
+    silent_after: Annotated[
+        str | None, Option(metavar="DURATION", help="Report a key that has been silent this long as faulty.")
+    ] = None,
     metrics: Annotated[
         int | None, Option(min=0, max=65535, metavar="PORT", help="Serve Prometheus metrics on 127.0.0.1.")
     ] = None,
@@ -76,6 +79,7 @@ def serve(
             dead_letter=dead_letter,
             format="arrow" if format == Format.arrow else "json",
             close_after=None if close_after is None else seconds_of(close_after),
+            silent_after=None if silent_after is None else seconds_of(silent_after),
             metrics_port=metrics,
             schema_registry=schema_registry,
             is_last_run=is_filter,

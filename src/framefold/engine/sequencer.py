@@ -245,8 +245,11 @@ class Sequencer:
         self._chosen.lend(self._by_arrival(np.arange(self.slots.count) if keys is None else self.slots_of(keys)))
 
     def choose_idle(self, arrived: int) -> None:
-        idle = np.flatnonzero(self.clocks.rows["arrival"][: self.slots.count] <= arrived)
-        self._chosen.lend(self._by_arrival(idle))
+        self._chosen.lend(self.idle_slots(arrived))
+
+    def idle_slots(self, arrived: int) -> Array:
+        """Those of the keys that have had no row since so many had arrived, the longest idle first."""
+        return self._by_arrival(np.flatnonzero(self.clocks.rows["arrival"][: self.slots.count] <= arrived))
 
     def choose_to_advance(self, time: int, keys: KeyColumn | None) -> None:
         self.choose(keys)

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 
-from framefold import Stats, Stream
+from framefold import FaultyKeys, Stats, Stream
 from framefold._support.serve_log import log
 
 _LOOK_SECONDS, _PERIOD_SECONDS = 1, 60
@@ -19,6 +19,7 @@ class KeyReports:
         self._lines = 0
         self._reported: set[tuple[str | None, str, str | None]] = set()
         self._summary = ""
+        self._silent: FaultyKeys | None = None
 
     def now_and_then(self, stream: Stream) -> None:
         now = time.monotonic()
@@ -29,6 +30,10 @@ class KeyReports:
             self._period_start, self._lines = now, 0
             self._summarise(stats)
         self._report_new(stats)
+        if (silent := stats.faulty_keys.get("silent")) != self._silent and self._lines < _MOST_LINES:
+            self._silent = silent  # nothing else tells of these keys, so they do not wait for the period's end
+            self._lines += 1
+            self._summarise(stats)
 
     def on_stopping(self, stream: Stream) -> None:
         self._report_new(stream.stats)

@@ -26,6 +26,7 @@ class Loop:
         journal: JournalledStream,
         outbox: Outbox,
         close_after: float | None,
+        silent_after: float | None,
         watcher: ModelWatcher | None,
     ) -> None:
         self._inbox = inbox
@@ -34,6 +35,7 @@ class Loop:
         self._outbox = outbox
         self._watcher = watcher
         self._timer = IdleTimer(close_after) if close_after else None
+        self._silence_timer = IdleTimer(silent_after) if silent_after else None
         self._reports = Reports(journal.stream)
         self._messages = 0
 
@@ -42,7 +44,9 @@ class Loop:
         while not stopping() and not self._inbox.has_ended:
             start = time.monotonic()
             if self._take_batch():
-                self._close_silent_keys(listened=min(time.monotonic() - start, 2 * POLL_SECONDS))
+                listened = min(time.monotonic() - start, 2 * POLL_SECONDS)
+                self._mark_silent_keys(listened)
+                self._close_silent_keys(listened)
             if start > kept_alive_at + _KEEP_ALIVE_SECONDS:
                 kept_alive_at = start
                 self._outbox.keep_alive()
@@ -91,6 +95,11 @@ class Loop:
 
         self._outbox.commit_and_send(save, decisions, dead_letters)
         self._messages += batch.count
+
+    def _mark_silent_keys(self, listened: float) -> None:
+        stream = self._journal.stream
+        if self._silence_timer and (since := self._silence_timer.advance(listened, lambda: stream.stats.rows)):
+            stream.mark_silent(since)
 
     def _close_silent_keys(self, listened: float) -> None:
         if self._timer and (since := self._timer.advance(listened, lambda: self._journal.stream.stats.rows)):

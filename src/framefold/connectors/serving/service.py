@@ -59,6 +59,8 @@ class Service:
     """Whether the state will be thrown away. A stop then ends the input, and so closes every key."""
     model_file: Path | None = None
     """A file to watch. When it holds another model, that one takes over."""
+    silent_after: float | None = None
+    """Report a key as faulty after this many seconds without a row."""
 
     def run(self, model: Model, stopping: Callable[[], bool]) -> None:
         """Serve until `stopping()` is true, or the source ends. Open windows stay in the state folder."""
@@ -87,7 +89,7 @@ class Service:
                 inbox = Inbox(store, source, ending, keeps_backlog=routes.source.keeps_backlog)
                 stack.enter_context(inbox.filling())
                 watcher = ModelWatcher(self.model_file, model.plugins, journal, outbox) if self.model_file else None
-                loop = Loop(inbox, decoder, journal, outbox, self.close_after, watcher)
+                loop = Loop(inbox, decoder, journal, outbox, self.close_after, self.silent_after, watcher)
                 self._expose_metrics(stack, loop)
                 log.info("Serving %s to %s. Dead letters go to %s.", *routes[:3])
                 loop.run(pausing)
@@ -99,6 +101,8 @@ class Service:
         needs = model.stream(**self.stream).needs
         for name in set(routes.source.columns) - needs.keys():
             raise BrokerError(f'--from: the model reads no column "{name}".{suggest(name, needs)}')
+        if self.silent_after and self.close_after and self.close_after <= self.silent_after:
+            raise BrokerError("--close-after would forget a key before --silent-after reports it. Make it longer.")
         if self.format == "arrow" and not routes.decisions.carries_bytes:
             raise BrokerError("--format arrow is for a broker. A file or a pipe gets JSON Lines.")
 

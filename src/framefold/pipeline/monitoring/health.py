@@ -94,15 +94,16 @@ class Health:
     def alarms(self) -> int:
         return int(self._alarms[0])
 
-    @property
-    def faulty_keys(self) -> dict[str, FaultyKeys]:
+    def faulty_keys(self, silent: Array) -> dict[str, FaultyKeys]:
+        """`silent` has the slots of the keys that are."""
         keys = self._slots.count
         flags = {"alarm": self._alarm.rows[:keys], "missing": self._missing.flags(keys)}
         if self._empty:
             flags["missing"] |= self._empty.flags(keys)
         if (faults := self._fault.rows[:keys]).any():
             flags |= {reason: faults == code for code, reason in enumerate(_FAULTS, 1)}
-        return {cause: self._named(np.flatnonzero(each)) for cause, each in flags.items() if each.any()}
+        slots = {cause: np.flatnonzero(each) for cause, each in flags.items()} | {"silent": silent}
+        return {cause: self._named(each) for cause, each in slots.items() if len(each)}
 
     def save(self) -> dict[str, Any]:
         drift = self.drift and self.drift.save()
