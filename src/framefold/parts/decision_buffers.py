@@ -52,6 +52,7 @@ class DecisionBuffers:
     added: dict[str, Buffer] = field(default_factory=dict)
     whole: Buffer | None = None
     readings: Buffer | None = None
+    rarities: Buffer | None = None
     start_char: Buffer | None = None
     end_char: Buffer | None = None
     cut_char: Buffer | None = None

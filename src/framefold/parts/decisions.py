@@ -76,6 +76,9 @@ class Decisions:
     """For a rule that `reads_readings`, where the model reads numbers and gives no likelihoods: (decisions, features)
     that describe the latest readings, with each column's mean and the mean log₂ of its steps. NaN is missing.
     Where branches describe the windows, it has their vectors instead."""
+    rarities: Array | None = None
+    """Where the model reads numbers too, these columns for each branch of tokens or levels: under each class, minus
+    the mean log-likelihood of the known ones, or NaN; and then the share of them that training never had."""
     start_char: Array | None = None
     end_char: Array | None = None
     """int64, in a stream whose windows count frames of text: where each lies in its run's text, as that came."""
@@ -129,6 +132,7 @@ ARRAYS = (
     "turn",
     "whole",
     "readings",
+    "rarities",
     "start_char",
     "end_char",
     "cut_char",

@@ -26,6 +26,7 @@ from framefold.pipeline.drift_reference import DriftReference
 from framefold.pipeline.input_check.faults import REASONS as INPUT_FAULTS
 from framefold.pipeline.input_check.profile import Profile
 from framefold.pipeline.newcomers import penalise
+from framefold.pipeline.rarities import Scored, add_rarities
 from framefold.pipeline.rules import FittedRule, dtype_of
 from framefold.pipeline.tracks import LiftingTrack
 from framefold.recipe import DECISION_COLUMNS, Recipe
@@ -54,6 +55,10 @@ class Pipeline:
         """The places of the branches that give `Decisions.readings`."""
         self.scoring = [i for i in range(len(branches)) if i not in self.describing] or self.describing[:1]
         """The places of those whose scores are added up."""
+        discrete = [i for i in self.scoring if branches[i].settings.last_frames.makes in ("tokens", "categories")]
+        reads_numbers = any(branch.settings.last_frames.makes == "numbers" for branch in branches)
+        self.discrete = discrete if reads_numbers else []
+        """The places of those that give `Decisions.rarities`."""
         if len(classes) > 1 and len(self.describing) == len(branches):
             raise RecipeError(
                 "the model only describes its windows, and cannot tell classes apart. Fit it with the labels."
@@ -147,6 +152,7 @@ class Pipeline:
         fusing.add_choosing(steps, decisions, self._starting_scores(), tiebreak, self.precedence)
         decisions.probabilities = self.calibration.add_steps(steps, scores, decisions.frames)
 
+        with_unseen = {}
         if len(sums) > len(self.branches):
             further = iter(sums[len(self.branches) :])
             whole_sums = {i: self.branches[i].from_whole(steps, next(further)) for i in self.whole_tracks}
@@ -156,9 +162,14 @@ class Pipeline:
                 own = whole_sums.get(i, sums[i])
                 result = branch.add_finishing(steps, own) if i in whole_sums else finished[i]
                 whole.add_branch(result.scores, own, sums[i], branch.weight, branch.sums)
+                if branch.with_unseen:
+                    with_unseen[i] = Scored(result.scores, own)
             decisions.whole = whole.finish()
             if penalties:
                 steps.add(penalise, penalties, decisions.whole)
+        if self.discrete:
+            scored = [(self.branches[i], Scored(finished[i].scores, sums[i]), with_unseen.get(i)) for i in self.discrete]
+            decisions.rarities = add_rarities(steps, scored)
         return decisions
 
     def _starting_scores(self) -> Array | None:

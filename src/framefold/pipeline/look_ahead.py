@@ -19,7 +19,7 @@ from framefold.parts.decision_buffers import DecisionBuffers, KeptColumns, Windo
 from framefold.parts.decisions import ARRAYS
 from framefold.pipeline.rules import are_sound
 
-_STORED = [name for name in ARRAYS if name not in ("run", "turn", "whole", "readings")]
+_STORED = [name for name in ARRAYS if name not in ("run", "turn", "whole", "readings", "rarities")]
 
 _RELEASE = record("source following run turn")
 """A decision to give. A source is a place in the block, or `_held_by` a slot. The last of a run follows itself."""

@@ -7,7 +7,7 @@ from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold.pipeline.frames import FittedFrames
 from framefold.pipeline.scorer import FittedScorer
 
-_UNSEEN_SCORE = -20.0
+UNSEEN_SCORE = -20.0
 """As of one row in 500 million. It does not follow the size of training, so that a fold's model gives the same."""
 
 
@@ -41,4 +41,4 @@ def _penalise(given: Doubles2, frames: Ints2, levels: Longs, out: Grows[Doubles2
         for column in range(len(levels)):
             unseen += frames[i, column] == levels[column]
         for c in range(scores.shape[1]):
-            scores[i, c] = given[i, c] + _UNSEEN_SCORE * unseen
+            scores[i, c] = given[i, c] + UNSEEN_SCORE * unseen

@@ -89,8 +89,12 @@ def search_with_detectors(
 def _search(
     recipe: Recipe, dataset: Dataset, deadline: float, plugins: Iterable[object], progress: Progress | None
 ) -> tuple[Recipe, Leaderboard]:
-    branches = _detectors(recipe, dataset, plugins)
-    teams = _teams(branches, recipe, dataset)
+    watching = without_conditions(recipe)
+    numeric = tuple(branch for branch in watching if branch.last_frames.makes == "numbers")
+    # Beside readings, the search is for their detector, and the branches of tokens and levels stay as they are.
+    kept = tuple(branch for branch in watching if branch not in numeric) if numeric else ()
+    branches = _detectors(recipe.model_copy(update={"branches": numeric}) if kept else recipe, dataset, plugins)
+    teams = [team + kept for team in _teams(branches, recipe, dataset)]
     recipes = [with_detectors(recipe.model_copy(update={"branches": team}), False) for team in teams]
     window_rows = max(usual_window(dataset, recipe.window).rows, 1)
     split = _split(_thinned(dataset, window_rows), recipe, window_rows)

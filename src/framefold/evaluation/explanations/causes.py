@@ -52,6 +52,10 @@ def causes_of(
     falls = {name: anomaly - np.nan_to_num(least) for name, least in _by_column(pipeline, dataset, means, judge)}
     for branch in (pipeline.branches[i] for i in pipeline.scoring):
         falls |= {name: anomaly - least for name, least in _by_category(branch, dataset, decision, judge)}
+    for place, branch in enumerate(pipeline.branches[i] for i in pipeline.discrete):
+        fall = anomaly - float(np.nan_to_num(judge(_without_rarities(decision, place))[0]))
+        for name, share in _shares_of_columns(branch, dataset).items():
+            falls[name] = max(falls.get(name, 0.0), share * fall)
     faulty = [fault.column for fault in _input_faults(pipeline, dataset)] + _dead_columns(pipeline, dataset)
     for name in dict.fromkeys(faulty):  # it alarms whatever its score
         falls[name] = max([anomaly, *falls.values()]) + 1
@@ -131,6 +135,16 @@ def _by_category(
     branch: FittedBranch, dataset: Dataset, decision: Decisions, judge: _Judge
 ) -> Iterator[tuple[str, float]]:
     """As `_by_column`, where a column is put right by the level that scores best."""
+    for name, gain in _gains(branch, dataset):
+        righted = decision.take(np.zeros(1, np.int64))
+        righted.scores += gain
+        if righted.whole is not None:
+            righted.whole[:, :-1] += gain / max(righted.whole[0, -1], 1) if decision.context.summed else gain
+        yield name, float(judge(righted)[0])
+
+
+def _gains(branch: FittedBranch, dataset: Dataset) -> Iterator[tuple[str, float]]:
+    """How much higher the branch would score, were each column of categories at its best level."""
     layout = branch.fitted_scorer.fitted_frames.layout
     if layout.kind != "categories":
         return
@@ -138,12 +152,23 @@ def _by_category(
     for place, name in enumerate(layout.names):
         levels = range(min(layout.levels[place], _MOST_LEVELS))
         best = max((evidence(partial(with_level, place, level)).margin for level in levels), default=-np.inf)
-        righted = decision.take(np.zeros(1, np.int64))
-        gain = max(best - evidence().margin, 0.0)
-        righted.scores += gain
-        if righted.whole is not None:
-            righted.whole[:, :-1] += gain / max(righted.whole[0, -1], 1) if decision.context.summed else gain
-        yield name, float(judge(righted)[0])
+        yield name, max(best - evidence().margin, 0.0)
+
+
+def _shares_of_columns(branch: FittedBranch, dataset: Dataset) -> dict[str, float]:
+    """In what is rare about a branch of tokens or levels. The likeliest cause has 1."""
+    gains = dict(_gains(branch, dataset))
+    if not (most := max(gains.values(), default=0.0)):
+        return dict.fromkeys(branch.settings.first_frames.inputs, 1.0)
+    return {name: gain / most for name, gain in gains.items()}
+
+
+def _without_rarities(decision: Decisions, branch: int) -> Decisions:
+    """`branch` is a place among those that give them."""
+    without, size = decision.take(np.zeros(1, np.int64)), len(decision.context.classes) + 1
+    assert without.rarities is not None
+    without.rarities[:, branch * size : (branch + 1) * size] = np.nan
+    return without
 
 
 def _by_feature(decision: Decisions, anomaly: float, judge: _Judge) -> Iterator[Weight]:

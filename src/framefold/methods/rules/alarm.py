@@ -17,9 +17,10 @@ from framefold.methods.rules.alarms.normal import Judged, Normal
 from framefold.methods.rules.alarms.normal_fitting import Healthy, fit_normal
 from framefold.methods.rules.alarms.other_budgets import alarms_at, thresholds_beside
 from framefold.methods.rules.alarms.outages import NEVER, DeadSensors, Outages, patience_for
+from framefold.methods.rules.alarms.rarities import Rarities
 from framefold.methods.rules.alarms.suspects import suspects_in, warn_of
 from framefold.methods.rules.alarms.timelines import alike_in, overlap_of, pace_of
-from framefold.methods.rules.fits import SCORE
+from framefold.methods.rules.fits import READINGS, SCORE
 from framefold.parts import Array, Arrays, Decisions, Growth, HeldOut, Label, label_name, nest, stored, unnest
 from framefold.parts.compiled import Buffer, CompiledRule, DecisionBuffers, StepTable, step
 from framefold.parts.durations import Extent, length
@@ -118,8 +119,11 @@ class Alarm(CompiledRule):
         if not judged.any():
             cause = "every key ends within its baseline" if self.baseline else "none has all its readings"
             raise DataError(f"alarm: no healthy window could be judged, as {cause}. Add data.")
-        patience = _patience(normal, decisions, key if carries else run, clear_after)
-        sensors = nest("sensors", DeadSensors.fit(decisions, key if carries else run, are_alone=not clear_after))
+        by_tokens = decisions.context.tokens and normal.observer.measure != READINGS  # a text may well be empty
+        patience = NEVER if by_tokens else _patience(normal, decisions, key if carries else run, clear_after)
+        sensors = nest("sensors", DeadSensors.fit(decisions, key if carries else run, not clear_after, by_tokens))
+        if decisions.rarities is not None and not by_tokens:
+            normal = _with_rarities(normal, decisions, held.seen, strangeness)
         strangeness, key, run = strangeness[judged], key[judged], run[judged]
         alike = max(overlap, alike_in(strangeness, key))
         exposure = Exposure(len(strangeness), len(strangeness) / alike, pace)
@@ -280,6 +284,17 @@ def _keys_and_runs(places: Array) -> tuple[Array, Array]:
     return key, run
 
 
+def _with_rarities(normal: Normal, decisions: Decisions, seen: HeldOut | None, strangeness: Array) -> Normal:
+    """It raises the `strangeness` in place. The finished model's windows are ranked too, as only there do they tie."""
+    healthy = normal.observer.healthy
+    blocks = [decisions, _healthy_windows(seen, healthy)[0]] if seen else [decisions]
+    rarities = Rarities.fit(blocks, healthy, strangeness[np.isfinite(strangeness)])
+    steps = StepTable()
+    rarities.add_steps(steps, DecisionBuffers.of(decisions), healthy, Buffer(strangeness))
+    steps.run()
+    return normal._replace(rarities=rarities)
+
+
 def _with_counts(
     curves: Curves, normal: Normal, decisions: Decisions, places: Array, carries: bool, clear_after: int
 ) -> Curves:
@@ -294,8 +309,6 @@ def _with_counts(
 
 
 def _patience(normal: Normal, decisions: Decisions, run: Array, clear_after: int) -> int:
-    if decisions.context.tokens:  # a text may well be empty
-        return NEVER
     state = Buffer(np.zeros((1, normal.state_size)))
     blank = computed(lambda steps: _judged_as_one_key(normal, steps, decisions, state).blank)
     return patience_for(blank, decisions.windows, run, are_alone=not clear_after)

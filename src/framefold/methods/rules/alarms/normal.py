@@ -18,11 +18,13 @@ from framefold.methods.rules.alarms.baselines import Baseline, compare_with_base
 from framefold.methods.rules.alarms.coverage import Coverage
 from framefold.methods.rules.alarms.operating import Terms, divide_by_expected, subtract_expected
 from framefold.methods.rules.alarms.outages import add_blank_flags, is_blank
+from framefold.methods.rules.alarms.rarities import Rarities
 from framefold.methods.rules.fits import KNOWN_TOKENS, READINGS, SCORE, add_known_shares, add_lengths, add_score_fits
 from framefold.methods.rules.lengths import Lengths
 from framefold.methods.rules.reading_distance import ReadingModel
 from framefold.parts import Arrays, nest, stored, unnest
 from framefold.parts.compiled import Buffer, DecisionBuffers, Grows, StepTable, resized, step
+from framefold.parts.decision_buffers import Windows
 
 _FARTHEST, _FARTHEST_BELOW = 1e12, 1e3
 _MISMATCH = 'model: the rule "alarm" does not match the branches that describe its windows. Fit it again.'
@@ -74,6 +76,8 @@ class Observer(NamedTuple):
         steps.add(_pick_healthy, decisions, self.healthy, first_fault, label, observed.may_teach)
         if self.measure == READINGS:
             steps.add(_take_readings, decisions.readings, self.watched, decisions.frames, features, observed.lengths)
+            if decisions.rarities:  # the frames may then be counted in tokens, which say nothing of the readings
+                steps.add(_count_rows, decisions.windows, observed.lengths)
             return observed
         if self.measure == KNOWN_TOKENS:
             fits = add_known_shares(steps, decisions)
@@ -103,6 +107,7 @@ class Normal(NamedTuple):
     median: float
     spread: float
     """These two are of the distances."""
+    rarities: Rarities | None = None
 
     @property
     def state_size(self) -> int:
@@ -124,6 +129,8 @@ class Normal(NamedTuple):
             steps.add(divide_by_expected, terms, *self.operating[3:], distances)
         widths = self.lengths.add_widths(steps, observed.lengths)
         steps.add(rescale, observed.features, widths, self.median, self.spread, distances)
+        if self.rarities:
+            self.rarities.add_steps(steps, decisions, self.observer.healthy, distances)
         return Judged(distances, blank)
 
     def named(self) -> Arrays:
@@ -135,6 +142,8 @@ class Normal(NamedTuple):
             own = self.operating._asdict()
             terms, coverage = own.pop("terms"), own.pop("coverage")
             arrays |= nest("operating", terms._asdict() | {"covariance": coverage.covariance} | own)
+        if self.rarities:
+            arrays |= nest("rarities", self.rarities._asdict())
         return arrays | (nest("baseline", self.baseline._asdict()) if self.baseline else {})
 
     @classmethod
@@ -157,7 +166,8 @@ class Normal(NamedTuple):
             raise FileError('the arrays of the rule "alarm" are impossible')
         operating = _operating_in(unnest("operating", arrays), observer)
         baseline = Baseline.load(own, classes, observer.size) if (own := unnest("baseline", arrays)) else None
-        return cls(observer, operating, baseline, model, Lengths(*lengths), median, spread)
+        rarities = Rarities.load(own) if (own := unnest("rarities", arrays)) else None
+        return cls(observer, operating, baseline, model, Lengths(*lengths), median, spread, rarities)
 
 
 def _operating_in(arrays: Arrays, observer: Observer) -> Operating | None:
@@ -217,6 +227,12 @@ def _take_readings(readings: Doubles2, places: Longs, frames: Longs, out: Grows[
         lengths[i] = frames[i]
         for j in range(len(places)):
             features[i, j] = readings[i, np.uint64(places[j])]
+
+
+@step
+def _count_rows(windows: Windows, lengths: Out[Longs]) -> None:
+    for i in range(len(lengths)):
+        lengths[i] = windows[i].end_row - windows[i].start_row
 
 
 @step

@@ -165,7 +165,7 @@ def _observer(healthy: Healthy, operating: tuple[str, ...]) -> Observer:
         conditions = {*operating, *(f"spread of {name}" for name in operating)}
         is_condition = np.array([name in conditions for name in decisions.context.features] or [False] * width)
         watched = np.flatnonzero(~is_condition & np.isfinite(decisions.readings).any(axis=0))
-    measure = measure_for(decisions.context, has_readings=len(watched) > 0)
+    measure = READINGS if len(watched) else measure_for(decisions.context, has_readings=False)
     observer = Observer(measure, 0.0, healthy.classes, watched, width)
     if measure != SCORE or not decisions.context.tokens:
         return observer

@@ -44,8 +44,9 @@ class DeadSensors(NamedTuple):
     outages: Outages
 
     @staticmethod
-    def fit(healthy: Decisions, run: Array, are_alone: bool) -> Arrays:
-        if healthy.readings is None or healthy.context.tokens:
+    def fit(healthy: Decisions, run: Array, are_alone: bool, by_tokens: bool) -> Arrays:
+        """`by_tokens` if those are all that is watched."""
+        if healthy.readings is None or by_tokens:
             return {"expected": np.zeros(0, np.bool_), "patience": np.array(NEVER, np.int64)}
         expected = np.isfinite(healthy.readings).mean(axis=0) > 1 / 2
         lacking = computed(lambda steps, readings: _add_lacking_flags(steps, readings, expected), healthy.readings)
