@@ -19,7 +19,7 @@ import framefold as ff
 from framefold.cli import main
 from framefold.training.drafting import Wishes, draft
 
-DAY = datetime(datetime.now().year - 1, 12, 31)
+DAY = datetime((datetime.now() + timedelta(days=3)).year - 1, 12, 31)
 NEXT_DAY = DAY + timedelta(days=1)
 
 

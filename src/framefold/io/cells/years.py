@@ -11,6 +11,8 @@ _REACH_BACK = timedelta(days=273)
 """Nine months, which leaves three for a silence."""
 _ROOM_AHEAD = timedelta(days=31)
 _LONGEST_YEAR = timedelta(days=366)
+_NEARLY_A_YEAR = timedelta(days=364)
+"""How old a line of today comes out if it is put in last year, where its clock is in a zone ahead of ours."""
 
 
 class Years:
@@ -60,10 +62,11 @@ class Years:
 
 def _warn_if_old(first: date) -> None:
     """The clock never changes what a cell means. But it can show that the first time may be of a later year."""
-    if date.today() - first > _LONGEST_YEAR:
+    today = date.today()
+    if today - first >= _NEARLY_A_YEAR:
         warnings.warn(
-            f"times have no year, and log.year_from puts the first on {first}, which is over a year ago. Unless the "
-            "log is that old, set log.year_from to a date shortly before it starts.",
+            f"times have no year, and log.year_from puts the first on {first}, which is a year ago or more. Unless "
+            f"the log is that old, set log.year_from to a date shortly before it starts, such as {today - _ROOM_AHEAD}.",
             FramefoldWarning,
             stacklevel=1,
         )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from framefold._support.patterns import Pattern
 from framefold.parts import Rows, Transformed
 from framefold.recipe import Recipe
 from framefold.training.drafting.document import Choice, Table
@@ -17,11 +18,12 @@ KEYLESS = {"default": Choice("-", "the lines that have none are a stream of thei
 _MOST_TEMPLATES = 20_000
 
 
-def input_table(keys: Sequence[str], time: str, time_unit: str | None, label: str | None) -> Table:
+def input_table(keys: Sequence[str], time: str | None, time_unit: str | None, label: str | None) -> Table:
     table: Table = {}
     if keys:
         table["key"] = Choice(keys if len(keys) > 1 else keys[0], "tells sessions apart; --key names another field")
-    table["time"] = Choice(time)
+    if time:
+        table["time"] = Choice(time)
     if time_unit:
         table["time_unit"] = Choice(time_unit, "a guess: s, ms, us or ns")
     if label:
@@ -31,6 +33,11 @@ def input_table(keys: Sequence[str], time: str, time_unit: str | None, label: st
 
 def extract_table(column: str, pattern: str) -> Table:
     return {"kind": Choice("extract"), "column": Choice(column), "pattern": Choice(pattern)}
+
+
+def extracted(pattern: str, lines: pa.Array) -> dict[str, pa.Array]:
+    matcher = Pattern(pattern)
+    return dict(zip(matcher.names, matcher.matches(lines).groups, strict=True))
 
 
 def mask_table(column: str, messages: pa.Array, known_phrases: Sequence[str] = ()) -> Table:

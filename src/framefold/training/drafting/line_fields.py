@@ -5,7 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-_VALUE = r"""[^\s"',;()\[\]]+"""
+MESSAGES_FOR_FIELDS = 10_000
+"""How many messages are enough to find the fields in."""
+
+_VALUE = r"""[^\s"',;|()\[\]]+"""
 _ID_WORDS = "session|sess|request|req|trace|correlation|transaction|txn|job|task|order|conn|connection|blk"
 _NAMED = re.compile(rf'\b(?P<name>[A-Za-z][\w.-]{{0,40}})(?P<joint>=|: )"?(?P<value>{_VALUE})', re.ASCII)
 _ANNOUNCED = re.compile(rf"(?i)\b(?P<name>{_ID_WORDS}|pid)(?P<joint>[ :_#-])(?=[\w-]{{0,40}}\d)(?P<value>{_VALUE})")
@@ -61,7 +64,7 @@ class Field(NamedTuple):
         if self == _UNNAMED:
             return rf"(?:.*?{_BRACKETED})?"
         phrase = self.phrase.replace(".", r"\.")
-        value = r'[\w-]*\d[^\s",;()\[\]]*' if self.needs_digit else r'[^\s",;()\[\]]+'
+        value = r'[\w-]*\d[^\s",;|()\[\]]*' if self.needs_digit else r'[^\s",;|()\[\]]+'
         return rf'(?:.*?\b{phrase}"?(?P<{self.column}>{value}))?'
 
 

@@ -10,13 +10,25 @@ LINE, TIME, MESSAGE = "line", "time", "message"
 
 _ISO_TIME = r"\d{4}-\d\d-\d\dT\d\S+"
 _YEARLESS_TIME = r"[A-Z][a-z]{2} [ \d]?\d \d\d:\d\d:\d\d[.\d]*"
-_ANY_TIME = r"\d{4}[-/]\d\d[-/]\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| UTC| ?[+-]\d\d:?\d\d\b)?"
-_C_TIME = r"[A-Z][a-z]{2} [A-Z][a-z]{2} [ \d]?\d \d\d:\d\d:\d\d[.\d]* \d{4}"
+_CLOCK = r"\d\d?:\d\d:\d\d(?:[.,]\d+)?"
+_ZONE = r"(?:Z| UTC| ?[+-]\d\d:?\d\d\b)?"
+_TIMES = (
+    rf"\d{{4}}[-/.]\d\d[-/.]\d\d(?:[ T]| - ){_CLOCK}{_ZONE}",
+    rf"[A-Z][a-z]{{2}} [A-Z][a-z]{{2}} [ \d]?\d {_CLOCK} \d{{4}}",  # as C's ctime has it
+    rf"\d\d?[-/ ][A-Z][a-z]{{2}}[-/ ]\d{{4}}[ :]{_CLOCK}{_ZONE}",
+    rf"(?:\d\d?[-/.]\d\d?[-/.]|[A-Z][a-z]{{2}} \d\d?, )\d\d(?:\d\d)?,? {_CLOCK}(?: [AP]M\b)?{_ZONE}",
+    _YEARLESS_TIME,
+)
+_SINCE_1970 = r"[12]\d{9}(?:\.\d+|\d{3})?"
+_FIRST_WORDS = r"(?:\S+ +){1,3}?"
+_AFTER_TIME = r"[\]:,]?(?:\s+|\|)"
+_LEVELS = "trace|debug|info|notice|warn|warning|error|fatal|critical"
 _SUDO = re.compile(r" sudo\S*: +\S+ : ")
 _FIELD = re.compile(r'(?:^| )([A-Za-z_@][\w.-]*)=("(?:[^"\\]|\\.)*"|\S*)')
 _TIME_FIELDS = ("time", "ts", "timestamp", "@timestamp", "t", "datetime", "date")
 _WORD = re.compile(r"(?<!\S)[^\W\d_]{2,}")
-_LEVEL = re.compile(r"(?i)\b(trace|debug|info|notice|warn|warning|error|fatal|critical)\b|\bLOG: ")
+_LEVEL = re.compile(rf"(?i)\b({_LEVELS})\b|\bLOG: ")
+_HEADER = re.compile(r"[A-Za-z_][\w ]*(?:[|,\t][\w ]+)+")
 _LEAST_SHARE = 0.3
 """Of the lines that are not indented, as stack traces may fill much of a log."""
 
@@ -31,10 +43,16 @@ class LineFormat(NamedTuple):
     """A pattern for what follows the prefix and says what happened. None if all of the line does."""
     sign: str = ""
     """A pattern that is found in most entries, and would not be in the rows of a table."""
+    time_format: str | None = None
+    """For times that are spelt in none of the usual ways."""
 
     @property
     def pattern(self) -> str:
         return f"^{self.prefix}" + (f"(?P<{MESSAGE}>{self.message})" if self.message else "")
+
+    @property
+    def has_time(self) -> bool:
+        return TIME in re.compile(self.prefix).groupindex
 
     @property
     def message_column(self) -> str:
@@ -61,18 +79,33 @@ _WEB_SERVER = LineFormat(
     ("client",),
     r'"[^"\\]*(?:\\.[^"\\]*)*" \d{3}|.*',
 )
-_TIMED_LINES = [
-    LineFormat("lines that start with a time", rf"\[?(?P<time>{time})\]?\s+") for time in (_ANY_TIME, _C_TIME)
-]
+_GLOG = LineFormat("glog", rf"[IWEF](?P<time>\d{{4}} {_CLOCK}) +\d+ ", time_format="%m%d %H:%M:%S.%f")
+_LOGCAT = LineFormat(
+    "Android's logcat",
+    rf"(?P<time>\d\d-\d\d {_CLOCK}) +(?P<process>\d+) +\d+ ",
+    ("process",),
+    sign=r"\d [VDIWEF] ",
+    time_format="%m-%d %H:%M:%S.%f",
+)
+_NAMED_FORMATS = (_SYSLOG_5424, _SYSLOG, _WEB_SERVER, _GLOG, _LOGCAT)
+_LOOSE_FORMATS = (
+    *(LineFormat("lines that start with a time", rf"\[?(?P<time>{t}){_AFTER_TIME}") for t in (*_TIMES, _SINCE_1970)),
+    LineFormat("lines that start with a time", r"(?P<time>\d{6} \d{6}) ", time_format="%y%m%d %H%M%S"),
+    *(LineFormat("lines with a time", rf"{_FIRST_WORDS}\[?(?P<time>{t}){_AFTER_TIME}", message=None) for t in _TIMES),
+    LineFormat("lines that start with a level", rf"\[?(?:{_LEVELS.upper()})\b", message=None),
+)
+"""The rows of a table may start so too."""
 
 
 def format_of(lines: Sequence[str]) -> LineFormat | None:
     least = max(_LEAST_SHARE * sum(not line[:1].isspace() for line in lines if line), 1)
-    for candidate in (_SYSLOG_5424, _SYSLOG, _WEB_SERVER, *_logfmt(lines)):
+    for candidate in (*_NAMED_FORMATS, *_logfmt(lines)):
         entries = candidate.entries_among(lines)
         if len(entries) >= least and _is_in_most(re.compile(candidate.sign), entries):
             return candidate
-    for candidate in _TIMED_LINES:
+    if lines and _HEADER.fullmatch(lines[0]):
+        return None
+    for candidate in _LOOSE_FORMATS:
         entries = candidate.entries_among(lines)
         if len(entries) >= least and _are_sentences(entries):
             return candidate

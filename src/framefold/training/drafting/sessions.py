@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from framefold.errors import DataError
-from framefold.io.cells.columns import ColumnConverter
 from framefold.io.cells.conventions import Conventions
-from framefold.io.cells.time_formats import A_LEAP_YEAR, lacks_year, time_in_year
+from framefold.io.cells.conversion import Converter
+from framefold.io.cells.spelling import SpellingFinder
+from framefold.io.cells.time_formats import A_LEAP_YEAR, TimeFormat, lacks_year, time_in_year
 from framefold.io.cells.times import THIS_CENTURY, instants
 from framefold.parts import Array
 from framefold.parts.columns import Need
@@ -37,13 +38,15 @@ def time_unit_of(cell: str) -> str | None:
     return None
 
 
-def year_from(cells: pa.Array, written: date) -> date | None:
+def year_from(cells: pa.Array, spelling: str | None, written: date) -> date | None:
     """For times that have no year: shortly before their first day, in the last year in which that can have been."""
+    time_format = TimeFormat(spelling, None) if spelling else None
+    midnights = pc.replace_substring_regex(cells, r" \d\d?:\d\d:\d\d", " 00:00:00")
     days = set()
-    for day in pc.utf8_slice_codeunits(cells, 0, len("Mar 14 ")).unique().to_pylist():
+    for midnight in pc.replace_substring_regex(midnights, r":00([.,])\d+", r":00\10").unique().to_pylist():
         with suppress(ValueError):
-            if lacks_year(midnight := f"{day.strip()} 00:00:00"):
-                days.add(time_in_year(midnight, None, A_LEAP_YEAR).date())
+            if time_format.lacks_year if time_format else lacks_year(midnight):
+                days.add(time_in_year(midnight, time_format, A_LEAP_YEAR).date())
     if not days:
         return None
     in_order = sorted(days)
@@ -61,11 +64,18 @@ def year_from(cells: pa.Array, written: date) -> date | None:
 
 def nanoseconds_of(cells: pa.Array, settings: Log, unit: str | None) -> Array:
     """A time that cannot be read counts as 0, and is left for the fit to refuse, unless most are such."""
-    converter = ColumnConverter(TIME, Need("time", "input.time"), Conventions(settings, unit))
-    times, problems = converter.convert(cells)
+    converter = Converter({TIME: Need("time", "input.time")}, Conventions(settings, unit))
+    SpellingFinder(converter, insists=True).look_at({TIME: cells})
+    times, problems = converter.columns[TIME].convert(cells)
     if len(problems) > len(cells) / 2:
         raise DataError(problems[min(problems)])
     return instants(times, TIME, unit).nanoseconds
+
+
+def untimed_window(has_keys: bool) -> Table:
+    if has_keys:
+        return {"kind": Choice("sequence", "the lines have no times, so a session is all the lines of a key")}
+    return {"kind": Choice("sliding"), "size": Choice(_USUAL_SIZE, "lines, as nothing tells sessions apart")}
 
 
 def window_for(keys: Sequence[pa.Array], times: Array) -> Table:
