@@ -5,6 +5,8 @@ for `--help`, so it imports NumPy, Arrow, rich and the rest of framefold inside 
 arguments that commands share, and `cli.terminal` the progress bar and safe printing. Raise `FramefoldError` to fail.
 """
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -43,6 +45,7 @@ _USED_BY_MOST_RECIPES = tuple(
 )
 """Idle cores compile these packages' kernels before they are asked for."""
 
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 _PLAIN: dict[str, Any] = {"rich_markup_mode": None, "pretty_exceptions_enable": False, "add_completion": False}
 
 
@@ -74,10 +77,18 @@ def application() -> typer.Typer:
     return app
 
 
+def _collect_garbage_seldom() -> None:
+    """Imports make objects that last. Looking them over at the start and at exit is a third of a short command."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run a command, and exit: with 1 after an error, 2 after wrong arguments and 130 after Ctrl-C."""
     # Arrow and BLAS size their own pools by this when they are imported, and otherwise ignore a CPU quota.
     os.environ.setdefault("OMP_NUM_THREADS", str(cores()))
+    if arguments is None:  # the process is ours
+        _collect_garbage_seldom()
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
         try:

@@ -24,14 +24,7 @@ FrameKind: TypeAlias = Literal["numbers", "tokens", "categories", "bags"]
 class Settings(BaseModel):
     """A table of a recipe."""
 
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        allow_inf_nan=False,
-        defer_build=True,
-        validate_default=True,
-        use_attribute_docstrings=True,
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, validate_default=True)
 
     @model_validator(mode="before")
     @classmethod

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 
+from framefold.cli.schemas.docstrings import setting_docstrings
 from framefold.parts import Part, Settings, Transport
 from framefold.parts.registry import Registry
 from framefold.recipe import Branch, Recipe
@@ -23,6 +24,13 @@ class _Plain(GenerateJsonSchema):
 
     def sort(self, value: JsonSchemaValue, parent_key: str | None = None) -> JsonSchemaValue:
         return value
+
+    def model_schema(self, schema: Any) -> JsonSchemaValue:
+        table = super().model_schema(schema)
+        docstrings = setting_docstrings(schema["cls"])
+        for name in docstrings.keys() & table.get("properties", {}).keys():
+            table["properties"][name].setdefault("description", docstrings[name])
+        return table
 
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> JsonSchemaValue:
         """A plugin's setting that JSON Schema cannot describe may be anything."""
