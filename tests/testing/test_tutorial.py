@@ -22,5 +22,5 @@ def test_every_check_is_documented():
 
 
 def test_every_name_for_compiled_parts_is_documented():
-    page = (ROOT / "docs/api.md").read_text("utf-8")
+    page = (ROOT / "docs/contracts.md").read_text("utf-8")
     assert [name for name in compiled.__all__ if f"`{name}`" not in page] == []
