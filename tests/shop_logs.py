@@ -18,6 +18,11 @@ FORMATS = {
     "logrus": 'time="{time:%F %T}" level=info msg="{event}" request_id={id}',
     "common": '{ip} - {user} [{time:%d/%b/%Y:%T} +0000] "{request} HTTP/1.1" {status} {took}',
     "combined": '{ip} - - [{time:%d/%b/%Y:%T} +0000] "{request} HTTP/1.1" {status} {took} "-" "Mozilla/5.0 ({user})"',
+    "glog": "I{time:%m%d %T.%f}  {pid} cart.cc:41] [session {id}] {message}",
+    "logcat": "{time:%m-%d %T}.123  {pid}  {pid} I Shop: {message}",
+    "tomcat": "{time:%d-%b-%Y %T}.123 INFO [session {id}] {message}",
+    "level first": "INFO {time:%F %T} [session {id}] {message}",
+    "bars": "{time:%F %T}|INFO|session={id}|{message}",
     "application": "{time:%F %T},123 INFO [session {id}] {message}",
 }
 EVENTS = {

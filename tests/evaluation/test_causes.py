@@ -92,3 +92,9 @@ def test_a_rare_level_is_named_and_records_are_judged_alone():
     assert model.explain({"user": "ann", "verb": "drop"}).causes[0].name == "verb"
     decisions = model.replay({"user": ["ann"] * 2, "verb": ["drop", "get"]}).read_all()
     assert decisions["alarm"].to_pylist() == [True, False]
+
+
+def test_rows_need_not_have_the_kept_columns():
+    kept = recipe() | {"input": {"key": "key", "time": "time", "keep": ["site"]}}
+    model = ff.fit(kept, log_of(noise(5000, 0), site=np.full(5000, "north")))
+    assert model.explain(log_of(noise(10, 1) + np.array([0, 0, 6]))).causes[0].name == "c"

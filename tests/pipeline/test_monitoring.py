@@ -142,3 +142,15 @@ def test_prometheus_gets_few_series_for_many_faulty_keys():
     assert found["labels_total", "b"] == stats.labels["b"] > 0
     assert found["confidence_count",] == sum(stats.labels.values())
     assert found["drift_shift", "x"] == stats.drift["x"].shift
+
+
+def test_a_silent_key_is_named_until_its_next_row_and_keeps_its_window():
+    log, stream = walk(3, 120, seed=4).sort_by("time"), model().stream()
+    decisions = stream.push(log[:150]).to_pylist()
+    mark = stream.stats.rows
+    decisions += stream.push(log[150:151]).to_pylist()
+    stream.mark_silent(mark)
+    assert stream.stats.faulty_keys["silent"] == (2, ("1", "2"))
+    decisions += stream.push(log[151:]).to_pylist()
+    assert "silent" not in stream.stats.faulty_keys
+    assert decisions == model().stream().push(log).to_pylist()

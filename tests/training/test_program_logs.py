@@ -22,6 +22,11 @@ LOGGERS = {
         "msg": text,
     },
     "zap": lambda time, id, text: {"level": "info", "ts": time.timestamp() + 0.25, "msg": text, "trace_id": id},
+    "docker": lambda time, id, text: {"log": f"session={id} {text}\n", "stream": "stdout", "time": time.isoformat()},
+    "journal": lambda time, id, text: {
+        "__REALTIME_TIMESTAMP": str(int(time.timestamp() * 1e6)),
+        "MESSAGE": f"session={id} {text}",
+    },
     "nested": lambda time, id, text: {
         "@timestamp": time.isoformat(),
         "log": {"level": "info"},

@@ -223,3 +223,10 @@ def test_a_long_session_does_not_hide_a_new_event(tmp_path):
     log = save(tmp_path / "syslog", [line for number, length in enumerate(lengths) for line in session(number, length)])
     odd = [line for number in range(20) for line in session(number, 400, ["disk failure"])]
     assert ff.fit(drafted(log), log).replay({"line": odd}).read_all()["alarm"].to_pylist() == [True] * 20
+
+
+def test_lines_with_no_time_are_sessions_by_their_key(tmp_path):
+    lines, sessions = shop_log("application", DAY, 600)
+    log = save(tmp_path / "shop.log", [line.partition(",123 ")[2] or line for line in lines])
+    decisions = ff.fit(drafted(log), log).replay(log).read_all()
+    assert sorted(decisions["end_row"].to_pylist()) == sorted(session.lines for session in sessions)

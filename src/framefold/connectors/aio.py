@@ -82,6 +82,9 @@ class AsyncStream:
     async def close_idle(self, since: int) -> pa.RecordBatch:
         return await self._decisions(partial(self.stream.close_idle, since))
 
+    async def mark_silent(self, since: int) -> None:
+        await self._submit(partial(self.stream.mark_silent, since))
+
     async def flush(self) -> pa.RecordBatch:
         return await self._decisions(self.stream.flush)
 

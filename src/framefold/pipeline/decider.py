@@ -45,14 +45,17 @@ class Decider:
         key_text: KeyText | None = None,
         health: Health | None = None,
         newcomers: Sequence[int] = (),
+        kept: Sequence[str] | None = None,
     ) -> None:
         """`feeds` is for a caller who has some frames already. `key_text` names keys, for the log of input faults.
 
         `newcomers` are the indices of the classes that came by a swap, after some of the open windows had begun.
+        `kept` is for rows that lack some of the recipe's kept columns, and names those that they have.
         """
         self._pipeline, self._tracks = pipeline, pipeline.tracks_for_rules
         self._slots, self._locates = slots, feeds is None and locates(pipeline, window)
-        self.engine = WindowEngine(slots, window, self._tracks, pipeline.recipe.kept_columns, self._locates)
+        kept = pipeline.recipe.kept_columns if kept is None else kept
+        self.engine = WindowEngine(slots, window, self._tracks, kept, self._locates)
         wanted = Wanted(self._locates, whole_runs=not (self.engine.grid.hop or self._locates))
         self._feeds = feeds or feeds_for(slots, [track.frames for track in self._tracks], wanted)
         self.input_check = InputCheck.of(slots, pipeline, window, key_text)

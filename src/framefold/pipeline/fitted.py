@@ -168,8 +168,8 @@ class Pipeline:
             if penalties:
                 steps.add(penalise, penalties, decisions.whole)
         if self.discrete:
-            scored = [(self.branches[i], Scored(finished[i].scores, sums[i]), with_unseen.get(i)) for i in self.discrete]
-            decisions.rarities = add_rarities(steps, scored)
+            known = {i: Scored(finished[i].scores, sums[i]) for i in self.discrete}
+            decisions.rarities = add_rarities(steps, [(self.branches[i], known[i], with_unseen.get(i)) for i in known])
         return decisions
 
     def _starting_scores(self) -> Array | None:

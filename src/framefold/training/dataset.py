@@ -66,6 +66,10 @@ class Dataset:
     def __len__(self) -> int:
         return self.rows.count
 
+    @property
+    def kept_columns(self) -> list[str]:
+        return [name.removeprefix("keep/") for name in self.rows.cells if name.startswith("keep/")]
+
     @cached_property
     def runs(self) -> Array:
         """The run of each row."""

@@ -136,7 +136,8 @@ def decision_blocks(
     if pipeline.spans_runs:
         slots.extend(int(dataset.keys.max(initial=0)))
     key_text = KeyText(lambda windows: dataset.keys[dataset.runs[windows["last"]]], dataset.key_text)
-    decider = Decider(slots, pipeline, window, _feeds(dataset, slots, pipeline.tracks_for_rules), key_text)
+    feeds = _feeds(dataset, slots, pipeline.tracks_for_rules)
+    decider = Decider(slots, pipeline, window, feeds, key_text, kept=dataset.kept_columns)
     steps, piece = StepTable(), dataset.piece_buffers()
     with decider.each_block(steps, piece) as decisions:
         steps.pause()

@@ -66,7 +66,8 @@ def _warn_if_old(first: date) -> None:
     if today - first >= _NEARLY_A_YEAR:
         warnings.warn(
             f"times have no year, and log.year_from puts the first on {first}, which is a year ago or more. Unless "
-            f"the log is that old, set log.year_from to a date shortly before it starts, such as {today - _ROOM_AHEAD}.",
+            "the log is that old, set log.year_from to a date shortly before it starts, such as "
+            f"{today - _ROOM_AHEAD}.",
             FramefoldWarning,
             stacklevel=1,
         )

@@ -173,7 +173,7 @@ class Linear(CompiledScorer):
     def _solver(self, layout: Layout, chosen_penalty: float | None = None) -> Solver:
         loss = self._loss(layout)
         usual = 0.02 if (loss, layout.kind) == ("logistic", "bags") else 1.0
-        return Solver(loss, self.penalty or chosen_penalty or usual, self.iterations, self.tolerance)
+        return Solver(loss, self.penalty or chosen_penalty or usual, self.iterations, min(self.tolerance, 1.0))
 
     def _loss(self, layout: Layout) -> str:
         if self.loss != "auto":
