@@ -132,7 +132,9 @@ def test_prometheus_gets_few_series_for_many_faulty_keys():
     names = [f'"{key}"\n\\' for key in log["key"].to_pylist()]
     stream.push(changed(log, key=names, y=np.full(len(log), np.nan)))
     stats = stream.stats
-    service = dict.fromkeys(["messages", "repeated_rows", "waiting_rows", "waiting_messages", "connected"], 0)
+    service = dict.fromkeys(
+        ["messages", "lost_messages", "repeated_rows", "waiting_rows", "waiting_messages", "connected"], 0
+    )
     with exposed(0, lambda: vars(stats) | service | {"dead_letters": {}}) as port:
         page = build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics").read().decode()
     samples = [sample for family in parser.text_string_to_metric_families(page) for sample in family.samples]

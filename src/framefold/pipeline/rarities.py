@@ -68,5 +68,8 @@ def _count_unseen_levels(
 ) -> None:
     """Each has lowered the penalised scores by the same amount."""
     for i in range(len(scores)):
-        unseen = (penalised[i].max() - scores[i].max()) / UNSEEN_SCORE
+        best = 0
+        for c in range(scores.shape[1]):  # a class that is ruled out has no score to lower
+            best = c if scores[i, c] > scores[i, best] else best
+        unseen = (penalised[i, best] - scores[i, best]) / UNSEEN_SCORE
         rarities[i, block.first + scores.shape[1]] = unseen / max(frames[i], 1) if block.are_sums else unseen

@@ -60,7 +60,8 @@ def causes_of(
     for name in dict.fromkeys(faulty):  # it alarms whatever its score
         falls[name] = max([anomaly, *falls.values()]) + 1
     columns = [Weight(name, float(fall), frames) for name, fall in falls.items()]
-    branches = [pipeline.branches[i] for i in pipeline.scoring] if pipeline.context.tokens else []
+    by_tokens = pipeline.context.tokens and decision.readings is None  # beside readings, their column is the cause
+    branches = [pipeline.branches[i] for i in pipeline.scoring] if by_tokens else []
     tokens = [weight for each in branches for weight in _by_token(each, dataset, decision, anomaly, judge)]
     features = _by_feature(decision, anomaly, judge)
     return Causes(anomaly, merged(columns), merged(tokens), merged(features))
