@@ -34,7 +34,7 @@ from framefold.pipeline.monitoring.health import FaultyKeys
 from framefold.pipeline.monitoring.key_faults import KeyFault
 from framefold.pipeline.monitoring.tally import Confidence
 from framefold.pipeline.overrides import Setup
-from framefold.pipeline.resuming import fit_state, recorded
+from framefold.pipeline.resuming import adapt_saved_state, recorded
 from framefold.pipeline.stages import Stages
 from framefold.pipeline.swapping.state import carry_state
 from framefold.pipeline.swapping.succession import Successor, following_setup, refuse
@@ -357,6 +357,7 @@ class Stream:
         raise TypeError("a stream cannot be copied or pickled. Take its snapshot, and give that to Model.stream.")
 
     def _exclusively(self, action: Callable[..., Result], *arguments: Any) -> Result:
+        """Run an action under the lock. The stream is marked as in use meanwhile, so `on_rejected` cannot call it."""
         with self._lock:
             if self._refusal:
                 raise StreamError(self._refusal)
@@ -372,6 +373,7 @@ class Stream:
             return result
 
     def _note_failure(self, error: BaseException) -> None:
+        """The stream stays usable if the call failed before it changed any state. Otherwise it refuses all calls."""
         if isinstance(error, Exception) and not self._sequencer.has_changed:
             self._refusal = ""
             return
@@ -393,6 +395,7 @@ class Stream:
         return batch
 
     def _push_uneven(self, dicts: list[Any], rows: RawRows) -> pa.RecordBatch:
+        """Push dicts of which some lack a field, and note any whose field is only misspelt."""
         decisions = self._decided(Ingest.push, rows)
         self._health.note_spelling(dicts, list(self._ingest.needs))
         return decisions
@@ -458,7 +461,7 @@ class Stream:
         counts = header["counts"]
         check_counts(counts)
         check_counts(header["rejections"])
-        fit_state(header, arrays, self._setup, self._sequencer.slots)
+        adapt_saved_state(header, arrays, self._setup, self._sequencer.slots)
         self._decider.convert_saved(arrays)
         self._health.restore(header.get("health"), arrays)
         self._sequencer.restore(counts, arrays)

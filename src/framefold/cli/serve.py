@@ -68,7 +68,7 @@ def serve(
         for output in (to, dead_letter):
             if output and output != "-" and ":" not in output:
                 check_output(Path(output), model)
-        is_filter = source == "-" and state is None  # whose runs have nothing to do with each other
+        is_filter = source == "-" and state is None  # as in a shell's pipeline, where no run carries on another
         if is_filter:
             state = Path(stack.enter_context(TemporaryDirectory(prefix="framefold-")))
             dead_letter = dead_letter or "pipe:///stderr"

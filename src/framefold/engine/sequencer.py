@@ -67,6 +67,8 @@ class Starts(NamedTuple):
 
 
 class Sequencer:
+    """The first half of the engine: it finds each row's key, judges the row, and puts it in order."""
+
     def __init__(self, slots: Slots, window: Window, limits: Limits, shape: Shape, grows: bool = False) -> None:
         """`grows` says that later stages hold more for a key as its rows come."""
         self.slots = slots

@@ -49,8 +49,9 @@ def _by_default(fold: Predictions) -> list[bool]:
     """The rule says which of the model's classes are healthy. Any other label goes by its name."""
     rule, learnt = fold.alarm_rule, fold.pipeline.classes
     assert rule is not None
-    healthy = rule.part.healthy_classes(learnt)
-    is_healthy = {label: healthy is None or index in healthy for index, label in enumerate(learnt)}
+    named = rule.part.healthy_classes(learnt)
+    healthy = set(range(len(learnt)) if named is None else named)
+    is_healthy = {label: index in healthy for index, label in enumerate(learnt)}
     return [is_healthy.get(label, label_name(label).lower() in _HEALTHY_NAMES) for label in fold.dataset.classes]
 
 

@@ -103,7 +103,8 @@ class Layout:
     names: tuple[str, ...] = ()
     """The name of each dimension or column, where they have names."""
     groups: tuple[int, ...] = ()
-    """For numbers that are of a few sorts: each one's group, counted from 0. `linear` learns a weight for each."""
+    """Where the numbers are of a few sorts, such as one for each statistic: the sort of each, counted from 0. `linear`
+    learns a weight for each sort. These are not the groups of `input.group`."""
     ends_with_position: bool = False
     """Whether the last number is no feature, but the frame's position: how many rows of its run come before it."""
 

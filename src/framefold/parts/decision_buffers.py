@@ -16,7 +16,7 @@ Windows = Annotated[Array, Of(WINDOW)]
 
 @dataclass(slots=True)
 class KeptColumns:
-    """They stay in Arrow, so steps move only each decision's place among them."""
+    """The kept columns of some decisions. They stay in Arrow, so steps move only each decision's place in them."""
 
     places: Buffer = field(default_factory=lambda: Buffer.empty(np.int64))
     columns: dict[str, Any] = field(default_factory=dict)
@@ -35,7 +35,7 @@ class KeptColumns:
 
 @dataclass(slots=True)
 class DecisionBuffers:
-    """The fields of `Decisions`. One that is None is so for good."""
+    """The fields of `Decisions`. A field that is None when the table is built stays None."""
 
     context: Context
     windows: Buffer

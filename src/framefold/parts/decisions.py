@@ -150,6 +150,7 @@ def _joined(arrays: list[Array]) -> Array:
 def _each(
     blocks: Sequence[Decisions], of_arrays: Callable[[list[Any]], Any], of_columns: Callable[[list[Any]], Any]
 ) -> Decisions:
+    """New decisions, made field by field: each function is given that field of all the blocks, as a list."""
     first = blocks[0]
     present = [name for name in ARRAYS if getattr(first, name) is not None]
     return Decisions(

@@ -32,9 +32,12 @@ from framefold.pipeline.tracks import LiftingTrack
 from framefold.recipe import DECISION_COLUMNS, Recipe
 
 _FAR = 4
+"""A window is far longer than those that confidence was calibrated for if it is over this many times as long."""
 
 
 class Pipeline:
+    """The fitted branches, calibration and rules of a model, with the recipe and the classes."""
+
     def __init__(
         self,
         recipe: Recipe,

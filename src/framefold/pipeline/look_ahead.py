@@ -40,6 +40,8 @@ class _Exchange(NamedTuple):
 
 
 class HeldBack:
+    """Each key's latest decision, kept until the next one of its run comes, or the run ends."""
+
     def __init__(self, slots: Slots, example: Decisions, kept: tuple[str, ...]) -> None:
         def home(name: str, array: Array) -> Any:
             return slots.array(f"held/{name}", array.dtype, *array.shape[1:])

@@ -77,6 +77,7 @@ class Overrides:
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "Overrides":
+        """From the arguments of a call, such as its `locals()`. Any that is not among them is None."""
         return cls(**{field.name: arguments.get(field.name) for field in fields(cls)})
 
     def applied_to(self, own: Pipeline, plugins: Iterable[object]) -> Setup:

@@ -100,7 +100,7 @@ def setup_for(snapshot: bytes, given: Overrides, own: Pipeline, fingerprint: str
     return setup
 
 
-def fit_state(header: Mapping[str, Any], arrays: Arrays, setup: Setup, slots: Slots) -> None:
+def adapt_saved_state(header: Mapping[str, Any], arrays: Arrays, setup: Setup, slots: Slots) -> None:
     """Change a snapshot's arrays for a stream whose `slots` are still empty.
 
     A rule that was there before keeps its state, even under other thresholds. Any other begins as at a run's start.

@@ -38,6 +38,7 @@ _MOST_NUMBERS, _MOST_WINDOWS = 2**22, 20_000
 _MOST_WIDTH = 256
 """A wider row is taken to be a waveform, whose samples mean nothing one by one."""
 _ONE_IN_100 = 2.0
+"""The anomaly that one healthy window in a hundred should pass."""
 _WORTH_A_CHANGE, _LUCKY_WINDOWS = 0.03, 2
 """To replace one that comes before it, a detector must do better in this share of the windows, and in so many more."""
 
@@ -157,7 +158,7 @@ def _teams(detectors: list[Branch], recipe: Recipe, dataset: Dataset) -> list[tu
 
 
 def _thinned(dataset: Dataset, window_rows: int) -> Dataset:
-    """With only the first of each so many stretches."""
+    """A long dataset with only one stretch in every few kept."""
     most = min(_MOST_NUMBERS // max(dataset.rows.numbers[0].shape[1], 1), _MOST_WINDOWS * window_rows)
     every = len(dataset) // max(most, 200 * window_rows) + 1
     return dataset.select(np.arange(len(dataset)) // max(most // 16, 12 * window_rows) % every == 0)

@@ -12,15 +12,21 @@ _LOUD_SHARE = 0.95
 _QUIET_SHARE = 0.05
 """The quiet recordings are as loud as this quantile of all."""
 _MARGIN_DB = 15
+"""Silence begins this far under the quiet recordings."""
 _QUIETEST_DB = -85
 """Above the dither of 16-bit sound."""
 _OVER_DB = 20
+"""A frame this far over both full scale and the loudest recording is taken to be on another scale."""
 _ENDING_SHARE = 0.2
+"""The share of a frame, at its end, that must hold sound too."""
 _FRAMES_AT_ONCE = 4096
 
 
 def at_full_scale(spans: Array) -> Array:
-    """(frames, samples) from -1 to 1. A frame of nothing but whole numbers is 16-bit PCM, as a message has no type."""
+    """Scale (frames, samples) to run from -1 to 1.
+
+    A message does not say how its samples are coded, so a frame of nothing but whole numbers is taken for 16-bit PCM.
+    """
     is_pcm = (spans == np.rint(spans)).all(axis=1, keepdims=True)
     return np.where(is_pcm, spans / _INT16_FULL_SCALE, spans) if is_pcm.any() else spans
 

@@ -66,7 +66,10 @@ class Listener:
             raise FileError(f"snapshot: it was taken at {rate} samples a second. Restore it at that rate.")
 
     def _completed(self, columns: dict[str, Any]) -> dict[str, Any]:
-        """With the defaults. They are checked here, before the recording moves on."""
+        """The caller's columns, with defaults filled in.
+
+        They are checked now, so that a refused chunk changes nothing.
+        """
         made = (self._input.time, self._input.end)
         wanted = {name: need.default for name, need in self._needs.items() if name not in made and not rate_of(name)}
         if unknown := columns.keys() - wanted.keys():

@@ -125,13 +125,14 @@ class Mfcc(Frames):
         return frames
 
     def _cepstra(self, fitted: Fitted, spans: Array) -> Array:
-        # NumPy transforms whole registers of signals by one path and the rest by another, which may round apart.
+        # NumPy transforms signals several at a time, and those left over by other code that may round differently.
+        # Padding to a multiple of 8 leaves none over, so a frame comes out the same in any block.
         signals = np.zeros((len(spans) + -len(spans) % 8, self._points))
         with np.errstate(invalid="ignore", over="ignore"):  # a missing sample gives a missing frame
             signals[: len(spans), : self.lookback] = (spans[:, 1:] - self.pre_emphasis * spans[:, :-1]) * fitted.taper
             spectra = np.fft.rfft(signals)
             power = (spectra.real**2 + spectra.imag**2) / self._points
-            # Unlike BLAS, einsum rounds a frame's sums alike in any block.
+            # einsum is used for the same reason: with BLAS, the rounding depends on the size of the block.
             bands = np.log(np.maximum(np.einsum("nf,bf->nb", power, fitted.filters), _SILENCE))
             frames: Array = np.einsum("nb,cb->nc", bands, fitted.cosines)
             frames[:, 0] = np.log(np.maximum(power.sum(axis=1), _SILENCE))

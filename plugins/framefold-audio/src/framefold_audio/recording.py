@@ -50,11 +50,11 @@ class Recording:
         self._timed = timed
         self._resampler = Resampler(own_rate, rate) if own_rate != rate else None
         self._waiting = NO_SAMPLES
-        """Too few for a row."""
+        """The samples that are left over, being too few for a row."""
         self._given = 0
 
     def rows(self, samples: Array, last: bool) -> dict[str, pa.Array]:
-        """The rows that these samples complete. The `last` give at least one."""
+        """The rows that these samples complete. If they are the `last`, there is at least one row."""
         if self._resampler:
             samples = self._resampler.push(samples, last)
         samples = np.concatenate([self._waiting, samples])

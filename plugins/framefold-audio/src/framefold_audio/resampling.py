@@ -7,7 +7,7 @@ import numpy as np
 from framefold.parts import Array
 
 _LEAD = 512
-"""In samples at the lower rate: well over the reach of soxr's filter."""
+"""How early a converter starts, in samples at the lower rate. It is well over the reach of soxr's filter."""
 NO_SAMPLES = np.empty(0, np.float32)
 
 
@@ -31,7 +31,7 @@ class Resampler:
         self._restart()
 
     def push(self, samples: Array, last: bool) -> Array:
-        """The samples that these complete. The `last` bring out all the rest."""
+        """The resampled samples that these complete. If they are the `last`, all that remain."""
         self.kept = np.concatenate([self.kept, samples])
         parts = []
         while True:

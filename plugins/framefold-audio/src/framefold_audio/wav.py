@@ -1,4 +1,4 @@
-"""WAV files whose header has the wrong length. libsndfile reads the lesser of the two without complaint.
+"""WAV files whose header has the wrong length. libsndfile would read them short without complaint.
 
 A recorder writes the lengths last, or now and then. If it is killed, they are 0 or too small.
 """

@@ -51,7 +51,7 @@ class Files(NamedTuple):
 
 @lru_cache(maxsize=16)
 def _checksum(files: Files) -> str:
-    """The SHA-256 of the files' own."""
+    """The SHA-256 of the files' SHA-256 digests, one after another."""
     whole = hashlib.sha256()
     for path in (files.tokenizer, files.network, *files.weights):
         try:

@@ -27,7 +27,7 @@ _ONLY_FATAL_ERRORS = 4  # the others are raised
 
 @lru_cache(maxsize=2)
 def opened(files: Files) -> "Network":
-    """Folds, branches and models share one."""
+    """The network in these files. It is cached, so that folds, branches and models share one."""
     try:
         return Network(files)
     except Exception as error:  # ONNX Runtime's errors have no narrower base

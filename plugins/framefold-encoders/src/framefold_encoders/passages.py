@@ -29,7 +29,7 @@ class Passages:
         return [passage for text in texts for passage in self._of(text)]
 
     def _of(self, text: str) -> Iterator[Passage]:
-        """They are of about one length, since each counts as a frame. A text without tokens has none."""
+        """A text's passages, which are of about equal length since each counts as one frame. An empty text has none."""
         passage = self._tokenised(text.strip())
         length = len(passage) - self._empty_length
         if length > self._room and len(text) > 1:
@@ -39,7 +39,10 @@ class Passages:
             yield passage
 
     def _tokenised(self, text: str) -> Passage:
-        """A user's "[SEP]" stays text. The tokenizer's own file may ask for padding and truncation."""
+        """A "[SEP]" in the text is treated as text.
+
+        Padding and truncation are off, whatever the tokenizer's file says.
+        """
         encoding = self._tokenizer.encode(
             self._prefix + text, encode_special_tokens=True, padding=None, truncation=None
         )
@@ -47,7 +50,10 @@ class Passages:
 
 
 def _pieces(text: str, count: int) -> list[str]:
-    """Each is shorter than the text."""
+    """Cut a text into `count` pieces at nearby breaks.
+
+    Each is shorter than the text, so cutting again comes to an end.
+    """
     reach = int(_LEEWAY * len(text) / count)
     cuts = [_break_near(text, len(text) * i // count, reach) for i in range(1, count)]
     return [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]

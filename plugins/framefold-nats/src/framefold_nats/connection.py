@@ -33,7 +33,7 @@ class _Client(Client):
 
 
 class Connection:
-    """What is sent to a subject of `inbox` and one more token is gathered for `receive`."""
+    """A connection to the server. Messages sent to `inbox`.ANYTHING are gathered until `receive` takes them."""
 
     def __init__(self, address: Address, name: str, *, is_encrypted: bool) -> None:
         self.address = address

@@ -145,15 +145,15 @@ class NatsSource(Source):
         taken, self._ready = self._ready[:most], self._ready[most:]
         if not taken:
             return []
-        about = taken[-1].metadata
+        last = taken[-1].metadata
         self._delivered += len(taken)
-        if about.sequence.consumer != self._delivered:
+        if last.sequence.consumer != self._delivered:
             raise ConnectionError("messages were lost on the way, and will be read again")
         # A consumer passes over removed messages in silence, as it does over those of other subjects.
         first = taken[0].metadata
         if first.num_pending and first.sequence.stream > self.position["sequence"] + 1:
             self._warn_of_removed(self._connection.api(f"STREAM.INFO.{self.position['stream']}", {})["state"])
-        nanoseconds = round(about.timestamp.timestamp() * _NANOSECONDS)
-        self.position = self.position | {"sequence": about.sequence.stream, "time": nanoseconds}
-        self.is_behind = about.num_pending > 0
+        nanoseconds = round(last.timestamp.timestamp() * _NANOSECONDS)
+        self.position = self.position | {"sequence": last.sequence.stream, "time": nanoseconds}
+        self.is_behind = last.num_pending > 0
         return [Incoming(message.data, message.subject, message.subject.encode()) for message in taken]

@@ -48,7 +48,11 @@ def _grid_by_code(grid: Any, codes: dict[str, int | None]) -> Any:
 
 
 def _codes_of_members(estimator: Any, codes: dict[str, int | None]) -> dict[str, int | None]:
-    """Some estimators give their members other classes, and in scikit-learn those members' weights name the numbers."""
+    """The codes that an estimator's members see.
+
+    Ensembles and one-against-others estimators renumber the classes for their members. As in scikit-learn, a member's
+    weights may name those numbers.
+    """
     if isinstance(estimator, _BINARISERS):
         return {"0": 0, "1": 1}
     if not isinstance(estimator, _ENSEMBLES):

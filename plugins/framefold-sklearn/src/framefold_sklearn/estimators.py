@@ -48,7 +48,7 @@ def _classes() -> dict[str, type]:
 
 
 def built(value: Any) -> Any:
-    """What `described` made this from."""
+    """The inverse of `described`: the estimator or value that this plain data stands for."""
     if isinstance(value, list):
         return [built(item) for item in value]
     if not isinstance(value, dict):

@@ -62,19 +62,19 @@ def _loadable_bytes(estimator: Any) -> bytes:
         contents: bytes = skops.io.dumps(estimator)
     except UnsupportedTypeException as error:
         raise RecipeError(f'the scorer "sklearn" cannot be saved: {error} Choose another estimator.') from None
-    if strangers := _strangers(contents):
-        raise RecipeError(f'the scorer "sklearn" holds {strangers}, which cannot be loaded safely. Choose another.')
+    if untrusted := _untrusted_types(contents):
+        raise RecipeError(f'the scorer "sklearn" holds {untrusted}, which cannot be loaded safely. Choose another.')
     return contents
 
 
-def _strangers(contents: bytes) -> str:
+def _untrusted_types(contents: bytes) -> str:
     return ", ".join(sorted(set(skops.io.get_untrusted_types(data=contents)) - set(_TRUSTED)))
 
 
 def loaded(contents: bytes) -> Any:
     try:
-        if strangers := _strangers(contents):
-            raise FileError(f"the estimator holds {strangers}, which cannot be loaded safely")
+        if untrusted := _untrusted_types(contents):
+            raise FileError(f"the estimator holds {untrusted}, which cannot be loaded safely")
     except BadZipFile as error:
         raise FileError(f"the estimator cannot be read: {error}") from None
     estimator = skops.io.loads(contents, trusted=_TRUSTED)
@@ -87,7 +87,10 @@ def loaded(contents: bytes) -> Any:
 
 
 def _trees(value: Any, width: int) -> Iterator[tuple[Any, ...]]:
-    """The nodes of each decision tree, which scikit-learn follows without checking bounds."""
+    """For each decision tree: its nodes' left and right children, their features, which of them split, and its width.
+
+    The width is the number of features. scikit-learn follows a tree without checking bounds, so `loaded` checks them.
+    """
     if type(value).__name__ == "Tree":
         yield value.children_left, value.children_right, value.feature, value.children_left != -1, width
     elif type(value).__name__ == "TreePredictor":

@@ -103,5 +103,9 @@ def _changed(table: Any, path: list[str], value: Any) -> Any:
         return value
     if isinstance(table, BaseEstimator):
         return clone(table).set_params(**{"__".join(path): value})
-    table = table.settings() if isinstance(table, Part) else {"kind": table} if isinstance(table, str) else table or {}
+    if isinstance(table, Part):
+        table = table.settings()
+    elif isinstance(table, str):
+        table = {"kind": table}
+    table = table or {}
     return {**table, path[0]: _changed(table.get(path[0]), path[1:], value)}

@@ -20,7 +20,8 @@ POLL_SECONDS = 0.1
 MOST_BYTES = 2**30
 """How much may wait on disk. Beyond it, messages are left with the broker."""
 _MOST_BYTES_IN_MEMORY = 2**25
-"""Also how much is taken at once, and how far we read ahead of a broker that keeps its backlog."""
+"""How much of what waits is also held in memory. It also limits one batch, and how far we read ahead of a broker that
+keeps its own backlog."""
 _MESSAGES_AHEAD = 2 * MOST_MESSAGES
 
 
@@ -35,7 +36,7 @@ class _Stored(NamedTuple):
 
 
 class Inbox:
-    """Once `ending()` is true, the source counts as having ended."""
+    """The messages that are stored and not yet decided on. Once `ending()` is true, the source counts as ended."""
 
     def __init__(self, store: Store, source: Source, ending: Callable[[], bool], *, keeps_backlog: bool) -> None:
         self._store = store

@@ -67,7 +67,10 @@ class Loop:
         return vars(stats) | {"repeated_rows": stats.repeated, "waiting_rows": stats.waiting} | own
 
     def _take_batch(self) -> bool:
-        """True unless a key's rows may be unheard, or in a backlog. Only then can it be called silent."""
+        """Decide on the next batch, if there is one. True if no rows can be unheard or in a backlog.
+
+        Only then may a key be taken for silent.
+        """
         messages, are_all = self._inbox.oldest(POLL_SECONDS)
         if not messages:
             self._outbox.forget_sent()

@@ -137,7 +137,7 @@ class Events:
             lengths = self._lengths if isinstance(query.least, str) else np.ones(len(verdict), np.int64)
             verdict = without_short(verdict, self._begins_span, lengths, length(query.least))
         self._verdict = verdict
-        """A class's index, or -1 less a reason's."""
+        """For each part: its class's index or, if it is undecided, -1 minus its reason's index."""
         self._label = np.maximum(verdict, -1)
         self._begins = self._begins_span | differs(verdict) | differs(self._alarm)
 

@@ -16,7 +16,10 @@ _NEARLY_A_YEAR = timedelta(days=364)
 
 
 class Years:
-    """A time lies in twelve months, which start at `log.year_from` and move on as the log nears their end."""
+    """Gives each time the year that puts it within a span of twelve months.
+
+    The span starts at `log.year_from`, and moves on as the log nears its end.
+    """
 
     def __init__(self, year_from: date) -> None:
         self._year_from = year_from
@@ -55,7 +58,10 @@ class Years:
         return self._year_from if day is None else max(self._year_from, day - _REACH_BACK)
 
     def _keeps(self, day: date, next_day: date) -> bool:
-        """Whether the months would still hold a day and those after it. `next_day` may be one host's wrong clock."""
+        """Whether the span, moved on to `next_day`, would still hold `day` and the month after it.
+
+        If not, the span stays where it is, as `next_day` may come from one host's wrong clock.
+        """
         start = self._start(next_day)
         return start <= day < start + _LONGEST_YEAR - _ROOM_AHEAD
 

@@ -218,9 +218,8 @@ class Alarm(CompiledRule):
         self, fitted: Fitted, anomalies: Array, withheld: Array, run: Array
     ) -> Iterable[tuple[float | str, Array]]:
         thresholds = thresholds_beside(self.false_alarms, fitted.curves, fitted.exposure)
-        withheld = withheld | (
-            anomalies == computed(fitted.curves.add_anomalies, np.array([fitted.withheld]))
-        )  # outages
+        anomaly_of_outage = computed(fitted.curves.add_anomalies, np.array([fitted.withheld]))
+        withheld = withheld | (anomalies == anomaly_of_outage)
         return alarms_at(thresholds, fitted.curves, fitted.hysteresis.clear_after, anomalies, withheld, run)
 
     def healthy_classes(self, classes: tuple[Label, ...]) -> Array:

@@ -33,6 +33,7 @@ class MarkovChain(NamedTuple):
     """In rows or frames."""
     weight: float
     floor: float
+    """What is added to a window's probabilities, over all classes, so that no one window can rule a class out."""
 
 
 class Fitted(NamedTuple):
