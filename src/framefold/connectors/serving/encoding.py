@@ -57,7 +57,8 @@ def _about_model(schema: pa.Schema) -> bytes:
     """The last fields of each JSON decision, and its closing brace. Arrow has the same in its schema's metadata."""
     about = {"model": schema.metadata[b"fingerprint"].decode(), "classes": json.loads(schema.metadata[b"classes"])}
     # A kept column may have one of these names, as "model" for the kind of a device.
-    return b"," + as_json({"decision_" * (name in schema.names) + name: value for name, value in about.items()})[1:]
+    fields = {f"decision_{name}" if name in schema.names else name: value for name, value in about.items()}
+    return b"," + as_json(fields).removeprefix(b"{")
 
 
 def _as_dicts(batch: pa.RecordBatch) -> Any:
