@@ -420,9 +420,6 @@ class Stream:
             return None
         steps, piece = self._peeking
         piece.slots.rows, piece.marks.rows, piece.times.rows = found, np.full(1, PEEK, np.uint8), np.zeros(1, np.int64)
-        piece.cells = {
-            name: pa.nulls(0, kind) for name, kind in self._builder.types.items() if name.startswith("keep/")
-        }
         steps.run()
         decisions = self._output.objects()
         steps.trim()

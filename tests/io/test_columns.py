@@ -111,18 +111,64 @@ def test_several_key_columns_make_a_struct():
     assert stream.close({"site": "a1", "unit": 1})["frames"].to_pylist() == [1]
 
 
+KEPT = [
+    [0.1, None, 1e300],
+    [-0.0, 1e-5, 12_345_678_901.0],
+    [-(2**63), None, 7],
+    ["", None, " é "],
+    [datetime(2026, 1, 2, 3), None, datetime(1, 1, 1)],
+    [[1, 2], None, []],
+    [[[0.5, None], None, []], [[]], [None]],
+    [["null", ""], [None, ""], [""]],
+    [[b"\xfd", b"\xfe1"], [b"\xfe2"], [b"\xffnull\xff"]],
+    [{"n": 1}, None, {"n": None}],
+    [{"tags": ["a"], "at": {"x": 1.5}}, {"tags": None, "at": None}, {"tags": [], "at": {"x": None}}],
+    [True, None, False],
+    [Decimal("1.10"), None, Decimal("-3.00")],
+    [[Decimal("1.10")], None, [None]],
+    [b"\xff", None, b""],
+]
+
+
+@pytest.mark.parametrize("values", KEPT)
+def test_a_kept_value_comes_back_by_each_way_in(values):
+    model = summing_model({"kind": "row"}, keep="note")
+    rows = [{"key": "x", "a": 1.0, "b": 0.0, "note": value} for value in values]
+    stream, batch = model.stream(), pa.RecordBatch.from_pylist(rows)
+    for _ in range(2):  # the first settles the type
+        assert repr(stream.push(batch)["note"].to_pylist()) == repr(values)
+    assert repr([decision["note"] for row in rows for decision in stream.push_row(row)]) == repr(values)
+
+
 @pytest.mark.parametrize(
     "values",
     [
-        [0.1, None, 1e300],
-        [datetime(2026, 1, 2, 3), None, datetime(1, 1, 1)],
-        [[1, 2], None, []],
-        [{"n": 1}, None, {"n": None}],
-        [True, None, False],
-        [Decimal("1.10"), None, Decimal("-3.00")],
-        [b"\xff", None, b""],
+        pa.array([[1, 2], None, [3, None]], pa.list_(pa.float32(), 2)),
+        pa.array([[("a", 1)], None, []], pa.map_(pa.string(), pa.int8())),
+        pa.array([[1], [2, 3], None], pa.large_list(pa.field("element", pa.date32(), nullable=False))),
     ],
+    ids=lambda values: str(values.type),
 )
+def test_a_kept_column_keeps_its_nested_type(values):
+    log = pa.record_batch({"key": ["x"] * 3, "a": [1.0] * 3, "b": [0.0] * 3, "note": values})
+    stream = summing_model({"kind": "row"}, keep="note").stream()
+    assert stream.push(log)["note"].equals(values)
+    assert stream.push(log[1:])["note"].equals(values[1:])
+
+
+def test_a_kept_number_is_stored_alike_by_each_way_in():
+    random = np.random.default_rng(0)
+    numbers = [*(random.normal(size=500) * 10.0 ** random.integers(-8, 14, 500)).tolist(), 1e-4, 1e10, 3.0, np.nan]
+    rows = [{"key": f"k{at}", "a": 1.0, "b": 0.0, "note": number} for at, number in enumerate(numbers)]
+    model = summing_model({"kind": "sequence"}, keep="note")
+    singly, together = model.stream(), model.stream()
+    for row in rows:
+        singly.push_row(row)
+    together.push(pa.RecordBatch.from_pylist(rows))
+    assert singly.snapshot() == together.snapshot()
+
+
+@pytest.mark.parametrize("values", KEPT)
 def test_kept_columns_survive_waiting_and_snapshots(values):
     model = summing_model({"kind": "sequence", "lateness": "5s"}, time="t", keep="note")
     stream = model.stream()

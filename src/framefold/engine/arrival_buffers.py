@@ -10,12 +10,12 @@ from framefold._support.kernels import Bytes, Doubles2, Flags, Longs, Of, inline
 from framefold._support.kernels.addresses import byte_at, copy_from, float32_at, float64_at, int32_at, int64_at
 from framefold._support.kernels.memory import move_bytes
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
-from framefold.engine.cells import NULL_CELL
 from framefold.engine.key_buffers import KeyBuffers, KeyColumn, NewKeys
-from framefold.engine.pieces import Block
-from framefold.engine.slots import Arena, Record, SlotBytes, record
+from framefold.engine.pieces import TEXT_CELLS, Block
+from framefold.engine.slots import Arena, Record, SlotBytes, record, replace_bytes
 from framefold.parts import Array
 from framefold.parts.buffers import SLACK, TextBuffers, longs
+from framefold.parts.cell_bytes import NULL_CELL
 
 NO_ENDS = np.empty(0, np.uint8)
 FLOAT, SIGNED, UNSIGNED = range(3)
@@ -90,7 +90,7 @@ class ArrivalBuffers:
         self.times, self.serials, self.spans, self.sizes = longs(), longs(), longs(), longs()
         self.ends, self.verdicts = Buffer.empty(np.uint8), Buffer.empty(np.uint8)
         self.columns = Buffer.empty(COLUMN)
-        self.texts = {name: TextBuffers() for name in cells if name.startswith("text/")}
+        self.texts = {name: TextBuffers() for name in cells if name.startswith(TEXT_CELLS)}
         self.are_lists = {name: np.zeros(1, np.bool_) for name in self.texts}
         """For each text, whether its cells are lists."""
         self.arrow_cells = [name for name in cells if name not in self.texts]
@@ -103,7 +103,7 @@ class ArrivalBuffers:
     def set_types(self, types: dict[str, pa.DataType]) -> None:
         self.types = types
         for name, is_list in self.are_lists.items():
-            is_list[0] = isinstance(types.get(name), pa.LargeListType)
+            is_list[0] = name.startswith("text/") and isinstance(types.get(name), pa.LargeListType)
 
     def set(self, arrivals: Arrivals) -> None:
         """Share the memory of a batch, until `clear`. Its types must have been set."""
@@ -139,6 +139,13 @@ class ArrivalBuffers:
     ) -> None:
         """As `add_taking_numbers`. A stored cell must not be a list."""
         steps.add(_take_text, self.texts[name], self.are_lists[name], sources, stored, NULL_BYTES, taken)
+
+
+def add_taking_strings(
+    steps: StepTable, text: TextBuffers, sources: Buffer, stored: SlotBytes, taken: TextBuffers
+) -> None:
+    """As `ArrivalBuffers.add_taking_text`, from any text that has one string to a row."""
+    steps.add(_take_text, text, np.zeros(1, np.bool_), sources, stored, NULL_BYTES, taken)
 
 
 def _readable(numbers: Array) -> Array:
@@ -230,6 +237,15 @@ def _is_null(stored: Arena, place: int, null: Bytes) -> bool:
     for at in range(len(null) if is_null else 0):
         is_null &= stored.data[location.start + at] == null[at]
     return bool(is_null)
+
+
+@inline
+def store_string(stored: Arena, place: int, text: Text, row: int, null: Bytes) -> None:
+    """There must be room for it at the top."""
+    if text.ends[row] < 0:
+        replace_bytes(stored, place, null, 0, len(null))
+    else:
+        replace_bytes(stored, place, text.data, text.starts[row], text.ends[row] - text.starts[row])
 
 
 @step

@@ -11,12 +11,12 @@ import pyarrow as pa
 
 from framefold._support.kernels import Bytes, Ints, Longs, Of, inline, kernel, undispatched
 from framefold.engine import heap
-from framefold.engine.cells import buffers_of
 from framefold.engine.elements import Elements, write_element, write_row
 from framefold.engine.pieces import BURST, CUT, ENDS, ROW, SILENT, STARTS_MESSAGE, Block, Piece
 from framefold.engine.row_queues import RowQueues
 from framefold.engine.slots import Slots, offsets_of, record
 from framefold.parts import Array, Ragged
+from framefold.parts.cell_bytes import buffers_of
 
 UNFINISHED = record("start_time", "next_sample", "source")
 """A message of which some samples still wait."""

@@ -59,8 +59,12 @@ def add_packing(steps: StepTable, column: Buffer | TextBuffers) -> ByteRows:
     return packed
 
 
-def add_unpacking(steps: StepTable, packed: ByteRows, column: Buffer | TextBuffers) -> None:
-    steps.add(_unpack_numbers if isinstance(column, Buffer) else _unpack_text, packed, column)
+def add_unpacking(steps: StepTable, packed: ByteRows, column: Buffer | TextBuffers, may_be_lists: bool) -> None:
+    """Text that may not be lists has just one string for each row, whatever its bytes say."""
+    if isinstance(column, Buffer):
+        steps.add(_unpack_numbers, packed, column)
+    else:
+        steps.add(_unpack_text, packed, may_be_lists, column)
 
 
 @step
@@ -116,10 +120,10 @@ def _kind_of(packed: ByteRowArrays, row: int) -> int:
 
 
 @step
-def _unpack_text(packed: ByteRowArrays, room: TextRoom) -> None:
+def _unpack_text(packed: ByteRowArrays, may_be_lists: bool, room: TextRoom) -> None:
     count = len(packed.offsets) - 1
     are_lists = False
-    for row in range(count):
+    for row in range(count if may_be_lists else 0):
         are_lists |= _kind_of(packed, row) >= _NULL_LIST
     most_strings = len(packed.data) // 8 if are_lists else count
     starts = resized(room.starts, most_strings)

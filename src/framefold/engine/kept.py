@@ -1,46 +1,119 @@
 """The kept columns of each window: their values in its last row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
 
-from framefold._support.steps import Buffer
-from framefold.engine.cells import from_cells, to_cells
+from framefold._support.kernels import Bytes, Ints, Longs, Out
+from framefold._support.steps import Buffer, Grows, StepTable, resized, step
+from framefold._support.steps.moving import number_rows
+from framefold.engine.arrival_buffers import NULL_BYTES, Text, add_taking_strings, store_string
 from framefold.engine.piece_buffers import PieceBuffers
 from framefold.engine.pieces import ROW
-from framefold.engine.schedule import Schedule
-from framefold.engine.slots import Slots
+from framefold.engine.schedule import Cursors, Progress, Schedule, Windows
+from framefold.engine.slots import Arena, Slots
+from framefold.parts import Array
+from framefold.parts.buffers import TextBuffers, longs
+from framefold.parts.cell_bytes import from_cells
 from framefold.parts.decision_buffers import KeptColumns
+
+Types = Mapping[str, pa.DataType]
+"""By the names of cells, such as "keep/NAME"."""
+
+
+class KeptStore:
+    """One value of each kept column for each key."""
+
+    def __init__(self, slots: Slots, prefix: str, names: Iterable[str]) -> None:
+        self._stored = {name: slots.bytes_for_each(f"{prefix}/{name}") for name in names}
+
+    def add_taking(
+        self, steps: StepTable, texts: Mapping[str, TextBuffers], sources: Buffer, kept: KeptColumns
+    ) -> None:
+        """Fill `kept` with a value for each source: a row of `texts` or, if negative, the complement of a slot."""
+        steps.add(number_rows, sources, kept.places)
+        for name, stored in self._stored.items():
+            add_taking_strings(steps, texts[name], sources, stored, kept.texts[name])
+
+    def add_storing(self, steps: StepTable, texts: Mapping[str, TextBuffers], rows: Buffer, slots: Buffer) -> None:
+        """Give each of the slots the values of its row."""
+        needed = np.zeros(1, np.int64)
+        for name, stored in self._stored.items():
+            with steps.loop(_store_values, texts[name], rows, slots, NULL_BYTES, stored, needed):
+                steps.add(lambda stored=stored: stored.make_room(int(needed[0])))
+
+    def check_restored(self, slots: Array, types: Types) -> None:
+        for name, stored in self._stored.items():
+            from_cells(stored.get(slots), types[f"keep/{name}"])
 
 
 class LastValues:
     """Each key's are stored after every piece, as a window may end with no further row."""
 
-    def __init__(self, slots: Slots, names: Sequence[str], schedule: Schedule) -> None:
-        self._stored = {name: slots.bytes_for_each(f"keep/{name}") for name in names}
-        self._schedule = schedule
+    def __init__(self, slots: Slots, types: dict[str, pa.DataType], schedule: Schedule) -> None:
+        """`types` is by the names of the columns. Whoever owns it changes it as the rows show their types."""
+        self._store, self._types, self._schedule = KeptStore(slots, "keep", types), types, schedule
 
-    def find(self, piece: PieceBuffers, windows: Buffer, kept: KeptColumns) -> None:
-        places = windows.rows["last"] - self._schedule.seen
-        earlier = np.flatnonzero(places < 0)
-        places[earlier] = len(piece.numbers) + np.arange(len(earlier))
-        kept.places.rows = places
-        for name, cells in self._stored.items():
-            column = piece.cells[f"keep/{name}"]
-            if len(earlier):
-                stored = from_cells(cells.get(windows.rows["slot"][earlier].astype(np.int32)), column.type)
-                column = pa.concat_arrays([column, stored])
-            kept.columns[name] = column
+    def add_finding(self, steps: StepTable, piece: PieceBuffers, windows: Buffer) -> KeptColumns:
+        kept, sources = KeptColumns.empty(self._types), longs()
+        steps.add(_find_last_rows, windows, self._schedule.progress, sources)
+        self._store.add_taking(steps, self._texts_of(piece), sources, kept)
+        return kept
 
-    def store(self, piece: PieceBuffers) -> None:
-        slots = piece.slots.rows[(piece.marks.rows & ROW) > 0]
-        numbers = np.arange(self._schedule.seen - len(slots), self._schedule.seen)
-        last = np.flatnonzero(self._schedule.cursors.rows["last"][slots] == numbers)
-        for name, cells in self._stored.items():
-            cells.put(slots[last], to_cells(piece.cells[f"keep/{name}"].take(last)))
+    def add_storing(self, steps: StepTable, piece: PieceBuffers) -> None:
+        """These steps come after all the plans of a piece."""
+        rows, slots, schedule = longs(), Buffer.empty(np.int32), self._schedule
+        steps.add(_find_latest_rows, piece.slots, piece.marks, schedule.cursors, schedule.progress, rows, slots)
+        self._store.add_storing(steps, self._texts_of(piece), rows, slots)
 
-    def check_restored(self, keys: int, types: Mapping[str, pa.DataType]) -> None:
-        running = np.flatnonzero(self._schedule.cursors.rows["rows"][:keys])
-        for name, cells in self._stored.items():
-            from_cells(cells.get(running), types[f"keep/{name}"])
+    def check_restored(self, keys: int, types: Types) -> None:
+        self._store.check_restored(np.flatnonzero(self._schedule.cursors.rows["rows"][:keys]), types)
+
+    def _texts_of(self, piece: PieceBuffers) -> dict[str, TextBuffers]:
+        return {name: piece.texts[f"keep/{name}"] for name in self._types}
+
+
+@step
+def _find_last_rows(windows: Windows, progress: Progress, results: Grows[Longs]) -> None:
+    """The source of each window's last row, which is its key's slot if it came in an earlier piece."""
+    sources = resized(results, len(windows))
+    for i in range(len(windows)):
+        row = windows[i].last - progress[0].seen
+        sources[i] = row if row >= 0 else ~windows[i].slot
+
+
+@step
+def _find_latest_rows(
+    slots: Ints, marks: Bytes, cursors: Cursors, progress: Progress, out_rows: Grows[Longs], out_slots: Grows[Ints]
+) -> None:
+    """The rows of a piece that no other of their key follows. They have been counted as seen."""
+    latest_rows = resized(out_rows, len(slots))
+    latest_slots = resized(out_slots, len(slots))
+    rows = 0
+    for mark in marks:
+        rows += mark & ROW
+    first = progress[0].seen - rows
+    row = 0
+    count = 0
+    for element in range(len(slots)):
+        if marks[element] & ROW:
+            latest_rows[count] = row
+            latest_slots[count] = slots[element]
+            count += cursors[slots[element]].last == first + row
+            row += 1
+    resized(out_rows, count)
+    resized(out_slots, count)
+
+
+@step
+def _store_values(text: Text, rows: Longs, slots: Ints, null: Bytes, stored: Arena, needed: Out[Longs]) -> bool:
+    """True, with nothing done, if the arena is too full."""
+    needed[0] = 0
+    for row in rows:
+        needed[0] += max(text.ends[row] - text.starts[row], len(null))
+    if stored.top[0] + needed[0] > len(stored.data):
+        return True
+    for i in range(len(rows)):
+        store_string(stored, slots[i], text, rows[i], null)
+    return False

@@ -14,12 +14,12 @@ from framefold._support.kernels import Flags, Of, Out, inline
 from framefold._support.kernels.memory import move_bytes, set_word, word_at
 from framefold._support.steps import StepTable, resized, step
 from framefold.engine.byte_rows import ByteRowArrays, ByteRowRoom, ByteRows
-from framefold.engine.cells import from_cells, to_cells
 from framefold.engine.piece_buffers import PieceBuffers
 from framefold.engine.pieces import CUT, ENDS, ROW
 from framefold.engine.reshaping import ElementArrays, NewRowArrays, NewRows
 from framefold.engine.slots import Arena, Record, Slots, grow, keep_last, record
 from framefold.parts import Array, Ragged
+from framefold.parts.cell_bytes import from_cells, to_cells
 from framefold.parts.time_grid import TimeGrid, first_point_from
 
 _TIME, _SIZE, _VALUE = 0, 8, 16

@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from framefold._support.steps import Buffer
-from framefold.engine.pieces import Block, Piece
+from framefold.engine.pieces import TEXT_CELLS, Block, Piece
 from framefold.parts.buffers import TextBuffers
-
-_TEXT = "text/"
 
 
 class PieceBuffers:
@@ -21,9 +19,9 @@ class PieceBuffers:
         self.times = Buffer.empty(np.int64)
         self.numbers = Buffer.empty(np.float64, width)
         """Its length is the number of rows, even where it has no columns."""
-        self.texts = {name: TextBuffers() for name in cells if name.startswith(_TEXT)}
+        self.texts = {name: TextBuffers() for name in cells if name.startswith(TEXT_CELLS)}
         self.cells: dict[str, Any] = {}
-        """The cells that are not text, such as kept columns. They stay in Arrow, so only Python steps use them."""
+        """The cells that are not text, such as bursts. They stay in Arrow, so only Python steps use them."""
 
     def like(self) -> "PieceBuffers":
         """Others for the same kind of piece."""
@@ -41,7 +39,7 @@ class PieceBuffers:
         self.marks.rows = piece.marks
         self.times.rows = piece.times
         self.numbers.rows = piece.rows.numbers[0]
-        self.cells = {name: column for name, column in piece.rows.cells.items() if not name.startswith(_TEXT)}
+        self.cells = {name: column for name, column in piece.rows.cells.items() if not name.startswith(TEXT_CELLS)}
         for name, text in self.texts.items():
             text.set(piece.rows.cells[name])
 

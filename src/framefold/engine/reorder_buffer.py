@@ -10,14 +10,14 @@ from framefold._support.kernels.memory import move_bytes, word_at
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold._support.steps.moving import has_rows
 from framefold.engine import heap
-from framefold.engine.arrival_buffers import NULL_BYTES, ArrivalBuffers, Text
-from framefold.engine.cells import to_cells
+from framefold.engine.arrival_buffers import NULL_BYTES, ArrivalBuffers, Text, store_string
 from framefold.engine.clocks import Clocks
 from framefold.engine.piece_buffers import PieceBuffers
 from framefold.engine.row_queues import RowQueues
-from framefold.engine.slots import Arena, Record, Slots, grow, keep_last, record, replace_bytes
+from framefold.engine.slots import Arena, Record, Slots, grow, keep_last, record
 from framefold.parts import Array
 from framefold.parts.buffers import TextBuffers, longs
+from framefold.parts.cell_bytes import to_cells
 
 ENTRY = record(
     "time",
@@ -179,10 +179,7 @@ def _store_text(text: Text, null: Bytes, stored: Arena, used: Longs, needed: Out
     if stored.top[0] + needed[0] > len(stored.data):
         return True
     for row in range(len(text.starts)):
-        if text.ends[row] < 0:
-            replace_bytes(stored, used[0] + row, null, 0, len(null))
-        else:
-            replace_bytes(stored, used[0] + row, text.data, text.starts[row], text.ends[row] - text.starts[row])
+        store_string(stored, used[0] + row, text, row, null)
     return False
 
 

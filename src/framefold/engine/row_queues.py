@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from framefold._support.kernels import Longs
 from framefold._support.steps import StepTable, step
-from framefold.engine.cells import from_cells, to_cells
 from framefold.engine.pieces import Block
 from framefold.engine.slots import Slots, require
 from framefold.parts import Array, Arrays
+from framefold.parts.cell_bytes import from_cells, to_cells
 
 _SPARE_BYTES = 2**18
 """How much of the store may be rows that have left, however few still wait."""
@@ -65,7 +65,8 @@ class RowQueues:
         numbers[is_stored] = self.numbers.rows[~sources[is_stored]]
         if batch.count:
             numbers[~is_stored] = batch.numbers[0][sources[~is_stored]]
-        cells = {name: self.take_cells(name, sources, batch.cells.get(name), types[name]) for name in self.cells}
+        carried = types | {name: pa.large_string() for name in self.cells if name.startswith("keep/")}
+        cells = {name: self.take_cells(name, sources, batch.cells.get(name), carried[name]) for name in self.cells}
         return Block(len(sources), (numbers,), cells)
 
     def take_cells(self, name: str, sources: Array, column: pa.Array | None, kind: pa.DataType) -> pa.Array:

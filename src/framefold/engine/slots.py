@@ -193,12 +193,13 @@ class Slots:
 
 LOCATION = record("start", "length", "capacity")
 """Where a slot's bytes lie in their arena."""
+Locations = Annotated[Array, Of(LOCATION)]
 
 
 class Arena(NamedTuple):
     """`SlotBytes` as a kernel takes them."""
 
-    locations: Annotated[Array, Of(LOCATION)]
+    locations: Locations
     data: Bytes
     top: Longs
     """One number: where the free end of `data` starts."""

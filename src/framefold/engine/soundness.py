@@ -19,6 +19,7 @@ from framefold.engine.schedule import NEVER, Cursors, PaneStarts, Schedule
 from framefold.engine.sequencer import Sequencer
 from framefold.engine.slots import Record, require, within
 from framefold.parts import Array
+from framefold.parts.cell_bytes import from_stored_bytes
 from framefold.parts.durations import LONGEST
 
 MOST_COUNT = 2**53
@@ -64,6 +65,9 @@ def _check_rows(sequencer: Sequencer, queues: RowQueues, types: dict[str, pa.Dat
     if not queues.count:
         return samples
     rows = queues.take(queues.entries()["source"], Block(0, (), {}), types)
+    for name in rows.cells:
+        if name.startswith("keep/"):
+            from_stored_bytes(rows.cells[name], types[name])
     if sequencer.bursts:
         bursts = rows.cells[BURST]
         require(bursts.type == pa.large_binary() and not bursts.null_count, "a waiting burst is absent")

@@ -4,19 +4,15 @@ It depends on values alone, and not on their types or on how the rows were cut i
 """
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from framefold._support.kernels import Bytes, Doubles2, Longs, Out, inline, kernel, preload
 from framefold._support.kernels.memory import set_word
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold._support.steps.moving import number_rows
 from framefold.engine.arrival_buffers import NULL_BYTES, ArrivalBuffers, Text, strings_of
-from framefold.engine.cells import to_cells
 from framefold.engine.hashing import MULTIPLIER, hash_bytes, mix
-from framefold.engine.slots import offsets_of
-from framefold.parts import Ragged
 from framefold.parts.buffers import longs
+from framefold.parts.cell_bytes import to_cells
 
 _MISSING = np.uint64(0x7FF8000000000000)
 """For every NaN, whatever its bits."""
@@ -37,20 +33,8 @@ def add_stamping(steps: StepTable, arrivals: ArrivalBuffers) -> Buffer:
 
 
 def _add_arrow(arrivals: ArrivalBuffers, name: str, stamps: Buffer) -> None:
-    cells = _bytes_of(arrivals.cells[name])
+    cells = to_cells(arrivals.cells[name])
     _add_cells(cells.offsets, cells.values, stamps.rows)
-
-
-def _bytes_of(column: pa.Array) -> Ragged:
-    """For a list, the hashes of its items."""
-    kind = column.type
-    if not (pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)):
-        return to_cells(column)
-    items = _bytes_of(column.flatten())
-    hashes = np.zeros(len(items), np.int64)
-    _add_cells(items.offsets, items.values, hashes)
-    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
-    return Ragged(hashes.view(np.uint8), offsets_of(lengths) * hashes.itemsize)
 
 
 @step
@@ -73,7 +57,7 @@ def _hash_string(text: Text, string: int, null: Bytes, seed: int) -> np.uint64:
 
 @step
 def _add_text(text: Text, null: Bytes, scratch: Grows[Bytes], stamps: Out[Longs]) -> None:
-    """As `_add_arrow`."""
+    """A list counts as the hashes of its strings."""
     hashes = resized(scratch, 8 * len(text.starts) if len(text.lists) else 0)
     for row in range(len(stamps)):
         if not len(text.lists):

@@ -130,7 +130,8 @@ class TransformStage:
         for name, column in self._passing.items():
             if name in compiled:
                 source, target = compiled[name]
-                add_unpacking(steps, column.add_steps(steps, timed, rows, add_packing(steps, source)), target)
+                packed = column.add_steps(steps, timed, rows, add_packing(steps, source))
+                add_unpacking(steps, packed, target, may_be_lists=name.startswith("text/"))
             else:
                 column.add_arrow_steps(steps, timed, rows, name, piece, after)
         return result, passed_on

@@ -79,9 +79,14 @@ class WindowEngine:
     """The second half of the engine: it adds the evidence of each track to its key's windows."""
 
     def __init__(
-        self, slots: Slots, window: Window, tracks: Sequence[Track], kept: Sequence[str] = (), locates: bool = False
+        self,
+        slots: Slots,
+        window: Window,
+        tracks: Sequence[Track],
+        kept: dict[str, pa.DataType] | None = None,
+        locates: bool = False,
     ) -> None:
-        """If it `locates` its windows, evidence must have its `characters`."""
+        """`kept` has each kept column's type. If it `locates` its windows, evidence must have its `characters`."""
         self.grid = grid = Grid.of(window)
         self.piece_rows = _piece_rows(tracks)
         self.schedule = Schedule(slots, grid, min([4096, *(_most_windows(grid, track) for track in tracks)]))
@@ -123,14 +128,10 @@ class WindowEngine:
             sums = [store.add_steps(steps, plan, slots, given, self._shared) for store, given in stores]
             characters = self._spans.add_steps(steps, plan, slots, spans) if self._spans and spans else None
             with steps.when(has_rows, plan.events):
-                kept = KeptColumns() if self._kept else None
-                if self._kept:
-                    steps.add(self._kept.find, piece, plan.windows, kept)
+                kept = self._kept.add_finding(steps, piece, plan.windows) if self._kept else None
                 yield EndedBuffers(plan, sums, kept, characters)
-                if kept:
-                    steps.add(kept.clear)
         if self._kept:
-            steps.add(self._kept.store, piece)
+            self._kept.add_storing(steps, piece)
 
     def check_restored(self, keys: int, types: Mapping[str, pa.DataType]) -> None:
         check_schedule(self.schedule, keys)

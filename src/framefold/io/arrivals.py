@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 
 from framefold.engine.arrival_buffers import NO_ENDS, Arrivals
 from framefold.engine.causes import BAD_VALUE, NO_KEY, NO_SERIAL, ROW_LIMIT
-from framefold.engine.cells import binary_array, is_binary, is_text
 from framefold.engine.key_buffers import KeyColumn
 from framefold.engine.pieces import BURST, NO_TIMES, Block, sample_times
 from framefold.engine.slots import offsets_of
@@ -20,6 +19,7 @@ from framefold.io.cells.times import instants
 from framefold.io.cells.values import Fault
 from framefold.io.row_schema import RowSchema
 from framefold.parts import Array, Ragged
+from framefold.parts.cell_bytes import as_text_bytes, binary_array, is_binary, is_text
 from framefold.parts.durations import LONGEST
 from framefold.recipe import Recipe
 
@@ -85,6 +85,7 @@ class ArrivalBuilder:
             faults += self._oversized(np.asarray(sizes), "it")
         for name in self.kept:
             faults += self._long_values(cells[f"keep/{name}"], self.names[name])
+            cells[f"keep/{name}"] = as_text_bytes(cells[f"keep/{name}"])
 
         verdicts = np.zeros(count, np.uint8)
         for fault in reversed(faults):

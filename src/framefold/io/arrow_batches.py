@@ -24,6 +24,7 @@ from framefold.io.cells.values import TEXT, is_number
 from framefold.io.column_names import names_time_of_day
 from framefold.parts import Array
 from framefold.parts.buffers import longs
+from framefold.parts.cell_bytes import as_text_bytes
 from framefold.parts.durations import NANOSECONDS
 
 _OFFSET_BYTES = {pa.string(): 4, pa.large_string(): 8, pa.string_view(): arrow_steps.VIEW_BYTES}
@@ -96,18 +97,17 @@ class ArrowBatches:
             self._fits = self._is_usable and self._is_settled and self._find_sources(schema)
         if not self._fits:
             return False
-        if self._kept:
-            cells = {cell: batch.column(place) for cell, place in self._kept.items()}
-            if not all(map(self._builder.surely_fits, cells.values())):
+        for cell, place in self._kept.items():
+            if not self._builder.surely_fits(column := batch.column(place)):
                 return False
-            self._arrivals.cells = cells
+            self._arrivals.texts[cell].set(as_text_bytes(column))
         batch._export_to_c_device(self._address)
         return True
 
     def release(self) -> None:
         self._release(self._address)
-        if self._kept:
-            self._arrivals.cells = {}
+        for cell in self._kept:
+            self._arrivals.texts[cell].clear()
 
     def _add_strings(
         self, steps: StepTable, source: Array, column: ColumnConverter, data: Buffer, offsets: Buffer

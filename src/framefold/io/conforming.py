@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from framefold.engine.causes import Rejection
-from framefold.engine.cells import is_text
 from framefold.io.cells import values
 from framefold.io.cells.conventions import Conventions
 from framefold.io.cells.conversion import Converter
@@ -18,6 +17,7 @@ from framefold.io.column_names import fields_of
 from framefold.io.logs.times_of_day import with_times_of_day
 from framefold.io.row_schema import RowSchema
 from framefold.io.tables import of_dicts, raw_rows
+from framefold.parts.cell_bytes import is_text
 from framefold.parts.columns import Need
 from framefold.recipe import Recipe
 

@@ -35,6 +35,7 @@ from framefold.io.cells.zones import utc_offset
 from framefold.io.column_names import fields_of, names_time_of_day
 from framefold.parts import Array
 from framefold.parts.buffers import SLACK
+from framefold.parts.cell_bytes import as_bytes
 from framefold.parts.durations import NANOSECONDS
 
 _FIELDS = record(
@@ -54,6 +55,9 @@ _AFTER_ITEM = 0xFF
 """What follows each text of a list. No UTF-8 has this byte."""
 _WHOLES = (int, np.int64, np.int32)
 _FLOATS = (pa.float32(), pa.float64())
+_PYTHON_TYPES = {pa.string(): str, pa.int64(): int, pa.float64(): float, pa.bool_(): bool}
+_PLAIN_FLOATS = (1e-4, 1e10)
+"""Between these sizes, Python and Arrow both write a number with no exponent."""
 _FLAGS = {None: 0, False: 0, True: 1}
 
 
@@ -111,6 +115,36 @@ class _PackedText:
         return None if normal is None else normal.encode()
 
 
+class _PackedKept(_PackedText):
+    """The memory for one kept column, whose values are packed as `cell_bytes` would write them."""
+
+    def __init__(self, column: ColumnConverter, most_bytes: int) -> None:
+        super().__init__(column, most_bytes)
+        self._takes_null = column.need.holds == "any"
+        self.set_type(pa.null())
+
+    def set_type(self, kind: pa.DataType) -> None:
+        self._kind = kind
+        self._python_type = _PYTHON_TYPES.get(kind)
+        self.plain_type = str if self._python_type is str else None
+
+    def _encoded(self, value: Any) -> bytes | None:
+        if value is None and self._takes_null:
+            return None
+        if type(value) is self._python_type:
+            if type(value) is bool:
+                return b"true" if value else b"false"
+            if type(value) is int:
+                return b"%d" % _whole(value)
+            if type(value) is float and (_PLAIN_FLOATS[0] <= abs(value) < _PLAIN_FLOATS[1] or not value):
+                return repr(value).removesuffix(".0").encode()
+        column = as_array([value], nan_is_null=self._kind not in _FLOATS)
+        if column.type != self._kind:
+            raise TypeError
+        encoded: bytes | None = as_bytes(column)[0].as_py()
+        return encoded
+
+
 class SingleRows:
     def __init__(self, converter: Converter, builder: ArrivalBuilder, arrivals: ArrivalBuffers) -> None:
         given, conventions = builder.input, converter.conventions
@@ -121,9 +155,9 @@ class SingleRows:
         self._has_fields = bool(given.key or given.time or given.serial or given.end)
         self._numbers = [(builder.names[name], width) for name, width in builder.widths.items()]
         self._readings = _reader_of(self._numbers)
-        longest = min(_LONGEST_TEXT, builder.limits.row_bytes // max(len(builder.texts), 1))
-        self._texts = [_PackedText(self._columns[name], longest) for name in builder.texts]
-        self._kept = [(builder.names[name], f"keep/{name}") for name in builder.kept]
+        longest = min(_LONGEST_TEXT, builder.limits.row_bytes // max(len(arrivals.texts), 1))
+        self._kept = {name: _PackedKept(self._columns[name], longest) for name in builder.kept}
+        self._texts = [*(_PackedText(self._columns[name], longest) for name in builder.texts), *self._kept.values()]
         self._defaults = {c.name: c.need.default for c in self._columns.values() if c.need.is_optional}
         self._lacking_defaults: tuple[Any, ...] = ()
         """The field names of the latest row that was checked and truly lacked some optional columns, in any spelling.
@@ -171,9 +205,11 @@ class SingleRows:
             self._named_key = column.name if kind == pa.string() and column.need.holds == "key" else ""
             self._numbered_key = column.name if kind == pa.int64() else ""
         self._row.is_numbered[0] = bool(self._numbered_key)
-        for name, text in zip(builder.texts, self._texts, strict=True):
+        for name, text in zip(builder.texts, self._texts, strict=False):
             text.is_list = builder.types.get(f"text/{name}") == TEXTS
             text.plain_type = None if text.is_list or text.normaliser else str
+        for name, kept in self._kept.items():
+            kept.set_type(builder.types[f"keep/{name}"])
         self._is_ready = builder.takes_cells_as_they_are(self._columns)
 
     def pack(self, row: Mapping[str, Any]) -> bool:
@@ -237,8 +273,6 @@ class SingleRows:
                     column.memory[:size] = encoded
                 else:
                     column.pack(text)
-            if self._kept:
-                self._arrivals.cells = self._kept_cells(row)
         except Exception:  # the conversion meets the same value, and says what is wrong with it
             return False
         return True
@@ -260,15 +294,6 @@ class SingleRows:
 
     def _name(self, row: Mapping[str, Any]) -> bytes:
         return b"\xff".join([_key_part(row[column.name], column, kind) for column, kind in self._keys])
-
-    def _kept_cells(self, row: Mapping[str, Any]) -> dict[str, pa.Array]:
-        cells = {}
-        for there, cell in self._kept:
-            kind = self._builder.types[cell]
-            column = cells[cell] = as_array([row[there]], nan_is_null=kind not in _FLOATS)
-            if column.type != kind or not self._builder.surely_fits(column):
-                raise TypeError
-        return cells
 
     def _instant(self, time: Any) -> int:
         if type(time) is str and time[4:5] == time[7:8] == "-" and ":" in time and self._reads_iso:

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from framefold._text import printable
-from framefold.engine.cells import is_binary
 from framefold.errors import FileError
 from framefold.io.cells.values import text
 from framefold.io.json_text.lines import json_lines
 from framefold.io.json_text.values import as_json
 from framefold.io.tables import plain
+from framefold.parts.cell_bytes import is_binary
 
 FORMATS = {
     ".arrow": "arrow",

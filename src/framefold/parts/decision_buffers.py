@@ -1,5 +1,6 @@
 """A block of decisions in buffers, which is how compiled rules see them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Self
 
@@ -9,6 +10,8 @@ from framefold._support.kernels import Bytes, Doubles, Doubles2, Flags, Ints, Lo
 from framefold._support.steps import Buffer, Grows, RowBytes, StepTable, resized, rows_of, step
 from framefold._support.steps.moving import move_row
 from framefold.parts.base import Array
+from framefold.parts.buffers import TextBuffers, longs
+from framefold.parts.cell_bytes import as_text_bytes, from_stored_bytes
 from framefold.parts.decisions import ARRAYS, WINDOW, Context, Decisions
 
 Windows = Annotated[Array, Of(WINDOW)]
@@ -16,21 +19,25 @@ Windows = Annotated[Array, Of(WINDOW)]
 
 @dataclass(slots=True)
 class KeptColumns:
-    """The kept columns of some decisions. They stay in Arrow, so steps move only each decision's place in them."""
+    """Steps carry each value as its bytes (`cell_bytes`). A rule moves only each decision's place among them."""
 
-    places: Buffer = field(default_factory=lambda: Buffer.empty(np.int64))
-    columns: dict[str, Any] = field(default_factory=dict)
+    types: Mapping[str, Any]
+    """Of the columns in Arrow. They may change between the runs of a table, as a stream's first rows show them."""
+    texts: dict[str, TextBuffers]
+    places: Buffer
+
+    @classmethod
+    def empty(cls, types: Mapping[str, Any]) -> Self:
+        return cls(types, {name: TextBuffers() for name in types}, longs())
 
     def get(self) -> dict[str, Any]:
-        return {name: column.take(self.places.rows) for name, column in self.columns.items()}
-
-    def clear(self) -> None:
-        """Let go of the columns, which may be large."""
-        self.columns = {}
+        places = self.places.rows
+        return {name: from_stored_bytes(text.get().take(places), self.types[name]) for name, text in self.texts.items()}
 
     def set(self, columns: dict[str, Any]) -> None:
-        self.columns = dict(columns)
-        self.places.rows = np.arange(len(next(iter(columns.values()), ())))
+        for name, text in self.texts.items():
+            text.set(as_text_bytes(columns[name]))
+            self.places.rows = np.arange(len(columns[name]))
 
 
 @dataclass(slots=True)
@@ -65,7 +72,7 @@ class DecisionBuffers:
         buffers = cls(decisions.context, **{name: Buffer(array.copy()) for name, array in arrays.items()})  # type: ignore[arg-type]
         buffers.added = {name: Buffer(array.copy()) for name, array in decisions.added.items()}
         if decisions.kept:
-            buffers.kept = KeptColumns()
+            buffers.kept = KeptColumns.empty({name: column.type for name, column in decisions.kept.items()})
             buffers.kept.set(decisions.kept)
         if decisions.following is not None:
             buffers.following = cls.of(decisions.following)

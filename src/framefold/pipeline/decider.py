@@ -45,16 +45,18 @@ class Decider:
         key_text: KeyText | None = None,
         health: Health | None = None,
         newcomers: Sequence[int] = (),
-        kept: Sequence[str] | None = None,
+        kept: dict[str, pa.DataType] | None = None,
     ) -> None:
         """`feeds` is for a caller who has some frames already. `key_text` names keys, for the log of input faults.
 
         `newcomers` are the indices of the classes that came by a swap, after some of the open windows had begun.
-        `kept` is for rows that lack some of the recipe's kept columns, and names those that they have.
+        `kept` has the type of each kept column that the rows have, if they are not as in training.
         """
         self._pipeline, self._tracks = pipeline, pipeline.tracks_for_rules
         self._slots, self._locates = slots, feeds is None and locates(pipeline, window)
-        kept = pipeline.recipe.kept_columns if kept is None else kept
+        if kept is None:
+            kept = {name: pipeline.row_schema.types[f"keep/{name}"] for name in pipeline.recipe.kept_columns}
+        self._kept = kept
         self.engine = WindowEngine(slots, window, self._tracks, kept, self._locates)
         wanted = Wanted(self._locates, whole_runs=not (self.engine.grid.hop or self._locates))
         self._feeds = feeds or feeds_for(slots, [track.frames for track in self._tracks], wanted)
@@ -62,6 +64,9 @@ class Decider:
         self._ruling = Ruling(slots, pipeline, self._locates, health) if pipeline.rules else None
         self._health = health
         self.newcomers = Newcomers(slots, newcomers, len(pipeline.classes)) if newcomers else None
+
+    def set_types(self, types: Mapping[str, pa.DataType]) -> None:
+        self._kept |= {name: types[f"keep/{name}"] for name in self._kept}
 
     @contextmanager
     def each_block(self, steps: StepTable, piece: PieceBuffers, peeking: bool = False) -> Iterator[DecisionBuffers]:

@@ -1,4 +1,6 @@
-"""Decisions as records: the raw bytes of each, which a `Decision` keeps. The key's bytes come last."""
+"""Decisions as records: the raw bytes of each, which a `Decision` keeps. After the fields of fixed size
+come the bytes of the key, and then those of any kept columns.
+"""
 
 import ctypes
 from collections.abc import Callable
@@ -10,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from framefold._support.kernels import Bytes, Ints, Longs, Of, Out
-from framefold._support.kernels.memory import move_bytes
+from framefold._support.kernels.memory import move_bytes, set_word
 from framefold._support.steps import Buffer, Grows, RowBytes, StepTable, resized, step
+from framefold.engine.arrival_buffers import Text
 from framefold.engine.slots import Arena, SlotBytes
 from framefold.parts import WINDOW, Array
 from framefold.parts.decision_buffers import DecisionBuffers
@@ -26,6 +29,8 @@ COUNT, BYTES, FIRST_LABEL = range(3)
 class RecordLayout:
     def __init__(self) -> None:
         self.places: dict[Source, int] = {}
+        self.kept_places: dict[str, int] = {}
+        """Where a record says at which byte each kept value starts and ends. A null has the end -1."""
         self.fixed_bytes = 0
         """What precedes the key."""
 
@@ -35,6 +40,11 @@ class RecordLayout:
             self.places[source] = self.fixed_bytes
             self.fixed_bytes += size
         return self.places[source]
+
+    def place_kept(self, name: str) -> int:
+        self.kept_places[name] = self.fixed_bytes
+        self.fixed_bytes += 16
+        return self.kept_places[name]
 
 
 class _SlicedBytes(Buffer):
@@ -63,7 +73,13 @@ class Records:
     def add_steps(self, steps: StepTable, decisions: DecisionBuffers) -> None:
         fixed_bytes = self._layout.fixed_bytes
         outputs = self._summary, self._starts, self._labels, self.data
-        steps.add(_start_records, decisions, self._keys, self._has_keys, fixed_bytes, *outputs)
+        kept, kept_bytes = decisions.kept, Buffer.empty(np.int64)
+        texts = {offset: kept.texts[name] for name, offset in self._layout.kept_places.items() if kept}
+        for place, text in enumerate(texts.values()):
+            steps.add(_measure_kept, text, kept and kept.places, place == 0, kept_bytes)
+        steps.add(_start_records, decisions, self._keys, self._has_keys, fixed_bytes, kept_bytes, *outputs)
+        for offset, text in texts.items():
+            steps.add(_fill_kept, text, kept and kept.places, offset, self._starts, kept_bytes, self.data)
         for source, offset in self._layout.places.items():
             steps.add(_fill_field, source(decisions), offset, self._starts, self.data)
 
@@ -87,6 +103,7 @@ def _start_records(
     keys: Arena,
     has_keys: bool,
     fixed_bytes: int,
+    kept_bytes: Longs,
     summary: Out[Longs],
     all_starts: Grows[Longs],
     all_labels: Grows[Ints],
@@ -98,6 +115,8 @@ def _start_records(
     end = at + count * fixed_bytes
     for row in range(count if has_keys else 0):
         end += keys.locations[block.windows[row].slot].length
+    for size in kept_bytes:
+        end += size
     starts = resized(all_starts, first + count)
     labels = resized(all_labels, first + count)
     data = resized(all_data, end)
@@ -109,6 +128,7 @@ def _start_records(
             key = keys.locations[block.windows[row].slot]
             move_bytes(data, at, keys.data, key.start, key.length)
             at += key.length
+        at += kept_bytes[row] if len(kept_bytes) else 0
     summary[COUNT] = first + count
     summary[BYTES] = end
     if first + count:
@@ -121,3 +141,28 @@ def _fill_field(rows: RowBytes, offset: int, starts: Longs, data: Out[Bytes]) ->
     first, size = len(starts) - len(rows), rows.shape[1]
     for row in range(len(rows)):
         move_bytes(data, starts[first + row] + offset, rows, row * size, size)
+
+
+@step
+def _measure_kept(text: Text, places: Longs, is_first: bool, results: Grows[Longs]) -> None:
+    """Add up the bytes of each decision's kept values."""
+    sizes = resized(results, len(places))
+    for row in range(len(places)):
+        size = max(text.ends[places[row]] - text.starts[places[row]], 0)
+        sizes[row] = size if is_first else sizes[row] + size
+
+
+@step
+def _fill_kept(text: Text, places: Longs, offset: int, starts: Longs, room: Out[Longs], data: Out[Bytes]) -> None:
+    """Of the last records. `room` has how many bytes at the end of each are still to be filled."""
+    first = len(starts) - len(places)
+    for row in range(len(places)):
+        start = starts[first + row]
+        end = starts[first + row + 1] if row + 1 < len(places) else len(data)
+        is_null = text.ends[places[row]] < 0
+        size = 0 if is_null else text.ends[places[row]] - text.starts[places[row]]
+        at = end - room[row]
+        move_bytes(data, at, text.data, text.starts[places[row]], size)
+        set_word(data, start + offset, at - start)
+        set_word(data, start + offset + 8, -1 if is_null else at - start + size)
+        room[row] -= size

@@ -87,9 +87,9 @@ class Ingest:
         )
         self.sequencer = Sequencer(slots, recipe.window, recipe.limits, shape, grows)
         self.sequencer.arrivals.set_types(builder.types)
-        self.on_types: Callable[[dict[str, pa.DataType]], object] | None = None
-        """Called with the types of keys, times and kept columns whenever they change, before any step runs on such
-        rows."""
+        self.on_types: list[Callable[[dict[str, pa.DataType]], object]] = []
+        """Each is called with the types of keys, times and kept columns whenever they change, before any step runs
+        on such rows."""
         self.steps = StepTable()
         self.missing = np.zeros(1, np.int64)
         """One number: how many readings of the pieces have been missing."""
@@ -239,8 +239,8 @@ class Ingest:
     def _use_types(self, types: dict[str, pa.DataType]) -> None:
         if types != self.sequencer.arrivals.types:
             self.sequencer.arrivals.set_types(types)
-            if self.on_types:
-                self.on_types(types)
+            for follow in self.on_types:
+                follow(types)
 
     @contextmanager
     def _each_piece(self, steps: StepTable) -> Iterator[PieceBuffers]:

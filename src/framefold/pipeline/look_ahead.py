@@ -8,13 +8,14 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from framefold._support.kernels import Bytes, Longs, Of, Out, inline
+from framefold._support.kernels import Bytes, Ints, Longs, Of, Out, inline
 from framefold._support.steps import Buffer, Grows, RowBytes, StepTable, resized, step
 from framefold._support.steps.moving import move_row, require_alike
-from framefold.engine.cells import from_cells, to_cells
+from framefold.engine.kept import KeptStore
 from framefold.engine.runs import RunTable
 from framefold.engine.slots import Slots, record, require, within
 from framefold.parts import Array, Decisions
+from framefold.parts.buffers import longs
 from framefold.parts.decision_buffers import DecisionBuffers, KeptColumns, Windows
 from framefold.parts.decisions import ARRAYS
 from framefold.pipeline.rules import are_sound
@@ -50,14 +51,13 @@ class HeldBack:
         self._holds = slots.array("held", np.uint8)
         self._arrays = {name: home(name, array) for name in _STORED if (array := getattr(example, name)) is not None}
         self._added = {name: home(f"added/{name}", array) for name, array in example.added.items()}
-        self._kept = {name: slots.bytes_for_each(f"held/keep/{name}") for name in kept}
+        self._kept = KeptStore(slots, "held/keep", kept)
 
     def check_restored(self, seen: int, types: Mapping[str, pa.DataType], choices: Mapping[str, int]) -> None:
         """`choices` has how many there are for each added column that holds an index."""
         require(self._holds.rows <= 1, "it holds more than one decision for a key")
         slots = np.flatnonzero(self._holds.rows)
-        for name, cells in self._kept.items():
-            from_cells(cells.get(slots), types[f"keep/{name}"])
+        self._kept.check_restored(slots, types)
         for name, count in choices.items():
             require(within(self._added[name].rows[slots], -1, count - 1), f'a held decision\'s "{name}" is impossible')
         held = {name: array.rows[slots] for name, array in self._arrays.items()}
@@ -77,26 +77,23 @@ class HeldBack:
         for name, held in self._added.items():
             steps.add(_move_column, exchange, held, *(block.added[name] for block in (taken, given, following)))
         steps.add(_place_in_runs, exchange.releases, runs, given, following)
-        if taken.kept:
-            steps.add(self._move_kept, exchange, taken.kept, given.kept, following.kept)
+        if taken.kept and given.kept and following.kept:
+            self._add_moving_kept(steps, exchange, taken.kept, given.kept, following.kept)
         return given
 
-    def _move_kept(
-        self, exchange: SimpleNamespace, taken: KeptColumns, given: KeptColumns, following: KeptColumns
+    def _add_moving_kept(
+        self,
+        steps: StepTable,
+        exchange: SimpleNamespace,
+        taken: KeptColumns,
+        given: KeptColumns,
+        following: KeptColumns,
     ) -> None:
-        """As `_move_column`, for those in Arrow."""
-        releases, slots = exchange.releases.rows, exchange.runs.rows["slot"].astype(np.int32)
-        places = releases["source"].copy()
-        were_held = np.flatnonzero(places < 0)
-        places[were_held] = len(taken.places) + np.arange(len(were_held))
-        stay = exchange.staying.rows >= 0
-        for name, column in taken.get().items():
-            cells = self._kept[name]
-            restored = from_cells(cells.get(slots[releases["run"][were_held]]), column.type)
-            given.columns[name] = following.columns[name] = pa.concat_arrays([column, restored])
-            cells.put(slots[stay], to_cells(column.take(exchange.staying.rows[stay])))
-        given.places.rows = places
-        following.places.rows = np.where(releases["following"] < 0, places, releases["following"])
+        moves = SimpleNamespace(given=longs(), following=longs(), rows=longs(), slots=Buffer.empty(np.int32))
+        steps.add(_plan_kept, exchange, taken.places, moves)
+        self._kept.add_taking(steps, taken.texts, moves.given, given)
+        self._kept.add_taking(steps, taken.texts, moves.following, following)
+        self._kept.add_storing(steps, taken.texts, moves.rows, moves.slots)
 
 
 def _like(decisions: DecisionBuffers) -> DecisionBuffers:
@@ -104,7 +101,7 @@ def _like(decisions: DecisionBuffers) -> DecisionBuffers:
         decisions,
         **{name: buffer.like() for name, buffer in decisions.named().items()},  # type: ignore[arg-type]
         added={name: buffer.like() for name, buffer in decisions.added.items()},
-        kept=decisions.kept and KeptColumns(),
+        kept=decisions.kept and KeptColumns.empty(decisions.kept.types),
     )
 
 
@@ -200,6 +197,37 @@ def _move_column(
     for run in range(len(runs)):
         if staying[run] >= 0:
             move_row(held, runs[run].slot, taken, staying[run])
+
+
+class _KeptMoves(NamedTuple):
+    """The sources of the kept values of each release, and then the rows that slots are left holding."""
+
+    given: Grows[Longs]
+    following: Grows[Longs]
+    rows: Grows[Longs]
+    slots: Grows[Ints]
+
+
+@step
+def _plan_kept(exchange: _Exchange, places: Longs, moves: _KeptMoves) -> None:
+    """As `_move_column`, for values that the decisions have only the `places` of."""
+    releases, runs, staying = exchange
+    given = resized(moves.given, len(releases))
+    following = resized(moves.following, len(releases))
+    rows = resized(moves.rows, len(runs))
+    slots = resized(moves.slots, len(runs))
+    for i in range(len(releases)):
+        release = releases[i]
+        given[i] = places[release.source] if release.source >= 0 else release.source
+        following[i] = places[release.following] if release.following >= 0 else release.following
+    count = 0
+    for run in range(len(runs)):
+        if staying[run] >= 0:
+            rows[count] = places[staying[run]]
+            slots[count] = runs[run].slot
+            count += 1
+    resized(moves.rows, count)
+    resized(moves.slots, count)
 
 
 class _Places(NamedTuple):

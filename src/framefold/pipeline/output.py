@@ -12,7 +12,7 @@ from framefold.engine.slots import SlotBytes
 from framefold.io.building.builder import BatchBuilder
 from framefold.io.tables import no_rows
 from framefold.parts import Label
-from framefold.parts.decision_buffers import DecisionBuffers, KeptColumns
+from framefold.parts.decision_buffers import DecisionBuffers
 from framefold.pipeline.decision import Decision
 from framefold.pipeline.decision_records import BYTES, COUNT, FIRST_LABEL, RecordLayout, Records
 from framefold.pipeline.fitted import Pipeline
@@ -31,7 +31,6 @@ class Output:
         self._columns = list(columns_of(pipeline, window, keys, self._builder, layout))
         self._records = Records(layout, keys, has_keys=bool(pipeline.recipe.input.key))
         self._summary, self._record_data = self._records.summary, self._records.data
-        self._kept: dict[str, list[pa.Array]] = {name: [] for name in pipeline.recipe.input.keep}
         self._labels = (*pa.array(pipeline.classes, pipeline.row_schema.types["label"]).to_pylist(), None)
         self._metadata = {"classes": json.dumps(pipeline.classes), "fingerprint": fingerprint}
         self._state = np.zeros(2, np.int64).data
@@ -51,9 +50,7 @@ class Output:
         """Call it before the steps run for rows of these types, with no decision left to take."""
         for column in self._columns:
             column.set_types(types)
-        fields = [(column.name, column.type) for column in self._columns]
-        fields += [(name, types[f"keep/{name}"]) for name in self._kept]
-        self.schema = pa.schema(fields, self._metadata)
+        self.schema = pa.schema([(column.name, column.type) for column in self._columns], self._metadata)
         self.empty = no_rows(self.schema)
         stored = pa.schema([(each.name, each.stored_type or each.type) for each in self._columns], self._metadata)
         self._builder.describe(stored, [node for column in self._columns for node in column.nodes])
@@ -63,8 +60,6 @@ class Output:
     def add_steps(self, steps: StepTable, decisions: DecisionBuffers, peeking: bool = False) -> None:
         """The steps that collect a block of decisions. A peek is taken by `objects`."""
         state = np.asarray(self._state)
-        if self._kept:
-            steps.add(_collect_kept, decisions.kept, self._kept)
         if peeking:
             self._records.add_steps(steps, decisions)
             return
@@ -90,14 +85,14 @@ class Output:
             column.converted(array) if column.stored_type else array
             for column, array in zip(self._columns, stored.columns, strict=True)
         ]
-        return pa.RecordBatch.from_arrays([*arrays, *self._take_kept().values()], schema=self.schema)
+        return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
 
     def objects(self) -> list[Decision]:
         summary = self._summary
         count = summary[COUNT]
         if not count and not self._batching:
             return []
-        if count != 1 or self._kept:
+        if count != 1:
             return self._many_objects()
         summary[COUNT] = 0
         decision = _new(Decision)
@@ -109,7 +104,7 @@ class Output:
         """Of the decisions that `objects` would give."""
         summary = self._summary
         count = summary[COUNT]
-        if not count or self._kept:
+        if not count:
             return [decision.label for decision in self.objects()]
         summary[COUNT] = 0
         if count == 1:
@@ -125,21 +120,7 @@ class Output:
             decision = _new(Decision)
             decision._framefold_record = record, self._readers
             decisions.append(decision)
-        for name, column in self._take_kept().items():
-            for decision, value in zip(decisions, column.to_pylist(), strict=True):
-                vars(decision)[name] = value
         return decisions
-
-    def _take_kept(self) -> dict[str, pa.Array]:
-        taken = {name: parts[0] if len(parts) == 1 else pa.concat_arrays(parts) for name, parts in self._kept.items()}
-        for parts in self._kept.values():
-            parts.clear()
-        return taken
-
-
-def _collect_kept(kept: KeptColumns, collected: dict[str, list[pa.Array]]) -> None:
-    for name, parts in collected.items():
-        parts.append(kept.columns[name].take(kept.places.rows))
 
 
 @step

@@ -12,15 +12,15 @@ import numpy as np
 import pyarrow as pa
 
 from framefold._support.steps import Buffer, StepTable
-from framefold.engine.cells import buffers_of, is_text
 from framefold.engine.settings import Window
 from framefold.engine.slots import LOCATION, SlotBytes
-from framefold.errors import StreamError
+from framefold.errors import FileError, StreamError
 from framefold.io.building import filling
 from framefold.io.building.builder import NO_SECTION, SLACK, VARYING, BatchBuilder, Node
 from framefold.io.cells.times import EPOCH, EPOCH_UTC
 from framefold.io.cells.values import key_array
 from framefold.parts import WINDOW, Ragged
+from framefold.parts.cell_bytes import buffers_of, from_stored_bytes, is_text
 from framefold.parts.decision_buffers import DecisionBuffers
 from framefold.pipeline.decider import locates
 from framefold.pipeline.decision import Reader
@@ -271,6 +271,9 @@ class _Key(Column):
         self.nodes = [Node([NO_SECTION, *([self._integers] if is_integer else cells)])]
         parse, start = _key_parser(self._fields), self._layout.fixed_bytes
         self.read = lambda record: parse(record[start:])
+        if self._layout.kept_places:  # the key ends where the first kept value starts
+            end = _unpacker(min(self._layout.kept_places.values()), "q")
+            self.read = lambda record: parse(record[start : end(record)[0]])
 
     def add_steps(self, steps: StepTable, decisions: DecisionBuffers) -> None:
         slots = _window_codes(steps, decisions, "slot")
@@ -289,6 +292,52 @@ def _key_parser(fields: Sequence[pa.Field]) -> Callable[[bytes], Any]:
     return lambda name: key_array(Ragged(np.frombuffer(name, np.uint8), np.array([0, len(name)])), fields)[0].as_py()
 
 
+class _Kept(Column):
+    """Steps write the bytes of its values."""
+
+    stored_type = pa.large_binary()
+
+    def __init__(self, name: str, builder: BatchBuilder, layout: RecordLayout) -> None:
+        super().__init__(name, builder)
+        self._validity, self._cells = builder.new_section(1), _CellWriter(name, builder)
+        self.nodes = [Node([self._validity, *self._cells.use_for(self.stored_type)])]
+        self._unpack = _unpacker(layout.place_kept(name), "2q")
+
+    def set_types(self, types: Types) -> None:
+        self.type = types[f"keep/{self.name}"]
+        parse, unpack = _kept_parser(self.type), self._unpack
+
+        def read(record: bytes) -> Any:
+            start, end = unpack(record)
+            try:
+                return None if end < 0 else parse(record[start:end])
+            except ValueError as error:
+                raise FileError(f"a kept value from the snapshot cannot be read: {error}") from None
+
+        self.read = read
+
+    def add_steps(self, steps: StepTable, decisions: DecisionBuffers) -> None:
+        assert decisions.kept
+        text, codes, is_valid = decisions.kept.texts[self.name], Buffer.empty(np.int32), Buffer.empty(np.bool_)
+        arena = SimpleNamespace(locations=Buffer.empty(LOCATION), data=text.data, top=np.zeros(1, np.int64))
+        steps.add(filling.text_codes, text, decisions.kept.places, codes, arena.locations, is_valid)
+        steps.add(filling.write_bits, codes, is_valid, self._builder, self._validity)
+        self._cells.add_steps(steps, codes, arena)
+
+    def converted(self, stored: pa.Array) -> pa.Array:
+        return from_stored_bytes(stored, self.type)
+
+
+def _kept_parser(kind: pa.DataType) -> Callable[[bytes], Any]:
+    if pa.types.is_integer(kind):
+        return int
+    if kind == pa.float64():
+        return float
+    if is_text(kind):
+        return bytes.decode
+    return lambda value: from_stored_bytes(pa.array([value], pa.large_binary()), kind)[0].as_py()
+
+
 def _added(name: str) -> Source:
     return lambda decisions: decisions.added[name]
 
@@ -296,7 +345,6 @@ def _added(name: str) -> Source:
 def columns_of(
     pipeline: Pipeline, window: Window, keys: SlotBytes, builder: BatchBuilder, layout: RecordLayout
 ) -> Iterator[Column]:
-    """In order, without the kept columns, which come last."""
     settings, classes = pipeline.recipe.input, len(pipeline.classes)
     if settings.key:
         yield _Key(builder, layout, settings.key, keys)
@@ -328,3 +376,5 @@ def columns_of(
                 yield _Number(name, builder, layout, _added(name))
             else:
                 yield _Choice(name, builder, layout, _added(name), pa.array(choices), "i")
+    for name in settings.keep:
+        yield _Kept(name, builder, layout)

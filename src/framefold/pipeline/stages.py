@@ -56,7 +56,7 @@ class Stages:
         names = ingest.sequencer.keys.names
         key_name.names = names if recipe.input.key else None
         self.output = output = Output(pipeline, fingerprint, recipe.window, ingest.builder.types, names)
-        ingest.on_types = output.set_types
+        ingest.on_types += [decider.set_types, output.set_types]
         in_parallel = None
         if workers > 1:
             in_parallel = Workers(decider, self.new_piece(), output.add_steps, workers, ingest.steps.large).decide
@@ -65,4 +65,6 @@ class Stages:
 
     def new_piece(self) -> PieceBuffers:
         """Buffers for a piece as the decider takes it."""
-        return PieceBuffers(sum(self._pipeline.row_schema.frame_widths.values()), self._pipeline.text_cells)
+        pipeline = self._pipeline
+        cells = [*pipeline.text_cells, *(f"keep/{name}" for name in pipeline.recipe.kept_columns)]
+        return PieceBuffers(sum(pipeline.row_schema.frame_widths.values()), cells)

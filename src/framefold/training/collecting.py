@@ -14,7 +14,6 @@ import pyarrow as pa
 
 from framefold._support.kernels import Bytes, Flags, Ints, Longs2, Of, Out, kernel
 from framefold._text import repeats_and_gaps
-from framefold.engine.cells import binary_array
 from framefold.engine.key_buffers import KeyColumn
 from framefold.engine.keys import Keys
 from framefold.engine.pieces import CUT, ROW, SILENT, Piece
@@ -36,6 +35,7 @@ from framefold.io.rejections import OnRejected, handler
 from framefold.io.row_schema import RowSchema
 from framefold.io.tables import RawRows
 from framefold.parts import Array, Label
+from framefold.parts.cell_bytes import binary_array
 from framefold.parts.columns import Need
 from framefold.parts.log_settings import Learnt
 from framefold.pipeline.early_transforms import early_stages

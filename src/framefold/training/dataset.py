@@ -67,8 +67,10 @@ class Dataset:
         return self.rows.count
 
     @property
-    def kept_columns(self) -> list[str]:
-        return [name.removeprefix("keep/") for name in self.rows.cells if name.startswith("keep/")]
+    def kept_types(self) -> dict[str, Any]:
+        """By the names of its kept columns."""
+        cells = [cell for cell in self.rows.cells if cell.startswith("keep/")]
+        return {cell.removeprefix("keep/"): self.row_schema.types[cell] for cell in cells}
 
     @cached_property
     def runs(self) -> Array:

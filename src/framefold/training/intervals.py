@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from framefold.engine.cells import binary_array
 from framefold.errors import DataError, FramefoldWarning, RowError
 from framefold.io.cells import values
 from framefold.io.cells.names import normal_category
@@ -18,6 +17,7 @@ from framefold.io.cells.times import instants
 from framefold.io.logs.path_columns import RECORDING, paths_meant
 from framefold.io.logs.reading import read
 from framefold.parts import Array, Label
+from framefold.parts.cell_bytes import binary_array
 from framefold.parts.columns import Need
 from framefold.recipe import Recipe
 from framefold.training.dataset import Dataset

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from framefold.engine.cells import is_text
 from framefold.errors import DataError
 from framefold.io.cells import values
 from framefold.io.cells.names import normal_category
 from framefold.parts import Array, Label
+from framefold.parts.cell_bytes import is_text
 
 MOST_CLASSES = 100_000
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -89,7 +89,7 @@ def _pauses(steps: StepTable, piece: PieceBuffers, pieces: Iterable[Piece]) -> I
 
 
 def windows_of(
-    dataset: Dataset, window: Window, tracks: Sequence[CountingTrack], kept: Sequence[str] = ()
+    dataset: Dataset, window: Window, tracks: Sequence[CountingTrack], kept: dict[str, Any] | None = None
 ) -> Iterator[EndedWindows]:
     return (ended.get() for _, ended in _side_by_side(dataset, [window], tracks, kept, lambda _, ended: ended))
 
@@ -103,14 +103,14 @@ def side_by_side(dataset: Dataset, windows: Sequence[Window], pipeline: Pipeline
     def add_deciding(steps: StepTable, ended: EndedBuffers) -> DecisionBuffers:
         return pipeline.add_steps(steps, ended.plan.windows, ended.sums)
 
-    return ((i, made.get()) for i, made in _side_by_side(dataset, windows, pipeline.tracks, (), add_deciding))
+    return ((i, made.get()) for i, made in _side_by_side(dataset, windows, pipeline.tracks, None, add_deciding))
 
 
 def _side_by_side(
     dataset: Dataset,
     windows: Sequence[Window],
     tracks: Sequence[CountingTrack],
-    kept: Sequence[str],
+    kept: dict[str, Any] | None,
     add_result: Callable[[StepTable, EndedBuffers], Result],
 ) -> Iterator[tuple[int, Result]]:
     """The buffers of a result hold it only until the next is asked for."""
@@ -137,7 +137,7 @@ def decision_blocks(
         slots.extend(int(dataset.keys.max(initial=0)))
     key_text = KeyText(lambda windows: dataset.keys[dataset.runs[windows["last"]]], dataset.key_text)
     feeds = _feeds(dataset, slots, pipeline.tracks_for_rules)
-    decider = Decider(slots, pipeline, window, feeds, key_text, kept=dataset.kept_columns)
+    decider = Decider(slots, pipeline, window, feeds, key_text, kept=dataset.kept_types)
     steps, piece = StepTable(), dataset.piece_buffers()
     with decider.each_block(steps, piece) as decisions:
         steps.pause()

@@ -27,7 +27,7 @@ def held_decisions(held_out_fit: HeldOutFit, window: Window, final: Pipeline, ru
     """A held-out fit's decisions, with the prior and the calibration of the model that they stand for."""
     dataset, pipeline = held_out_fit.held, held_out_fit.pipeline
     tracks = pipeline.tracks_for(rules)
-    ended, nothing = windows_of(dataset, window, tracks, dataset.kept_columns), final.no_decisions()
+    ended, nothing = windows_of(dataset, window, tracks, dataset.kept_types), final.no_decisions()
     nothing.whole = np.empty((0, len(final.classes) + 1)) if len(tracks) > len(pipeline.tracks) else None
     decisions = Decisions.join(list(map(pipeline.decide, ended)) or [nothing])
     spans = Spans.of(dataset, decisions.windows)

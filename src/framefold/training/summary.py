@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64, xxh3_64_intdigest
 
-from framefold.engine.cells import binary_array
 from framefold.io.cells.values import key_column
 from framefold.io.row_schema import RowSchema
 from framefold.parts import Array, Arrays, Ragged, nest, stored
+from framefold.parts.cell_bytes import binary_array
 from framefold.training.dataset import Dataset
 
 MOST_HASHES = 4096

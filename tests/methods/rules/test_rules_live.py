@@ -79,8 +79,8 @@ def test_predict_evaluate_update_and_an_empty_stream_work(case):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_rules_add_no_python_step_but_to_read_kept_columns(case):
+def test_rules_add_no_python_step_but_to_check_the_type_of_claims(case):
     window, decision = CASES[case]
-    keep, reading = (["claim"], {"Verify._read_claims", "HeldBack._move_kept"}) if case == "verify" else ([], set())
+    keep, reading = (["claim"], {"Verify._check_claims"}) if case == "verify" else ([], set())
     plain, ruled = (fitted(window, walk(6, 120), keep, **each).stream() for each in ({}, decision))
     assert set(ruled._ingest.steps.python_steps) - set(plain._ingest.steps.python_steps) == reading

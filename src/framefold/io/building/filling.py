@@ -7,7 +7,8 @@ import numpy as np
 from framefold._support.kernels import Bytes, Doubles, Flags, Ints, Longs, inline
 from framefold._support.kernels.memory import move_bytes, set_word, word_at
 from framefold._support.steps import Grows, RowBytes, resized, step
-from framefold.engine.slots import Arena
+from framefold.engine.arrival_buffers import Text
+from framefold.engine.slots import Arena, Locations
 from framefold.io.building.builder import Message, block_start
 
 AS_IS, TO_MICROSECONDS, TO_SECONDS = range(3)
@@ -42,6 +43,23 @@ def nan_codes(numbers: Doubles, out: Grows[Ints]) -> None:
     codes = resized(out, len(numbers))
     for row in range(len(codes)):
         codes[row] = numbers[row] != numbers[row]
+
+
+@step
+def text_codes(
+    text: Text, places: Longs, out: Grows[Ints], out_locations: Grows[Locations], out_valid: Grows[Flags]
+) -> None:
+    """The strings at some places as choices, each with a code of its own: where it lies, and whether it is not null."""
+    codes = resized(out, len(places))
+    locations = resized(out_locations, len(places))
+    is_valid = resized(out_valid, len(places))
+    for row in range(len(places)):
+        start = text.starts[places[row]]
+        end = text.ends[places[row]]
+        codes[row] = row
+        locations[row].start = start
+        locations[row].length = max(end - start, 0)
+        is_valid[row] = end >= 0
 
 
 @step

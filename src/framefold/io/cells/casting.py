@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from framefold._support.bisection import bisect_failures
-from framefold.engine.cells import buffers_of, is_text
 from framefold.io.cells import values
 from framefold.parts import Array
+from framefold.parts.cell_bytes import buffers_of, is_text
 
 NO_VALUE = [
     *("", "na", "n/a", "n.a.", "<na>", "null", "none", "nil", "nat", "\\n", "missing", "unavailable", "unknown"),

@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from framefold._support.cut_characters import as_pieces, encoded_piece
-from framefold.engine.cells import is_binary, is_text
 from framefold.engine.slots import offsets_of
 from framefold.errors import DataError
 from framefold.io.cells import objects, values
@@ -26,6 +25,7 @@ from framefold.io.cells.times import instants
 from framefold.io.cells.values import RawColumn
 from framefold.io.cells.zones import localised
 from framefold.parts import Array
+from framefold.parts.cell_bytes import is_binary, is_text
 from framefold.parts.columns import Need
 from framefold.parts.durations import NANOSECONDS
 from framefold.parts.log_settings import Spelling

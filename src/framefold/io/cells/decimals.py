@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from framefold._support.kernels import Bytes, Doubles, Longs, Out, kernel
-from framefold.engine.cells import buffers_of
+from framefold.parts.cell_bytes import buffers_of
 
 _MOST_DIGITS = 15
 """A whole number of so many digits is exact as a float, as is such a power of ten. So their quotient rounds once."""

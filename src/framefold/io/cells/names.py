@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from framefold._support.kernels import Bytes, Longs, kernel
-from framefold.engine.cells import buffers_of
 from framefold.io.cells.casting import cast_each
+from framefold.parts.cell_bytes import buffers_of
 
 Normaliser: TypeAlias = Callable[[str], str | None]
 

@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from framefold.engine.cells import is_text
 from framefold.errors import DataError
 from framefold.io.cells import values
 from framefold.io.cells.casting import has_character, tidied
@@ -13,6 +12,7 @@ from framefold.io.cells.conversion import Converter
 from framefold.io.cells.numbers import OTHER_MARK, TWO_WAY, fits_mark, grouped_two_way, mark_doubt
 from framefold.io.cells.time_formats import DAY_AND_MONTH, order_doubt
 from framefold.io.cells.values import RawColumn
+from framefold.parts.cell_bytes import is_text
 from framefold.parts.log_settings import Spelling
 
 _FIRST_LOOK = 64

@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 
 from framefold._support.kernels import Bytes, Longs, Out, inline, kernel
 from framefold._support.kernels.memory import move_bytes
-from framefold.engine.cells import binary_array, buffers_of
 from framefold.engine.clocks import LATEST
 from framefold.io.cells.casting import cast_or_none, only
 from framefold.io.cells.conventions import Conventions
@@ -24,6 +23,7 @@ from framefold.io.cells.times import of_datetime
 from framefold.io.cells.years import Years
 from framefold.io.cells.zones import localised
 from framefold.parts import Array, Ragged
+from framefold.parts.cell_bytes import binary_array, buffers_of
 from framefold.parts.durations import NANOSECONDS
 
 _PAST_MICROSECONDS = re.compile(r"[.,]\d{6}(\d{1,3})")

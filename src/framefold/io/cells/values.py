@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from framefold.engine.cells import as_bytes, binary_array, buffers_of, from_bytes, is_binary, is_text
 from framefold.engine.key_buffers import KeyColumn
 from framefold.errors import DataError
 from framefold.parts import Array, Ragged
+from framefold.parts.cell_bytes import as_bytes, binary_array, buffers_of, from_bytes, is_binary, is_text
 
 _BETWEEN = pa.scalar(b"\xff", pa.large_binary())  # no UTF-8 holds this byte
 _STRING, TEXT = pa.string(), pa.large_string()

@@ -14,10 +14,10 @@ import pyarrow as pa
 from framefold._support.kernels import Bytes, Flags, Longs, Longs2, inline, kernel
 from framefold._support.kernels.bits import leading_zeros
 from framefold._support.kernels.memory import move_bytes, set_word, word_at
-from framefold.engine.cells import buffers_of
 from framefold.io.json_text.numbers import LONGEST, NULL, Powers, powers_of_ten, put_float, put_integer
 from framefold.io.json_text.values import as_json
 from framefold.parts import Array
+from framefold.parts.cell_bytes import buffers_of
 
 _CHUNK_BYTES = 2**20
 """The room of the lines that are written together, so that they stay in the processor's cache."""

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from framefold.engine.cells import buffers_of, is_text
 from framefold.errors import RowError
 from framefold.io.cells import values
 from framefold.io.cells.conventions import Conventions
@@ -21,6 +20,7 @@ from framefold.io.logs.searching import places_of
 from framefold.io.logs.text import SET_ENCODING
 from framefold.io.logs.times_of_day import with_times_of_day
 from framefold.io.tables import RawRows, columns_of, tables_of, with_struct_fields
+from framefold.parts.cell_bytes import buffers_of, is_text
 from framefold.parts.columns import Need
 from framefold.parts.log_settings import Log, Spelling
 

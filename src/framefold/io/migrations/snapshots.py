@@ -4,8 +4,12 @@ import re
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from framefold.parts import Array, Arrays
+from framefold.engine.slots import offsets_of
+from framefold.io.row_schema import load_types
+from framefold.parts import Array, Arrays, Ragged
+from framefold.parts.cell_bytes import binary_array, from_one_row_batches, to_cells
 
 _CLOCK_1 = (
     *("arrival", "known", "running", "newest", "earliest", "floor", "last", "heap"),
@@ -21,6 +25,10 @@ def from_format_1(header: dict[str, Any], arrays: Arrays) -> None:
     It does not say whether its recipe has serials or bursts, so it gets their arrays anyway. A stream ignores those
     that it does not need.
     """
+    for cell, kind in load_types(header["types"]).items() if header["types"] else ():
+        for name in (cell, f"held/{cell}", f"store/{cell}"):
+            if f"{name}/bytes" in arrays and pa.types.is_nested(kind):
+                _rewrite_nested(arrays, name, kind)
     old = dict(zip(_CLOCK_1, arrays["clocks"].T, strict=True))
     keys = len(old["arrival"])
     header["counts"]["gaps"] = 0
@@ -33,6 +41,20 @@ def from_format_1(header: dict[str, Any], arrays: Arrays) -> None:
     for name in [name for name in arrays if re.fullmatch(r"branch\d+(/earlier)*/history", name)]:
         frames = name.removesuffix("/history")
         arrays[f"{frames}/ring"] = _as_rings(arrays.pop(name), arrays[f"{frames}/seen"])
+
+
+def _rewrite_nested(arrays: Arrays, name: str, kind: pa.DataType) -> None:
+    """Format 1 stored every list and struct as a batch of one row. A key that had no value yet has no bytes."""
+    old = binary_array(Ragged(arrays[f"{name}/bytes"], offsets_of(arrays[f"{name}/lengths"])))
+    try:
+        old.validate(full=True)
+        values = from_one_row_batches(old, kind)
+        values.validate(full=True)
+    except (pa.ArrowException, OSError, EOFError) as error:
+        raise ValueError(f'a value in "{name}" is not {kind}: {error}') from None
+    new = to_cells(values)
+    arrays[f"{name}/lengths"] = np.diff(new.offsets)
+    arrays[f"{name}/bytes"] = new.values[new.offsets[0] : new.offsets[-1]]
 
 
 def _as_rings(history: Array, seen: Array) -> Array:

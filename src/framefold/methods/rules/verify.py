@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import Field
 
-from framefold._support.kernels import Doubles, Flags, Ints, Longs, Out
+from framefold._support.kernels import Bytes, Doubles, Flags, Ints, Longs, Out, inline
 from framefold.errors import DataError, FramefoldWarning
 from framefold.methods.rules.tails import upper_bound
 from framefold.parts import Array, Arrays, Decisions, Growth, HeldOut, Label, stored
+from framefold.parts.cell_bytes import as_bytes, buffers_of
 from framefold.parts.compiled import Buffer, CompiledRule, DecisionBuffers, Grows, StepTable, resized, step
 from framefold.parts.decision_buffers import KeptColumns
 
@@ -28,8 +30,15 @@ class Fitted(NamedTuple):
     thresholds: Array
     shortest: float
     """The fewest frames that the thresholds hold for. A shorter window's mean could pass by luck."""
-    places: dict[str | None, int]
-    """The classes by their text, so that the claim 7 matches the class "7"."""
+    names: "_Names"
+
+
+class _Names(NamedTuple):
+    """The classes as text, so that the claim 7 matches the class "7". They are sorted by their bytes."""
+
+    data: Bytes
+    offsets: Longs
+    classes: Longs
 
 
 class Verify(CompiledRule):
@@ -68,15 +77,21 @@ class Verify(CompiledRule):
 
     def prepare(self, arrays: Arrays, classes: tuple[Label, ...]) -> Fitted:
         thresholds = stored(arrays, "thresholds", np.float64, len(classes))
-        places = {name: place for place, name in enumerate(pa.array(classes).cast(pa.string()).to_pylist())}
-        return Fitted(thresholds, float(stored(arrays, "shortest", np.float64, 1)[0]), places | {None: _NO_CLAIM})
+        written = as_bytes(pa.array(classes))
+        order = pc.sort_indices(written).to_numpy().astype(np.int64)
+        names = buffers_of(written.take(order))
+        shortest = float(stored(arrays, "shortest", np.float64, 1)[0])
+        return Fitted(thresholds, shortest, _Names(names.values, names.offsets, order))
 
     def columns(self, fitted: Fitted) -> Mapping[str, tuple[Label, ...] | None]:
         return {"accepted": (False, True)}
 
     def apply_steps(self, fitted: Fitted, steps: StepTable, decisions: DecisionBuffers, state: Buffer) -> None:
         claimed, accepted = Buffer.empty(np.int32), Buffer.empty(np.int32)
-        steps.add(self._read_claims, fitted, decisions.kept, claimed)
+        assert decisions.kept
+        steps.add(self._check_claims, decisions.kept)
+        claims, places = decisions.kept.texts[self.column], decisions.kept.places
+        steps.add(_look_up_claims, claims.data, claims.starts, claims.ends, places, fitted.names, claimed)
         refusals = {reason: Buffer.empty(np.bool_) for reason in _Refusals._fields}
         scores = decisions.add_mean_scores(steps, claimed)
         steps.add(
@@ -89,17 +104,9 @@ class Verify(CompiledRule):
             steps.add(_cancel_actions, accepted, decisions.added["action"], decisions.added["expected_loss"])
         decisions.added["accepted"] = accepted
 
-    def _read_claims(self, fitted: Fitted, kept: KeptColumns, claimed: Buffer) -> None:
-        if not len(kept.places):
-            claimed.clear()
-            return
-        claims = kept.columns[self.column].take(kept.places.rows)
-        try:
-            distinct = claims.cast(pa.string()).dictionary_encode(null_encoding="encode")
-        except pa.ArrowException:
-            raise DataError(f'column "{self.column}": expected a class, found {claims.type}. Convert it.') from None
-        places = [fitted.places.get(name, _NO_CLASS) for name in distinct.dictionary.to_pylist()]
-        claimed.rows = np.array(places, np.int32)[distinct.indices.to_numpy()]
+    def _check_claims(self, kept: KeptColumns) -> None:
+        if pa.types.is_nested(kind := kept.types[self.column]):
+            raise DataError(f'column "{self.column}": expected a class, found {kind}. Convert it.')
 
     def accepted_claims(self, fitted: Fitted, decisions: Decisions) -> Array:
         checkable = (decisions.label >= 0) & (decisions.frames >= fitted.shortest)
@@ -157,6 +164,40 @@ class _Refusals(NamedTuple):
     unknown_claim: Grows[Flags]
     too_short: Grows[Flags]
     rejected: Grows[Flags]
+
+
+@inline
+def _compare(claim: Bytes, name: Bytes) -> int:
+    """Negative if the claim sorts first, and 0 if they are equal."""
+    for at in range(min(len(claim), len(name))):
+        if claim[at] != name[at]:
+            return -1 if claim[at] < name[at] else 1
+    return len(claim) - len(name)
+
+
+@inline
+def _class_of(claim: Bytes, names: _Names) -> int:
+    """By binary search."""
+    low = 0
+    high = len(names.classes)
+    while low < high:
+        middle = (low + high) // 2
+        order = _compare(claim, names.data[names.offsets[middle] : names.offsets[middle + 1]])
+        if order == 0:
+            return int(names.classes[middle])
+        if order < 0:
+            high = middle
+        else:
+            low = middle + 1
+    return _NO_CLASS
+
+
+@step
+def _look_up_claims(data: Bytes, starts: Longs, ends: Longs, places: Longs, names: _Names, out: Grows[Ints]) -> None:
+    claimed = resized(out, len(places))
+    for i in range(len(places)):
+        end = ends[places[i]]
+        claimed[i] = _NO_CLAIM if end < 0 else _class_of(data[starts[places[i]] : end], names)
 
 
 @step

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from framefold.engine.cells import is_text
 from framefold.errors import DataError
 from framefold.io.cells.casting import cast_each, only
 from framefold.io.cells.columns import ColumnConverter
@@ -25,6 +24,7 @@ from framefold.io.logs.path_columns import RECORDING
 from framefold.io.logs.reading import Reading
 from framefold.io.logs.times_of_day import other_half_among
 from framefold.io.tables import plain
+from framefold.parts.cell_bytes import is_text
 from framefold.parts.columns import Need
 from framefold.parts.log_settings import Log
 from framefold.training.drafting import names
