@@ -130,3 +130,16 @@ def test_unlabelled_readings_get_an_alarm_that_works(has_holes, saved):
     alarms = ff.fit(recipe, path).replay(later).read_all()["alarm"].to_numpy(zero_copy_only=False)
     assert alarms[:22].mean() < 0.3
     assert alarms[27:48].all()
+
+
+@pytest.mark.parametrize("flags", [(False, True), (0, 1)])
+@pytest.mark.parametrize("name", ["is_spam", "needs_review"])
+def test_the_label_of_a_chat_is_its_flag_and_not_its_author(name, flags, saved):
+    rows = range(120)
+    chat = {
+        "author": [f"user{row % 7}" for row in rows],
+        "created_at": [START + timedelta(minutes=row) for row in rows],
+        "content": [f"see you at gate {row}" for row in rows],
+    }
+    assert drafted(saved(chat | {name: [flags[row % 3 == 0] for row in rows]}))["input"]["label"] == name
+    assert drafted(saved(chat))["input"]["label"] == "author"

@@ -27,6 +27,7 @@ LOGGERS = {
         "__REALTIME_TIMESTAMP": str(int(time.timestamp() * 1e6)),
         "MESSAGE": f"session={id} {text}",
     },
+    "mongodb": lambda time, id, text: {"t": {"$date": time.isoformat()}, "s": "I", "ctx": id, "msg": text},
     "nested": lambda time, id, text: {
         "@timestamp": time.isoformat(),
         "log": {"level": "info"},
@@ -53,7 +54,7 @@ def test_odd_sessions_are_found_on_the_next_day(logger, tmp_path):
     log = save(tmp_path / "app.jsonl", entries(logger, DAY, 600)[0])
     model = ff.fit(tomllib.loads(draft(log)), log)
     rows, sessions = entries(logger, DAY + timedelta(days=1), 300, seed=1, faults=10)
-    starting = {name: cell for name, cell in rows[0].items() if not re.search("session|req|trace", name)}
+    starting = {name: cell for name, cell in rows[0].items() if not re.search("session|req|trace|ctx", name)}
     decisions = model.replay(save(tmp_path / "next.jsonl", [starting, *rows])).read_all().sort_by("start_time")
     alarms = [each["alarm"] for each in decisions.to_pylist() if each["key"] != "-"]
     assert all(alarm for alarm, session in zip(alarms, sessions, strict=True) if session.fault)

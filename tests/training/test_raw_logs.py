@@ -201,6 +201,43 @@ def test_a_session_may_be_known_by_what_is_in_brackets(line, tmp_path):
     assert [row["start_time"] for row in decisions] == [DAY + timedelta(seconds=number) for number in range(200)]
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{time:%FT%T}.490956Z 8 [Note] [MY-010914] [Server] session={number} {message}",
+        '{time:%FT%T}.123Z\tinfo\tshop/cart.go:41\t{message}\t{{"request_id": "{number}"}}',
+        "type=USER_CMD msg=audit({seconds}.721:86349): pid={number} uid=0 msg='{message}'",
+        "{time:%T}.123 [main] INFO  shop.Cart - session={number} {message}",
+        "[{time:%T} INF] {message} session={number}",
+        "[ {number:4}.351048] audit: pid={number} {message}",
+    ],
+    ids=["MySQL", "zap", "auditd", "Logback", "Serilog", "dmesg"],
+)
+def test_more_programs_have_their_sessions_and_events_found(line, tmp_path):
+    events = ["request started", "the query is done", "request finished"]
+
+    def session(number, messages):
+        time = DAY + timedelta(seconds=number)
+        return [line.format(time=time, seconds=int(time.timestamp()), number=number, message=each) for each in messages]
+
+    log = save(tmp_path / "app.log", [each for number in range(200) for each in session(number, events)])
+    later = session(300, events) + session(301, events[::-1])
+    decisions = ff.fit(drafted(log), log).replay({"line": later}).read_all().to_pylist()
+    assert {row["key"]: row["alarm"] for row in decisions} == {"300": False, "301": True}
+
+
+def test_lines_that_nearly_all_have_as_many_words_are_still_a_log(tmp_path):
+    """As those of dpkg have."""
+    steps = [f"status {state} lib{n}:amd64 2.{n}-1" for n in range(100) for state in ("unpacked", "installed")]
+    log = save(tmp_path / "dpkg.log", [f"{DAY:%F %T} {step}" for step in ["startup archives unpack", *steps]])
+    assert drafted(log)["input"] == {"time": "time"}
+
+
+def test_a_draft_says_that_it_does_not_know_the_format(tmp_path):
+    lines = [f"Setting up lib{n} (2.{n}) ..." if n % 3 else "Processing triggers for man-db ..." for n in range(60)]
+    assert "no known format" in draft(save(tmp_path / "term.log", lines))
+
+
 def test_the_users_of_sudo_are_no_events(tmp_path):
     line = "{0:%b %d %T} web1 sudo:   {1} : TTY=pts/0 ; PWD=/home/{1} ; USER=root ; COMMAND=/usr/bin/{2}"
     users = [first + second for first in "abcde" for second in "fghij"]

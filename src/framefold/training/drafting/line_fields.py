@@ -9,8 +9,10 @@ MESSAGES_FOR_FIELDS = 10_000
 """How many messages are enough to find the fields in."""
 
 _VALUE = r"""[^\s"',;|()\[\]]+"""
-_ID_WORDS = "session|sess|request|req|trace|correlation|transaction|txn|job|task|order|conn|connection|blk"
-_NAMED = re.compile(rf'\b(?P<name>[A-Za-z][\w.-]{{0,40}})(?P<joint>=|: )"?(?P<value>{_VALUE})', re.ASCII)
+_ID_WORDS = "session|sess|request|req|trace|correlation|transaction|txn|job|task|order|conn|connection|ctx|blk"
+_NAME = r"[A-Za-z][\w.-]{0,40}"
+_NAMED = re.compile(rf'\b(?P<name>{_NAME})(?P<joint>=|: (?!{_NAME}=)|": ?)"?(?P<value>{_VALUE})', re.ASCII)
+"""In "audit: pid=7", the field is "pid"."""
 _ANNOUNCED = re.compile(rf"(?i)\b(?P<name>{_ID_WORDS}|pid)(?P<joint>[ :_#-])(?=[\w-]{{0,40}}\d)(?P<value>{_VALUE})")
 _BRACKETED = r"\[(?P<id>[a-f-]*\d[\da-f-]*)\]"
 """A value with no name, such as the id of a request or a process."""
@@ -56,7 +58,7 @@ class Field(NamedTuple):
     @property
     def needs_digit(self) -> bool:
         """Whether only a digit tells its value from other words, as in "session 7" and "session closed"."""
-        return self.joint not in ("=", ": ")
+        return self.joint not in ("=", ": ", '":', '": ')
 
     @property
     def pattern(self) -> str:

@@ -26,7 +26,7 @@ _LEVELS = "trace|debug|info|notice|warn|warning|error|fatal|critical"
 _SUDO = re.compile(r" sudo\S*: +\S+ : ")
 _FIELD = re.compile(r'(?:^| )([A-Za-z_@][\w.-]*)=("(?:[^"\\]|\\.)*"|\S*)')
 _TIME_FIELDS = ("time", "ts", "timestamp", "@timestamp", "t", "datetime", "date")
-_WORD = re.compile(r"(?<!\S)[^\W\d_]{2,}")
+_WORD = re.compile(r"(?<![^\s\[])[^\W\d_]{2,}")
 _LEVEL = re.compile(rf"(?i)\b({_LEVELS})\b|\bLOG: ")
 _HEADER = re.compile(r"[A-Za-z_][\w ]*(?:[|,\t][\w ]+)+")
 _LEAST_SHARE = 0.3
@@ -87,12 +87,14 @@ _LOGCAT = LineFormat(
     sign=r"\d [VDIWEF] ",
     time_format="%m-%d %H:%M:%S.%f",
 )
-_NAMED_FORMATS = (_SYSLOG_5424, _SYSLOG, _WEB_SERVER, _GLOG, _LOGCAT)
+_AUDIT = LineFormat("auditd's log", r"(?:node=\S+ )?type=\S+ msg=audit\((?P<time>\d+\.\d+):\d+\):", message=None)
+_NAMED_FORMATS = (_SYSLOG_5424, _SYSLOG, _WEB_SERVER, _GLOG, _LOGCAT, _AUDIT)
 _LOOSE_FORMATS = (
     *(LineFormat("lines that start with a time", rf"\[?(?P<time>{t}){_AFTER_TIME}") for t in (*_TIMES, _SINCE_1970)),
     LineFormat("lines that start with a time", r"(?P<time>\d{6} \d{6}) ", time_format="%y%m%d %H%M%S"),
     *(LineFormat("lines with a time", rf"{_FIRST_WORDS}\[?(?P<time>{t}){_AFTER_TIME}", message=None) for t in _TIMES),
     LineFormat("lines that start with a level", rf"\[?(?:{_LEVELS.upper()})\b", message=None),
+    LineFormat("lines with a clock and no date", rf"(?:\[?{_CLOCK}\b|\[ *\d+\.\d{{6}}\])", message=None),
 )
 """The rows of a table may start so too."""
 
@@ -136,7 +138,7 @@ def _are_sentences(entries: Sequence[str]) -> bool:
         return True
     lengths = Counter(len(entry.split()) for entry in entries)
     words = sum(len(_WORD.findall(entry)) for entry in entries)
-    is_even = lengths.most_common(1)[0][1] > 0.9 * len(entries)
+    is_even = len({len(entry.split()) for entry in entries[:-1]}) <= 1  # the last may be cut short
     return not is_even and words > sum((length - 2) * count for length, count in lengths.items()) / 2
 
 

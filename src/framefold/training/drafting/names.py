@@ -9,10 +9,11 @@ def _listed(text: str) -> tuple[str, ...]:
 
 PLAIN_LABELS = _listed("label class target activity gesture")
 LABELS = PLAIN_LABELS + _listed("category truth anomaly state status")
-FLAGS = _listed("anomaly fault failure attack outlier annotation")
+FLAGS = _listed("anomaly fault failure attack outlier annotation spam toxic flagged")
 ANNOTATIONS = FLAGS + _listed("changepoint marker")
 KEYS = _listed("stream key device recording session sequence series trial take run machine sensor unit file")
 GROUPS = _listed("subject user person participant patient speaker group site")
+AUTHORS = _listed("author sender from username")
 TIMES = _listed("timestamp time datetime date ts t epoch millis micros nanos uptime elapsed")
 PARTS_OF_TIMES = _listed("year month day weekday week hour minute second")
 IDS = _listed("id uuid index idx serial seq row fold split unnamed record counter packet frame table")

@@ -20,9 +20,12 @@ from framefold.training.drafting.sessions import time_unit_of, window_for
 # Each has the likeliest first. A template, where a logger writes one, is better than the message that it makes.
 _MESSAGES = ("@mt", "messagetemplate", "message", "msg", "@m", "@message", "event", "body", "textpayload", "log")
 _LEVELS = ("level", "levelname", "lvl", "loglevel", "log_level", "severity", "severitytext", "severity_text", "@l")
-_SIGNS = {"stream": "stdout|stderr", "__realtime_timestamp": ".+"}
-"""Docker and the journal have no level that is a word, and are known by these fields."""
-_TIMES = ("__realtime_timestamp", "@timestamp", "timestamp", "time", "ts", "@t", "asctime", "datetime", "date", "t")
+_SIGNS = {"stream": "stdout|stderr", "__realtime_timestamp": ".+", "s": r"[FEWI]|D\d?"}
+"""Docker, the journal and MongoDB have no level that is a word, and are known by these fields."""
+_TIMES = (
+    *("__realtime_timestamp", "@timestamp", "timestamp", "time", "ts", "@t"),
+    *("asctime", "datetime", "date", "$date", "t"),
+)
 _LEVEL = r"(?i)trace|debug|info(rmation)?|notice|warn(ing)?|err(or)?|fatal|crit(ical)?|[1-6]0"
 _MOST_ROWS = 100_000
 _MADE_KEY = "session_key"

@@ -105,6 +105,9 @@ def _opening(rows: Sample, roles: Roles, layout: Layout, wishes: Wishes) -> list
         comments.append(f"The header is on line {layout.header_line:,}.")
     if not (roles.label or wishes.has_intervals or wishes.no_label):
         comments.append("No label was found. Name a column with --label, or give a table of intervals with --labels.")
+        if layout.settings.get("format") == "lines":
+            comments.append("The lines are in no known format of log, so each is judged alone, as a document.")
+            comments.append('To judge sessions of events, parse them with the transforms "extract" and "mask".')
     return comments
 
 

@@ -63,6 +63,10 @@ class Roles:
         """The whole key, once every part of it is known."""
         return combined(self.keys, self.rows)
 
+    @property
+    def is_documents(self) -> bool:
+        return any(column.is_prose for column in self.others)
+
     def take(self, candidates: Iterable[Column]) -> Column | None:
         """The first of these, which is then no longer among the others."""
         found = next(iter(candidates), None)
@@ -98,7 +102,7 @@ def guess(sample: Sample, wishes: Wishes, is_series: bool, path_pattern: str | N
         _take_unnamed_label(roles, sample, path_pattern)
     roles.group = roles.take(roles.named(names.GROUPS))
     key = key or roles.take(filter(_could_be_key, roles.others))
-    is_documents = any(column.is_prose for column in roles.others)
+    is_documents = roles.is_documents
     if key is None and roles.group and _has_no_nulls(roles.group) and not is_documents:
         key, roles.group = roles.group, None
     if key is None and any(column.is_number or column.is_vector for column in roles.others):
@@ -202,6 +206,7 @@ def _most_classes(column: Column) -> float:
 def _take_unnamed_label(roles: Roles, sample: Sample, path_pattern: str | None) -> None:
     """A column that changes within files, or else a part of their paths, or else any likely column."""
     likely = [column for column in reversed(roles.others) if _could_be_label(column, roles)]
+    likely = [column for column in likely if not column.called(names.AUTHORS)] or likely
     likely.sort(key=lambda column: not column.is_text)
     within = [each for each in likely if (each.is_text or each.is_unnamed) and not each.fixed_by(sample.recordings)]
     classes = by_pattern(sample.paths, path_pattern) if path_pattern else classes_in(sample.paths)
@@ -219,6 +224,8 @@ def _could_be_label(column: Column, roles: Roles) -> bool:
         return False
     if column.has_value.mean() < 0.5 or (len(roles.others) == 1 and not roles.long_rows):
         return False
+    if roles.is_documents and column.distinct == 2 and column is roles.others[-1]:
+        return True  # unlike the label of a signal, it need not last
     if column.is_text:
         is_flag = set(column.values.unique()[:3].to_pylist()) <= {"true", "false", "True", "False", None}
         is_of_sensor = roles.long_rows is not None and column.fixed_by(roles.long_rows.names)
