@@ -52,6 +52,15 @@ def test_the_log_shows_control_characters_as_text(mosquitto, between, model, cap
     assert all(message.isprintable() for message in caplog.messages)
 
 
+def test_a_bare_line_is_told_what_a_message_looks_like(mosquitto, between, model, caplog):
+    broker = mosquitto()
+    with serving(between(broker), model, caplog):
+        broker.send([("d0", b"d0,2026-03-04T00:00:00,1,0.5,2"), ("d0", b'{"device": "d0"')])
+        bare, cut = awaited(broker, "dead", 2)
+    assert 'Send each row as an object, such as {"device": ...' in bare["problem"]
+    assert "Send each row" not in cut["problem"]
+
+
 def test_bad_messages_become_dead_letters_and_spoil_no_others(broker, between, model, caplog):
     good = {"device": "other", "time": "2026-03-04T00:00:00", "serial": 1, "x": 1, "y": 2}
     table = batch_to_bytes(ROWS.to_batches()[0])

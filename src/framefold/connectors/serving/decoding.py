@@ -14,6 +14,7 @@ import pyarrow as pa
 from pydantic_core import from_json
 
 from framefold import Rejection, Stream
+from framefold._text import first_few
 from framefold.connectors.serving.arrow_messages import ARROW_FILE, ARROW_STREAM, unpack
 from framefold.connectors.serving.framing import FRAMED, Registry, key_cell, unframed
 from framefold.connectors.serving.messages import DeadLetter, Messages
@@ -29,6 +30,8 @@ _KEYS_CACHED = 2**14
 _LONGEST_CACHED_KEY = 256
 _SMALL_BYTES = 2**12
 """Up to this, a message may take the fast path."""
+_FIELDS_SHOWN = 6
+_STARTS_OBJECTS = re.compile(rb"[\s\[]*\{")
 _ESCAPED_HALF = re.compile(rb"\\u[dD][89a-fA-F]")
 
 Fields = Mapping[str, str | None]
@@ -162,6 +165,7 @@ class Decoder:
                 raise
             except Exception as error:  # damaged Arrow or Avro can raise anything, and must not stop the other messages
                 problem = f"cannot use the message as {_form(payload)}: {str(error).rstrip('.') or 'it is cut short'}."
+                problem += _remedy(payload, stream)
                 batch.dead_letters.append(DeadLetter("bad_message", problem, origin, payload or b""))
         gathered.move_to(batch, stream)
         return batch
@@ -210,6 +214,14 @@ def _form(payload: bytes | None) -> str:
     if payload.startswith(FRAMED):
         return "a Schema Registry message"
     return "Arrow" if payload.startswith((ARROW_STREAM, ARROW_FILE)) else "JSON"
+
+
+def _remedy(payload: bytes | None, stream: Stream) -> str:
+    """For a bare line of text or of CSV, which `replay` would take."""
+    if not payload or _form(payload) != "JSON" or _STARTS_OBJECTS.match(payload):
+        return ""
+    fields = first_few([f'"{name}": ...' for name in stream.needs], _FIELDS_SHOWN)
+    return f" Send each row as an object, such as {{{fields}}}."
 
 
 def _json(payload: bytes) -> Any:

@@ -32,8 +32,9 @@ def recover(store: Store, outbox: Outbox, model: Model, given: Mapping[str, Any]
                 saved = swapped.snapshot()
             snapshot = model.stream(snapshot=saved, **options).snapshot()
         except (FileError, StreamError) as error:
-            message = "The model or its settings have changed, so %d keys are closed under the old (%s)."
-            log.info(message, old.stats.keys, str(error).partition(". ")[0])
+            message = "The model or its settings have changed, so %d keys are closed under the old. The cause: %s."
+            cause = str(error).rsplit(". ", 1)[0].rstrip(".")  # its last sentence is a remedy, and none is needed
+            log.info(message, old.stats.keys, cause)
             last_decisions = [old.flush()]
 
     def save() -> None:
