@@ -156,6 +156,12 @@ def test_many_keys_are_remembered_by_a_bounded_sample():
     assert "of a sample of" in model.evaluate(noisy(np.arange(19_900, 21_000), 1, rows=1)).warnings[0]
 
 
+def test_a_recipe_with_no_key_is_not_said_to_have_learnt_its_keys():
+    model = ff.fit(recipe({"kind": "sliding", "size": 3}) | {"input": {"label": "label"}}, noisy(np.arange(50), 0))
+    with pytest.warns(ff.FramefoldWarning, match="names no key or group, so the log counts as one key"):
+        assert len(model.evaluate(noisy(np.arange(50), 1)).warnings) == 1
+
+
 def test_it_warns_of_scarce_classes_and_of_a_sample():
     train = pa.concat_tables([noisy(np.arange(50), 0, "ab"), noisy([60, 61], 0, "c")])
     model = ff.fit(recipe() | {"limits": {"training_bytes": 50_000}}, train)

@@ -49,6 +49,11 @@ def data_warnings(
             f'The log has no groups in a column "{recipe.input.group[0]}", so it counts as one, and the interval is '
             "wide. Add the column, or name another in input.group."
         )
+    elif _has_groups(recipe) and not (recipe.input.key or recipe.input.group):
+        messages.append(
+            f"The recipe names no key or group, so the log counts as one key. With fewer than {_LEAST_GROUPS} keys, "
+            "the figures say little about another device, person or place."
+        )
     elif _has_groups(recipe):
         noun = "group" if recipe.input.group else "key"
         if training and _has_groups(fitted or recipe) and (scarce := _scarce(training.class_groups)):
