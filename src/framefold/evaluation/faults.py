@@ -10,6 +10,7 @@ from framefold.errors import DataError, suggest
 from framefold.evaluation.predictions import Predictions
 from framefold.methods.statistics.silences import watched_silence
 from framefold.parts import Array, Label, label_name
+from framefold.parts.class_names import class_name
 from framefold.parts.rule import HEALTHY_NAMES
 
 _HEALTHY_NAMES = (*HEALTHY_NAMES, "0", "false")
@@ -34,7 +35,8 @@ class Health(NamedTuple):
 
 def _named(classes: Sequence[Label], healthy: Any) -> list[bool]:
     names = list(map(label_name, classes))
-    wanted = list(map(label_name, healthy if isinstance(healthy, list | tuple | set) else [healthy]))
+    given = healthy if isinstance(healthy, list | tuple | set) else [healthy]
+    wanted = [class_name(label, classes) for label in given]
     folded = {name.casefold(): name for name in names}
     wanted = [name if name in names else folded.get(name.casefold(), name) for name in wanted]
     if strangers := [name for name in wanted if name not in names]:

@@ -5,9 +5,10 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import NonNegativeFloat
 
-from framefold.errors import RecipeError, suggest
+from framefold.errors import RecipeError
 from framefold.parts.accumulator import Summing, TrainingWindows
 from framefold.parts.base import Array, Arrays, Growth, Task, label_name, stored
+from framefold.parts.class_names import class_index
 
 
 class WithPrior(Summing):
@@ -52,10 +53,9 @@ class WithPrior(Summing):
         return log_prior
 
     def _weights(self, task: Task) -> Array:
-        table = {label_name(label): weight for label, weight in dict(self.prior).items()}  # type: ignore[arg-type]
+        given = dict(self.prior).items()  # type: ignore[arg-type]
         names = list(map(label_name, task.classes))
-        if strangers := [name for name in table if name not in names]:
-            raise RecipeError(f'accumulator.prior: there is no class "{strangers[0]}".{suggest(strangers[0], names)}')
+        table = {names[class_index(label, task.classes, "accumulator.prior")]: weight for label, weight in given}
         if absent := [name for name in names if name not in table]:
             raise RecipeError(f'accumulator.prior: the class "{absent[0]}" has no weight. Give each class one.')
         if not any(table.values()):

@@ -7,9 +7,10 @@ from pydantic import ValidationError
 
 from framefold._support.recipe_errors import complaint
 from framefold.errors import RecipeError, suggest
-from framefold.parts import Arrays, Label, Rule, label_name, nest, unnest
+from framefold.parts import Arrays, Label, Rule, nest, unnest
 from framefold.parts.by_kind import choosing_from, part_from
 from framefold.parts.catalog import installed
+from framefold.parts.class_names import class_index
 from framefold.pipeline.fitted import Pipeline
 from framefold.recipe.decision import DecisionSettings
 
@@ -154,14 +155,7 @@ def _ruled_out(wanted: Any, classes: tuple[Label, ...]) -> tuple[int, ...]:
     if wanted is None:
         return ()
     is_one = isinstance(wanted, str) or not isinstance(wanted, Iterable)
-    names = list(map(label_name, classes))
-    given = list(map(label_name, [wanted] if is_one else wanted))
-    if not given:
+    kept = {class_index(label, classes, "decision.classes") for label in ([wanted] if is_one else wanted)}
+    if not kept:
         raise RecipeError("decision.classes: the list is empty. Name at least one class.")
-    if strangers := [name for name in given if name not in names]:
-        raise RecipeError(
-            f'decision.classes: there is no class "{strangers[0]}".{suggest(strangers[0], names)} '
-            f"Give a list, such as {names[:2]}."
-        )
-    kept = set(given)
-    return tuple(c for c, name in enumerate(names) if name not in kept)
+    return tuple(c for c in range(len(classes)) if c not in kept)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from framefold._support.kernels import Ints, Longs, Out, kernel
-from framefold.errors import RecipeError, suggest
-from framefold.parts import Array, Label, label_name
+from framefold.parts import Array
+from framefold.parts.class_names import class_index
 from framefold.training.dataset import Dataset
 
 
@@ -30,17 +30,11 @@ class Spans(NamedTuple):
         truth = np.empty(len(end), np.int32)
         _commonest(dataset.labels, start, end, np.zeros(len(dataset.classes) + 1, np.int64), truth)
         if dataset.any_label is not None:
-            label, first = _class_named(dataset.any_label, dataset), start.min(initial=len(dataset))
+            label = class_index(dataset.any_label, dataset.classes, "window.any_label")
+            first = start.min(initial=len(dataset))
             having = first + np.flatnonzero(dataset.labels[first : end.max(initial=0)] == label)
             truth[having.searchsorted(start) < having.searchsorted(end)] = label
         return cls(start, end, run, dataset.groups[end - 1], truth, whole_windows(run, windows["complete"] > 0))
-
-
-def _class_named(label: Label, dataset: Dataset) -> int:
-    name, names = label_name(label), list(map(label_name, dataset.classes))
-    if name not in names:
-        raise RecipeError(f'window.any_label: there is no class "{name}".{suggest(name, names)} Name one.')
-    return names.index(name)
 
 
 def whole_windows(run: Array, complete: Array) -> Array:

@@ -17,7 +17,8 @@ from framefold.io import sequences as plain
 from framefold.io.logs.reading import column_names
 from framefold.io.rejections import OnRejected
 from framefold.io.tables import are_dicts, as_batch, is_table, joined
-from framefold.parts import Array, Decisions, Label
+from framefold.parts import Array, Decisions, Label, label_name
+from framefold.parts.class_names import class_name
 from framefold.pipeline.fitted import Pipeline
 from framefold.recipe import Input, Recipe
 from framefold.training.collecting import collect
@@ -81,10 +82,13 @@ def _of_classes(
 
 
 def _class_index(pipeline: Pipeline, argument: str, label: Label | None) -> int | None:
-    if label is not None and label not in pipeline.classes:
-        hint = suggest(str(label), (each for each in pipeline.classes if isinstance(each, str)))
+    if label is None:
+        return None
+    name, names = class_name(label, pipeline.classes), list(map(label_name, pipeline.classes))
+    if name not in names:
+        hint = suggest(name, names)
         raise DataError(f"{argument}: the model has no class {label!r}.{hint} Choose one of model.classes.")
-    return None if label is None else pipeline.classes.index(label)
+    return names.index(name)
 
 
 def _one_window(pipeline: Pipeline, rows: Any, plugins: Iterable[object], on_rejected: OnRejected | None) -> Dataset:

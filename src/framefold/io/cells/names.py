@@ -1,6 +1,5 @@
 """Keys, categories and labels: text that names something, so that small differences in writing it do not count."""
 
-import re
 import unicodedata
 from collections.abc import Callable
 from typing import TypeAlias
@@ -11,11 +10,10 @@ import pyarrow as pa
 from framefold._support.kernels import Bytes, Longs, kernel
 from framefold.io.cells.casting import cast_each
 from framefold.parts.cell_bytes import buffers_of
+from framefold.parts.class_names import plain_spelling
 
 Normaliser: TypeAlias = Callable[[str], str | None]
 
-_WHOLE_WITH_POINT = re.compile(r"(-?[0-9]+)\.0+")
-_TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 _SPACE, _LAST_ASCII, _POINT, _ZERO = 32, 127, ord("."), ord("0")
 
 
@@ -28,9 +26,7 @@ def normal_name(text: str) -> str | None:
 def normal_category(text: str) -> str | None:
     """As `normal_name`, and a number or a truth is written as a typed cell would be: 1.0 as 1, and True as true."""
     name = normal_name(text)
-    if name and name[-1] == "0" and (whole := _WHOLE_WITH_POINT.fullmatch(name)):
-        return whole[1]
-    return name and _TRUTHS.get(name, name)
+    return name and plain_spelling(name)
 
 
 def normalised(text: pa.Array, normaliser: Normaliser) -> tuple[pa.Array, list[int]]:

@@ -6,8 +6,9 @@ import numpy as np
 from pydantic import NonNegativeFloat
 
 from framefold._support.kernels import Doubles, Doubles2, Longs, Out, inline, kernel, preload
-from framefold.errors import FileError, RecipeError, suggest
-from framefold.parts import Array, Arrays, Growth, Ragged, Reducing, Scorer, Task, TrainingWindows, label_name, stored
+from framefold.errors import FileError
+from framefold.parts import Array, Arrays, Growth, Ragged, Reducing, Scorer, Task, TrainingWindows, stored
+from framefold.parts.class_names import class_index
 
 _CAP = 25.0
 """The most nats by which one frame can put a class behind the best."""
@@ -53,12 +54,10 @@ class Strongest(Reducing):
         return {"label": np.array([label]), "cost": np.array([_best_cost(ratios[is_known], labels == label, weights)])}
 
     def _label_in(self, windows: TrainingWindows) -> int:
-        names = list(map(label_name, windows.task.classes))
+        classes = windows.task.classes
         if self.label is None:
-            return int(np.bincount(windows.labels + 1, windows.weights, len(names) + 1)[1:].argmin())
-        if (name := label_name(self.label)) not in names:
-            raise RecipeError(f'accumulator.label: there is no class "{name}".{suggest(name, names)} Name one.')
-        return names.index(name)
+            return int(np.bincount(windows.labels + 1, windows.weights, len(classes) + 1)[1:].argmin())
+        return class_index(self.label, classes, "accumulator.label")
 
     def update(self, arrays: Arrays, windows: TrainingWindows, growth: Growth) -> Arrays:
         return arrays | {"label": growth.places[arrays["label"]].astype(np.int64)}

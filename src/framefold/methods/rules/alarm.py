@@ -22,6 +22,7 @@ from framefold.methods.rules.alarms.suspects import suspects_in, warn_of
 from framefold.methods.rules.alarms.timelines import alike_in, overlap_of, pace_of
 from framefold.methods.rules.fits import READINGS, SCORE
 from framefold.parts import Array, Arrays, Decisions, Growth, HeldOut, Label, label_name, nest, stored, unnest
+from framefold.parts.class_names import class_name
 from framefold.parts.compiled import Buffer, CompiledRule, DecisionBuffers, StepTable, step
 from framefold.parts.durations import Extent, length
 from framefold.parts.rule import HEALTHY_NAMES, may_be_healthy
@@ -224,7 +225,7 @@ class Alarm(CompiledRule):
 
     def healthy_classes(self, classes: tuple[Label, ...]) -> Array:
         names = list(map(label_name, classes))
-        wanted = list(map(label_name, self.healthy)) or _healthy_by_name(names)
+        wanted = [class_name(label, classes) for label in self.healthy] or _healthy_by_name(names)
         if strangers := [name for name in wanted if name not in names]:
             raise DataError(
                 f'alarm: healthy names "{strangers[0]}", which is no class.{suggest(strangers[0], names)} '

@@ -7,8 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from framefold._support.kernels import Doubles, Doubles2, Ints, Out
-from framefold.errors import RecipeError, suggest
+from framefold.errors import RecipeError
 from framefold.parts import Array, Arrays, Decisions, Label, label_name
+from framefold.parts.class_names import class_index, class_name
 from framefold.parts.compiled import Buffer, CompiledRule, DecisionBuffers, Grows, StepTable, resized, step
 from framefold.parts.rule import CostTable
 
@@ -41,8 +42,9 @@ class Costs(CompiledRule):
 
     def prepare(self, arrays: Arrays, classes: tuple[Label, ...]) -> Matrix:
         names = list(map(label_name, classes))
-        costs = [_row(action, costs, names) for action, costs in self.actions.items()]
-        labels = [names.index(action) if action in names else -1 for action in self.actions]
+        actions = [class_name(action, classes) for action in self.actions]
+        costs = [_row(action, costs, names) for action, costs in zip(actions, self.actions.values(), strict=True)]
+        labels = [names.index(action) if action in names else -1 for action in actions]
         return Matrix(np.array(costs, np.float64), np.array(labels, np.int32))
 
     def columns(self, fitted: Matrix) -> Mapping[str, tuple[Label, ...] | None]:
@@ -70,9 +72,11 @@ def _without(matrix: Matrix, ruled_out: tuple[int, ...]) -> Matrix:
 def _row(action: str, costs: float | Mapping[str | int | bool, float], classes: list[str]) -> list[float]:
     if not isinstance(costs, Mapping):
         return [0.0 if name == action else costs for name in classes]
-    place, given = f"decision.costs.{action}", {label_name(label): cost for label, cost in costs.items()}
-    if strangers := [name for name in given if name not in classes and name != _OTHERS]:
-        raise RecipeError(f'{place}: there is no class "{strangers[0]}".{suggest(strangers[0], classes)}')
+    place = f"decision.costs.{action}"
+    given = {
+        _OTHERS if label == _OTHERS else classes[class_index(label, classes, place)]: cost
+        for label, cost in costs.items()
+    }
     given.setdefault(action, 0.0)
     if _OTHERS not in given and (absent := [name for name in classes if name not in given]):
         raise RecipeError(f'{place}: the class "{absent[0]}" has no cost. Give it one, or "{_OTHERS}" for all others.')

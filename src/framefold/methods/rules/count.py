@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from framefold._support.kernels import Bytes, Doubles, Doubles2, Flags, Ints, Longs, Out, inline
-from framefold.errors import RecipeError, suggest
-from framefold.parts import Array, Arrays, Growth, Label, label_name
+from framefold.parts import Array, Arrays, Growth, Label
+from framefold.parts.class_names import class_index
 from framefold.parts.compiled import Buffer, CompiledRule, DecisionBuffers, StepTable, step
 from framefold.parts.rule import TruthFilter
 
@@ -47,12 +47,7 @@ class Count(CompiledRule):
             )
 
     def prepare(self, arrays: Arrays, classes: tuple[Label, ...]) -> int:
-        name, names = label_name(self.label), list(map(label_name, classes))
-        if name not in names:
-            raise RecipeError(
-                f'count.label: there is no class "{name}".{suggest(name, names)} Name one of the model\'s.'
-            )
-        return names.index(name)
+        return class_index(self.label, classes, "decision.count.label")
 
     def state_size(self, fitted: int) -> int:
         return _RINGS + 2 * self.last

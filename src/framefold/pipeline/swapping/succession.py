@@ -7,6 +7,7 @@ import numpy as np
 
 from framefold.errors import RecipeError, StreamError
 from framefold.parts import Growth, Label, label_name
+from framefold.parts.class_names import class_name
 from framefold.pipeline.fitted import Pipeline
 from framefold.pipeline.overrides import Overrides, Setup
 
@@ -35,6 +36,8 @@ def growth_between(earlier: Sequence[Label], later: Sequence[Label]) -> Growth:
     places = {(type(label), label): place for place, label in enumerate(later)}
     for label in earlier:
         if (type(label), label) not in places:
+            if alike := [each for each in later if label_name(each) == class_name(label, later)]:
+                refuse(f"its labels were read as another type or spelling: it has {alike[0]!r} in place of {label!r}")
             refuse(f'it lacks the class "{label_name(label)}"')
     return Growth(np.array([places[type(label), label] for label in earlier]), len(later))
 
