@@ -29,6 +29,12 @@ def shortened(value: object, width: int = 40) -> str:
     return text if len(text) <= width else f"{text[: width - 1]}…"
 
 
+def shortened_key(key: object) -> str:
+    """A path keeps its end, which tells it from others."""
+    text = str(key)
+    return shortened(text[::-1])[::-1] if "/" in text else shortened(text)
+
+
 def first_few(names: Sequence[str], count: int) -> str:
     """The first `count` names with commas between, and how many more there are."""
     more = f" and {len(names) - count:,} more" if len(names) > count else ""

@@ -58,6 +58,10 @@ def test_the_guide_goes_from_an_export_to_live_alarms_and_named_faults(tmp_path,
     alarms = rows_of("alarms.csv")
     assert sorted(map(place_of, long_ones(alarms))) == sorted(FAULTS)
     assert len(alarms) - len(FAULTS) <= 18
+    explaining, first_fault = {}, alarms.index(long_ones(alarms)[0])
+    exec(blocks("python no-run")[0].replace("to_pylist()[0]", f"to_pylist()[{first_fault}]"), explaining)
+    cause = {"bearing": "vibration", "blockage": "flow"}[FAULTS[place_of(explaining["alarm"])]]
+    assert explaining["why"].causes[0].name == cause
     assert Path("april.html").stat().st_size > 10_000
     assert FAULTS.keys() & {(each["key"], each["from"].day) for each in rows_of("next.csv")}
 

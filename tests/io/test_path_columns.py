@@ -143,10 +143,19 @@ def test_documents_in_a_folder_for_each_class():
     ]
 
 
-def test_the_table_shows_the_end_of_a_long_path(model, run):
+@pytest.mark.parametrize("command", ["replay", "events"])
+def test_the_table_shows_the_end_of_a_long_path(model, run, command):
     model.save("takes.ffm")
     shutil.copytree("data", folder := "long" * 20)
-    assert f"long{os.sep}idle{os.sep}take2.parquet" in run("replay takes.ffm --format table", folder).out
+    assert f"long{os.sep}idle{os.sep}take2.parquet" in run(f"{command} takes.ffm --format table", folder).out
+
+
+@pytest.mark.parametrize("command", ["replay", "events"])
+def test_the_table_shows_no_dates_for_times_that_count_from_the_start(run, command):
+    ff.fit(with_input(elapsed=True), "data").save("takes.ffm")
+    shown = run(f"{command} takes.ffm data --format table").out
+    assert "end_seconds" in shown
+    assert "1970" not in shown
 
 
 def test_a_name_that_is_not_utf8(model):

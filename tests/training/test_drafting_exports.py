@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from phone_exports import STEPS_A_SECOND, jittered, motion, save, sensor_logger
 
@@ -110,6 +112,20 @@ def test_a_file_for_each_sensor_is_merged():
         f"{s}.{axis}" for s in ("Accelerometer", "Gyroscope") for axis in "xyz"
     ]
     assert (recipe["transforms"][0]["rate"], model.evaluate("data").accuracy) == (50, 1)
+
+
+def test_the_reason_to_resample_is_true_of_channels_that_share_their_times(random):
+    rows = [(n / 50, random.normal(), random.normal() if n % 4 else "") for n in range(2000)]
+    save("log.csv", "time,x,y", rows)
+    assert 'kind = "resample" # many rows lack some channels' in draft("log.csv")
+
+
+def test_a_draft_says_that_a_date_is_joined_with_its_time_of_day(random):
+    times = [START + timedelta(minutes=n) for n in range(2000)]
+    columns = {"date": [each.date() for each in times], "clock": [each.time() for each in times]}
+    pq.write_table(pa.table(columns | {"x": random.normal(size=2000)}), "log.parquet")
+    assert 'time = "date" # joined with the column "clock"' in draft("log.parquet")
+    assert worked("log.parquet")[2]["start_time"][0].as_py() == START
 
 
 def test_edge_impulse_samples(random):

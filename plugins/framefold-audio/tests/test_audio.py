@@ -7,6 +7,7 @@ import python_speech_features
 import soundfile
 
 import framefold as ff
+from framefold.cli import main
 from framefold.parts import Rows
 from framefold.testing import checks_for
 from framefold_audio import Audio, Mfcc
@@ -166,3 +167,13 @@ def test_what_follows_the_samples_is_not_read_as_sound(hummers, tmp_path, ending
     soundfile.write(path := tmp_path / "a.wav", hum(600, 8000, 2), 8000)
     path.write_bytes(path.read_bytes() + ending)
     assert samples_read(hummers, path) == 16_000
+
+
+@pytest.mark.parametrize("rates", [(8000, 8000), (8000, 44_100)])
+def test_init_points_to_the_recipe_rather_than_draft_a_useless_one(tmp_path, capsys, rates):
+    for name, rate in zip(("low", "high"), rates, strict=True):
+        (tmp_path / name).mkdir()
+        soundfile.write(tmp_path / name / "1.wav", hum(300, rate), rate)
+    with pytest.raises(SystemExit, match=r"^1$"):
+        main(["init", str(tmp_path)])
+    assert "mfcc" in capsys.readouterr().err

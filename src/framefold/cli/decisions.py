@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 from rich.cells import cell_len
 
-from framefold._text import printable, shortened
+from framefold._text import printable, shortened, shortened_key
 from framefold.recipe.input import SECONDS_COLUMNS
 from framefold.replaying import flat_columns, with_text_times
 
@@ -69,6 +69,6 @@ def _cell(name: str, value: Any) -> str:
         time = value[:_TO_MILLISECONDS].replace("T", " ")
         zone = value[_TO_MILLISECONDS:].lstrip("0123456789")
         return f"{time}{zone}"
-    if name.startswith("key") and "/" in str(value):  # a path, whose end tells it from others
-        return shortened(printable(value)[::-1])[::-1]
+    if name.startswith("key"):
+        return shortened_key(printable(value))
     return shortened(printable(value))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import BadParameter, Option
 
 import framefold as ff
-from framefold._text import shortened
+from framefold._text import shortened, shortened_key
 from framefold.cli.options import (
     Changes,
     Logs,
@@ -104,6 +104,8 @@ def _write(table: "pa.Table", output: Path | None, format: str) -> None:
         columns = flat_columns(batch)
         if "seconds" in columns:  # a person reads the times, and has no use for the rows
             columns = {name: column for name, column in columns.items() if name not in ("start_row", "end_row")}
+        if "end_seconds" in columns:  # times that count from the start are no dates
+            columns = {name: column for name, column in columns.items() if name not in ("start_time", "end_time")}
         cells = [[_cell(name, value) for value in column.to_pylist()] for name, column in columns.items()]
         names = ["duration" if name == "seconds" else name for name in columns]
         print_table(names, zip(*cells, strict=True), text_columns=len(names))
@@ -121,6 +123,8 @@ def _cell(name: str, value: Any) -> str:
         return f"{minutes // 60}:{minutes % 60:02}:{tenths / 10:04.1f}"
     if name in ("start_time", "end_time"):
         return str(value.isoformat(" ", "milliseconds"))
+    if name.startswith("key"):
+        return shortened_key(value)
     if name == "confidence":
         return f"{value:.1%}"
     return f"{value:.3f}" if isinstance(value, float) else shortened(value)

@@ -53,6 +53,8 @@ class Reader(Part):
     """How such files begin, if that tells them from all others. It counts for more than the name."""
     typed: ClassVar[bool] = True
     """False if `read` gives columns of text, which are then converted to what the recipe needs."""
+    why_no_draft: ClassVar[str | None] = None
+    """Set it if the rows need frames of their own, which `init` cannot guess. It stops, and says this instead."""
 
     @property
     def path_pattern(self) -> str | None:

@@ -107,6 +107,20 @@ def test_a_fit_that_can_hardly_hear_says_how_much_data_would_help():
         ff.fit(recipe(), log_of(noise(8000, 0, 0.7, 3)))
 
 
+def pumps(*levels):
+    return pa.concat_tables(log_of(noise(4000, key) + level, f"m{key}") for key, level in enumerate(levels))
+
+
+def test_two_keys_that_differ_are_warned_of_as_a_third_may_break_the_budget():
+    unlike = pumps([0, 0, 0], [0, 0, 3])
+    with pytest.warns(ff.FramefoldWarning, match="only two keys, and they differ.* baseline"):
+        model = ff.fit(recipe(), unlike)
+    assert alarms_of(model, pumps([3, 0, 0])).mean() > 0.5
+    with warnings.catch_warnings(action="error"):
+        ff.fit(recipe(), pumps(0, 0))
+        assert alarms_of(ff.fit(recipe(baseline=100), unlike), pumps([3, 0, 0])).mean() < 0.03
+
+
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*(far stranger|hardly hear|far from all others)")
 def test_the_least_share_that_is_accepted_holds_on_long_memory_and_heavy_tails():

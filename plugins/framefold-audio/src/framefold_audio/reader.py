@@ -22,6 +22,7 @@ class Audio(Reader):
     kind = "audio"
     suffixes = (".wav", ".flac")
     signatures = (b"fLaC",)
+    why_no_draft = 'Sound needs the frames "mfcc". Start from the recipe in the README of framefold-audio.'
 
     pattern: PathPattern | None = None
     """As `log.path_pattern`, for recordings alone."""

@@ -14,11 +14,13 @@ import pyarrow as pa
 from pydantic_core import from_json
 
 from framefold import Rejection, Stream
-from framefold._text import first_few
+from framefold._text import first_few, shortened
 from framefold.connectors.serving.arrow_messages import ARROW_FILE, ARROW_STREAM, unpack
 from framefold.connectors.serving.framing import FRAMED, Registry, key_cell, unframed
 from framefold.connectors.serving.messages import DeadLetter, Messages
 from framefold.connectors.serving.stopping import Stopped
+from framefold.io.column_names import folded
+from framefold.io.logs.readers.sensor_logger import Reading, ids_in, readings_in
 from framefold.parts import BrokerError, Transport
 
 MOST_ROWS = 1_000_000
@@ -158,7 +160,10 @@ class Decoder:
                     batch.add_rows(table, [len(table)], [origin], stream)
                 else:
                     value = unframed(payload, self._registry) if payload.startswith(FRAMED) else _json(payload)
-                    rows = _as_rows(value, self._fields(key))
+                    if readings := readings_in(value):
+                        rows = _as_rows(_needed_rows(readings, stream.needs), {**ids_in(value), **self._fields(key)})
+                    else:
+                        rows = _as_rows(value, self._fields(key))
                     count += len(rows)
                     gathered.add(rows, origin)
             except (BrokerError, Stopped):  # no fault of the message
@@ -176,6 +181,8 @@ class Decoder:
         with suppress(TypeError, ValueError):
             for payload in messages.payloads[:_BATCH_ROWS]:
                 if len(payload) > most_bytes or type(row := from_json(payload)) is not dict:  # type: ignore[arg-type]
+                    break
+                if "payload" in row and readings_in(row):
                     break
                 rows.append(row)
         try:
@@ -247,6 +254,18 @@ def _as_rows(value: Any, fields: Fields) -> list[Any]:
         for row in rows:
             row.update(fields)
     return rows
+
+
+def _needed_rows(readings: list[Reading], needed: Iterable[str]) -> list[dict[str, Any]]:
+    """Sensor Logger sends every sensor that is on. The others have times of their own, which would make rows late."""
+    sensors = {folded(name.partition(".")[0]) for name in needed}
+    if rows := [reading.row() for reading in readings if folded(reading.sensor) in sensors]:
+        return rows
+    sent = first_few(sorted({shortened(reading.sensor) for reading in readings}), 8)
+    raise ValueError(
+        f"the model reads none of its sensors: {sent}. Turn on those that it reads, or say where its columns are, "
+        "as in --column x=accelerometer.x"
+    )
 
 
 def _arrow(payload: bytes, fields: Fields, needed: Iterable[str], most_bytes: int) -> tuple[pa.Table, int]:

@@ -47,7 +47,7 @@ Rows = Sequence[Sequence[str]]
 
 
 class Layout(NamedTuple):
-    """All but `format` and `settings` is known only of a table of text."""
+    """All but `format`, `settings` and `why_no_draft` is known only of a table of text."""
 
     format: str
     """The kind of its reader."""
@@ -64,6 +64,8 @@ class Layout(NamedTuple):
     """The lines above the table."""
     time_columns: tuple[str, ...] = ()
     """The columns that are read as one time."""
+    why_no_draft: str | None = None
+    """As its reader says."""
 
 
 def layout_of(log: str | os.PathLike[str] | Location, settings: Log = Log(), plugins: Iterable[object] = ()) -> Layout:  # noqa: B008
@@ -71,11 +73,11 @@ def layout_of(log: str | os.PathLike[str] | Location, settings: Log = Log(), plu
     reading = Reading(None, settings, plugins=tuple(plugins))
     location = log if isinstance(log, Location) else reading.find(log)[0]
     with reading.opened(location) as file:
-        kind = reading.reader(file).kind
-        text = Text.of(file) if kind == "csv" else None
+        reader = reading.reader(file)
+        text = Text.of(file) if reader.kind == "csv" else None
         header = text and find_header(file, text)
         if not text or not header:
-            return Layout(kind, {})
+            return Layout(reader.kind, {}, why_no_draft=reader.why_no_draft)
         lines = text.ahead[:_SAMPLED_BYTES].decode(errors="replace").splitlines()
         lines = lines[: len(lines) - (len(text.ahead) > _SAMPLED_BYTES)][: _SAMPLED_CELLS // len(header.names) + 2]
         rows = [split(line.rstrip(";") if header.terminated else line, header.delimiter) for line in lines]

@@ -12,6 +12,7 @@ from framefold._support.steps import computed
 from framefold.errors import DataError, FileError, RecipeError, suggest
 from framefold.methods.rules.alarms.budgets import Budget, Curves, Exposure, check_budget
 from framefold.methods.rules.alarms.deafness import warn_if_deaf
+from framefold.methods.rules.alarms.few_keys import warn_if_two_keys_differ
 from framefold.methods.rules.alarms.hysteresis import Hysteresis
 from framefold.methods.rules.alarms.normal import Judged, Normal
 from framefold.methods.rules.alarms.normal_fitting import Healthy, fit_normal
@@ -138,6 +139,8 @@ class Alarm(CompiledRule):
         if rows < _OUTVOTING_ROWS:
             curves = curves.with_certain(held.wild_share * rows / overlap, clear_after + round(overlap) - 1)
         warn_if_deaf(self.false_alarms, curves.threshold(self.false_alarms, exposure), exposure)
+        if not self.baseline:
+            warn_if_two_keys_differ(healthy, self.operating)
         memory = np.array([clear_after, carries, patience], np.int64)
         learnt = normal.named() | curves._asdict() | sensors
         return learnt | {"exposure": np.array(exposure, np.float64), "memory": memory}

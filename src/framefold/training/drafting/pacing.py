@@ -79,7 +79,8 @@ def pace_of(channels: list[Channel], timeline: Timeline, long_rows: LongRows | N
     channels = [channel for channel in channels if channel.name in kept]
     period, tick = fastest.period, fastest.usual if fastest.is_steady else None
     is_apart = any(len(channel.places) < _FULL * rows for channel in channels)
-    if need := "the channels come at different times" if is_apart else _unevenness(fastest) if is_fast else None:
+    unevenness = _unevenness(fastest) if is_fast else None
+    if need := "many rows lack some channels, so it makes whole rows at a steady rate" if is_apart else unevenness:
         period = _round(max(period, fastest.usual) if is_apart else max(period, fastest.slowest_run))
         transforms.append(_resample(period, need, kept))
         rows = int(max(len(channel.places) for channel in channels) * fastest.period / period)
@@ -133,7 +134,7 @@ def _unevenness(intervals: Intervals) -> str | None:
     if intervals.slowest_run > 1.15 * intervals.fastest_run > 0:
         rates = (f"{SECOND / period:.3g}" for period in (intervals.slowest_run, intervals.fastest_run))
         return "the recordings have from {} to {} rows a second".format(*rates)
-    return "the times jitter, and filters need a steady rate" if intervals.jitters else None
+    return "rows come unevenly, so it makes their rate steady" if intervals.jitters else None
 
 
 def _round(period: float) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from framefold._support.recipe_errors import complaint
-from framefold.errors import RecipeError
+from framefold.errors import DataError, RecipeError
 from framefold.io.logs.layout import Layout
 from framefold.parts.durations import NANOSECONDS
 from framefold.parts.log_settings import Log
@@ -40,6 +40,8 @@ def draft(
     if lines := line_sample(names, _settings(log_table)):
         return draft_raw_log(lines, wishes, _settings(log_table), log_table)
     found = survey(names, _settings(log_table))
+    if found.layout.why_no_draft:
+        raise DataError(f"no recipe can be drafted for {found.files[0].name}. {found.layout.why_no_draft}")
     log_table |= found.settings
     settings = _settings(log_table)
     rows = sample(found.files, settings)
@@ -117,7 +119,8 @@ def _input(roles: Roles, rows: Sample, timeline: Timeline) -> Table:
         reason = "each recording is a stream of its own" if rows.recordings in roles.keys else "tells streams apart"
         table["key"] = Choice(keys if len(keys) > 1 else keys[0], reason)
     if roles.time and timeline.times is not None:
-        table["time"] = Choice(roles.time.name)
+        joined = f'joined with the column "{rows.halves[1]}"' if roles.time.name in rows.halves else ""
+        table["time"] = Choice(roles.time.name, joined)
         if timeline.unit:
             table["time_unit"] = Choice(timeline.unit, "a guess: s, ms, us or ns")
         if timeline.unit and abs(np.min(timeline.times)) < NANOSECONDS["h"]:

@@ -51,6 +51,8 @@ class Sample(NamedTuple):
     """For each column of numbers, its cells that are none."""
     not_everywhere: list[str]
     """The columns that some files lack, which are not among `columns`."""
+    halves: tuple[str, ...]
+    """A date and a time of day that come apart. They are one column, under the name of the first."""
 
 
 def sample(files: Sequence[Location], settings: Log) -> Sample:
@@ -65,12 +67,15 @@ def sample(files: Sequence[Location], settings: Log) -> Sample:
     everywhere = set(table.column_names).intersection(*(each.column_names for each in tables))
     cells = {name: table[name].combine_chunks() for name in table.column_names if name in everywhere}
     columns, stray_words = [], {}
-    for name, column in _with_whole_times(cells).items():
+    if halves := _halves_among(cells):
+        time, half = halves
+        cells[time] = whole_times(cells[time], cells.pop(half))
+    for name, column in cells.items():
         values, stray_words[name] = _typed(name, column, settings)
         columns.append(Column(name, values))
     numbers = pa.array(np.repeat(np.arange(len(tables)), [len(each) for each in tables]))
     others = [name for name in table.column_names if name not in everywhere]
-    return Sample(columns, Column(RECORDING, numbers), list(recordings), stray_words, others)
+    return Sample(columns, Column(RECORDING, numbers), list(recordings), stray_words, others, halves)
 
 
 def _without_metadata(table: pa.Table) -> pa.Table:
@@ -82,15 +87,10 @@ def _without_metadata(table: pa.Table) -> pa.Table:
     return readings if len(readings["sensor"].unique()) > 1 else table
 
 
-def _with_whole_times(cells: dict[str, pa.Array]) -> dict[str, pa.Array]:
-    """A date and a time of day as one column, under the name of the first."""
+def _halves_among(cells: dict[str, pa.Array]) -> tuple[str, ...]:
     half = other_half_among(cells, set(map(folded, cells)))
     time = half and other_half_among(cells, {folded(half)})
-    if not (half and time):
-        return cells
-    return {name: column for name, column in cells.items() if name != half} | {
-        time: whole_times(cells[time], cells[half])
-    }
+    return (time, half) if time and half else ()
 
 
 def _first_rows(file: Location, reading: Reading, share: float) -> pa.Table | None:

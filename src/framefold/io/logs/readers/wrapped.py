@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from framefold.io.logs.readers.sensor_logger import readings_in
+
 Rows = list[dict[str, Any]]
 _DEEPEST = 4
 
@@ -12,7 +14,7 @@ def unwrapped(document: object) -> Rows | None:
 
 
 def _unwrapped(document: dict[str, Any], depth: int) -> Rows | None:
-    rows = _named_apart(document) or _listed(document) or _by_column(document)
+    rows = _by_sensor(document) or _named_apart(document) or _listed(document) or _by_column(document)
     if not rows and depth:
         inner = [_unwrapped(value, depth - 1) for value in document.values() if isinstance(value, dict)]
         rows = max(filter(None, inner), key=len, default=None)
@@ -20,6 +22,10 @@ def _unwrapped(document: dict[str, Any], depth: int) -> Rows | None:
         return None
     beside = {name: value for name, value in document.items() if not isinstance(value, list | dict)}
     return [beside | row for row in rows] if beside else rows
+
+
+def _by_sensor(document: dict[str, Any]) -> Rows:
+    return [reading.row() for reading in readings_in(document)]
 
 
 def _named_apart(document: dict[str, Any]) -> Rows | None:
