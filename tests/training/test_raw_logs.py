@@ -101,6 +101,11 @@ def test_pushed_lines_give_the_decisions_of_the_file(syslog_model, tmp_path):
     assert pa.table(stream.flush()).equals(syslog_model.replay(save(tmp_path / "syslog", lines)).read_all())
 
 
+def test_an_explanation_shows_the_whole_of_the_event_that_is_new(syslog_model):
+    event = "the disk of the replica is nearly full, so writes are refused"
+    assert event in str(syslog_model.explain({"line": [f"Dec 31 09:00:00 web1 shop[7]: {event}"]}))
+
+
 def test_a_log_whose_format_has_changed_is_not_taken_for_one_long_entry(syslog_model, tmp_path):
     lines = shop_log("syslog", DAY, 1)[0] + ['{"message": "hello"}'] * 10_001
     with pytest.raises(ff.DataError, match=r"lines in a row, from '\{.*format has changed"):

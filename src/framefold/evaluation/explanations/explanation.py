@@ -13,6 +13,8 @@ from framefold.parts import Label
 _SHOWN = 5
 _BAR = 16
 _FEATURE_WIDTH = 72
+_TOKEN_WIDTH = 200
+"""A token may be three lines of a log, which differ only in the last."""
 
 
 class Weight(NamedTuple):
@@ -117,7 +119,7 @@ def _name(title: str, weight: Weight) -> str:
     if isinstance(name, range):
         return f"row {name[0]:,}" if len(name) == 1 else f"rows {name[0]:,} to {name[-1]:,}"
     if title == "tokens":
-        return repr(shortened(name))
+        return repr(shortened(name, _TOKEN_WIDTH))
     return printable(shortened(name, _FEATURE_WIDTH) if title == "features" else shortened(name))
 
 
