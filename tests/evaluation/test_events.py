@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from collections import Counter
 from datetime import UTC, date, datetime
 from itertools import groupby, product
@@ -163,6 +165,37 @@ def test_the_command(run):
     assert {each["label"]: each["seconds"] for each in totals} == pytest.approx(expected)
     assert "duration" in run("events model.ffm test.parquet --totals --format table").out
     assert "raises no alarms" in run("events model.ffm test.parquet --alarms", code=1).err
+
+
+def uneven_log(offset):
+    """Times in nanoseconds. Some rows are lost, so that an edge between windows falls on no round time."""
+    seconds = np.flatnonzero(np.arange(200) % 7 != 3)
+    level = (seconds // 30 % 2).astype(float)
+    readings = level + np.random.default_rng(0).normal(0, 0.1, len(level))
+    return pa.table({"time": pa.array(seconds * 10**9 + offset, pa.timestamp("ns")), "x": readings, "label": level})
+
+
+UNEVEN = {
+    "input": {"time": "time", "label": "label"},
+    "frames": {"kind": "numeric", "columns": ["x"]},
+    "window": {"kind": "sliding", "size": 16, "hop": 8},
+}
+
+
+def test_edges_have_no_nanoseconds_unless_the_log_has():
+    stretches = ff.fit(UNEVEN, uneven_log(0)).events(uneven_log(0)).stretches
+    edges = stretches["start_time"].cast(pa.int64()).to_numpy()
+    assert (edges % 10**6).any()
+    assert not (edges % 1000).any()
+
+
+def test_the_table_shows_times_with_nanoseconds_without_pandas(tmp_path):
+    pq.write_table(uneven_log(123), tmp_path / "log.parquet")
+    ff.fit(UNEVEN, uneven_log(123)).save(tmp_path / "model.ffm")
+    (tmp_path / "pandas.py").write_text("raise ImportError")
+    command = [sys.executable, "-m", "framefold", "events", "model.ffm", "log.parquet", "--format", "table"]
+    shown = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    assert "1970-01-01 00:00:00.000" in shown
 
 
 def test_a_model_without_the_rule_does_not_seem_to_have_had_no_alarm():

@@ -128,6 +128,11 @@ def test_a_draft_says_that_a_date_is_joined_with_its_time_of_day(random):
     assert worked("log.parquet")[2]["start_time"][0].as_py() == START
 
 
+def test_assets_that_follow_one_another_are_keys(random):
+    save("log.csv", "time,Asset,x", [(n, f"pump-{n // 100}", random.normal()) for n in range(400)])
+    assert tomllib.loads(draft("log.csv"))["input"]["key"] == "Asset"
+
+
 def test_edge_impulse_samples(random):
     for activity in ACTIVITIES:
         for n in range(2):

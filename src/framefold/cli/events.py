@@ -106,13 +106,22 @@ def _write(table: "pa.Table", output: Path | None, format: str) -> None:
             columns = {name: column for name, column in columns.items() if name not in ("start_row", "end_row")}
         if "end_seconds" in columns:  # times that count from the start are no dates
             columns = {name: column for name, column in columns.items() if name not in ("start_time", "end_time")}
-        cells = [[_cell(name, value) for value in column.to_pylist()] for name, column in columns.items()]
+        cells = [[_cell(name, value) for value in _values(column)] for name, column in columns.items()]
         names = ["duration" if name == "seconds" else name for name in columns]
         print_table(names, zip(*cells, strict=True), text_columns=len(names))
         return
     opened = written_whole(output) if output else nullcontext(sys.stdout.buffer)
     with opened as file, closing(writer(file, format)) as written:
         written.write(batch)
+
+
+def _values(column: "pa.Array") -> list[Any]:
+    """Python's times cannot hold nanoseconds."""
+    import pyarrow as pa
+
+    if pa.types.is_timestamp(column.type):
+        column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
+    return list(column.to_pylist())
 
 
 def _cell(name: str, value: Any) -> str:

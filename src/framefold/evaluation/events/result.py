@@ -161,6 +161,9 @@ class Events:
         if self._times:
             kind = pa.timestamp(decisions["start_time"].type.unit, self.timezone)
             start, end = self._times.start[firsts], self._times.end[lasts]
+            if self._tiles.times and not np.remainder(self._tiles.times, NANOSECONDS["us"]).any():
+                # An edge between rows is an estimate, and Python's times cannot hold nanoseconds.
+                start, end = (edge - edge % NANOSECONDS["us"] for edge in (start, end))
             tick = NANOSECONDS[kind.unit]
             columns |= {"start_time": pa.array(start // tick, kind), "end_time": pa.array(end // tick, kind)}
             if given.elapsed:
