@@ -67,8 +67,8 @@ def features_of(roles: Roles, timeline: Timeline, sample: Sample) -> Features:
     numbers = [] if texts else [column for column in usable if _is_readings(column)]
     texts = texts or ([] if numbers else usable)
     others = {column: reason for column, reason in reasons.items() if column not in texts + numbers}
-    unread = f'only the text of "{texts[0].name}" is read' if texts else "it holds no readings"
-    left_out = {column.name: reason.text if reason else unread for column, reason in others.items()}
+    not_chosen = f'only the text of "{texts[0].name}" is read' if texts else "it holds no readings"
+    left_out = {column.name: reason.text if reason else not_chosen for column, reason in others.items()}
     channels = [Channel(column.name, np.flatnonzero(column.has_value[timeline.order])) for column in numbers]
     return Features(channels, texts, left_out)
 
