@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from framefold.connectors.arrow_bytes import batch_to_bytes
 from framefold.connectors.serving.messages import DeadLetter
+from framefold.io.json_text.lines import json_lines
 from framefold.io.json_text.values import as_json
 from framefold.io.tables import row_of
 from framefold.io.writing import with_text_times
@@ -16,6 +17,8 @@ from framefold.parts import Outgoing
 
 _ARROW_BYTES = 2**19
 """About the most in an Arrow message: half of what Kafka takes by default."""
+_FEW_DECISIONS = 32
+"""Up to this many are written sooner one by one than by column."""
 
 
 def decision_messages(decisions: pa.RecordBatch, first_id: int, format: str) -> list[Outgoing]:
@@ -26,8 +29,7 @@ def decision_messages(decisions: pa.RecordBatch, first_id: int, format: str) -> 
     keys = list(map(_key, decisions["key"].to_pylist())) if "key" in decisions.schema.names else [None] * len(decisions)
     if format == "json":
         ending = _about_model(decisions.schema)
-        objects = map(as_json, _as_dicts(with_text_times(decisions)))
-        return list(map(Outgoing, keys, [text[:-1] + ending for text in objects]))
+        return list(map(Outgoing, keys, [text[:-1] + ending for text in _as_objects(with_text_times(decisions))]))
     places: dict[str | None, list[int]] = {}
     for place, key in enumerate(keys):
         places.setdefault(key, []).append(place)
@@ -61,11 +63,14 @@ def _about_model(schema: pa.Schema) -> bytes:
     return b"," + as_json(fields).removeprefix(b"{")
 
 
-def _as_dicts(batch: pa.RecordBatch) -> Any:
+def _as_objects(batch: pa.RecordBatch) -> list[bytes]:
+    """The JSON of each row."""
     try:
-        return batch.to_pylist()
+        if len(batch) <= _FEW_DECISIONS:
+            return list(map(as_json, batch.to_pylist()))
+        return [line for lines in json_lines(batch) for line in bytes(lines).splitlines()]
     except (OverflowError, ValueError):  # a kept value that Python cannot hold
-        return [row_of(batch, place) for place in range(len(batch))]
+        return [as_json(row_of(batch, place)) for place in range(len(batch))]
 
 
 def _key(key: Any) -> str:
