@@ -5,7 +5,7 @@ import polars as pl
 
 def decide(score, log, columns, size, hop):
     """The peers' decisions. They see the whole log at once, so they keep no state; and one sort beats `over`."""
-    rows = pl.from_arrow(log)
+    rows = pl.DataFrame(log)
     scores = pl.from_numpy(score(rows.select(columns).to_numpy(order="c")))
     ordered = scores.with_columns(key=rows["key"])[rows["key"].cast(pl.Categorical).to_physical().arg_sort()]
     place = pl.int_range(pl.len())

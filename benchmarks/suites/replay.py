@@ -10,14 +10,18 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 from timeit import timeit
+from typing import NamedTuple
 
+import gaussians
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
+from suites.text import Task
 from timing import Result, race
 
 import framefold as ff
+from framefold.methods.scorers.gmm import Gmm
 from framefold.replaying import Replay
 
 CORES = 2
@@ -49,6 +53,14 @@ PEAK = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True); "
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000)"
 )
+
+
+class Peer(NamedTuple):
+    """The fastest other tool that scores these columns."""
+
+    name: str
+    score: Callable
+    columns: list[str]
 
 
 def batch_of(dims: int, classes: int) -> pa.RecordBatch:
@@ -85,30 +97,44 @@ def command(*words: object) -> partial:
     return partial(subprocess.run, list(map(str, words)), check=True, capture_output=True)
 
 
-def sensor_rows(count: int) -> tuple[pa.Table, dict]:
+def sensor_rows(count: int) -> tuple[pa.Table, dict, Peer]:
     """With the recipe for them."""
     rows = pa.Table.from_batches([batch_of(6, 6)] * (count // BATCH))
     times = pa.array(1_767_225_600_000 + np.arange(count) // KEYS * 20, pa.timestamp("ms"))
-    return rows.append_column("time", times), {
+    scorer, columns = Gmm(components=8, iterations=2), rows.schema.names[2:]
+    recipe = {
         "input": {"key": "key", "label": "label", "time": "time"},
-        "frames": {"kind": "numeric", "columns": rows.schema.names[2:]},
-        "scorer": {"kind": "gmm", "components": 8, "iterations": 2},
+        "frames": {"kind": "numeric", "columns": columns},
+        "scorer": scorer.settings(),
     }
+    frames = np.column_stack([rows[:BATCH][name] for name in columns])
+    mixtures = gaussians.fitted(scorer, frames, rows[:BATCH]["label"].to_numpy()).mixtures
+    return rows.append_column("time", times), recipe, Peer(*gaussians.hand_tuned(mixtures, frames[:8192]), columns)
 
 
-def text_rows(count: int) -> tuple[pa.Table, dict]:
+def text_rows(count: int) -> tuple[pa.Table, dict, Peer]:
     messages = pq.read_table(Path(os.environ["FRAMEFOLD_DATA"], "sms_spam", "train.parquet"), columns=["text", "label"])
     rows = messages.take(np.arange(count) % len(messages))
-    return rows.append_column("key", pa.array([f"user-{row % KEYS}" for row in range(count)])), {
+    recipe = {
         "input": {"key": "key", "label": "label"},
         "frames": {"kind": "words", "column": "text"},
         "scorer": {"kind": "naive_bayes"},
     }
+    fasttext = Task("sms_spam").fasttext_model(dim=10, epoch=25, lr=1.0)
+
+    def score(cells: np.ndarray) -> np.ndarray:
+        labels, shares = fasttext.predict([text.lower().replace("\n", " ") for text in cells[:, 0]])
+        is_spam, share = np.array(labels) == "__label__spam", np.array(shares)
+        return np.log(np.maximum(np.where(np.hstack([~is_spam, is_spam]), share, 1 - share), 1e-6))
+
+    keys = pa.array([f"user-{row % KEYS}" for row in range(count)])
+    return rows.append_column("key", keys), recipe, Peer("fastText", score, ["text"])
 
 
-def beside_polars(kind: str, rows: pa.Table, recipe: dict, folder: Path) -> Iterator[Result]:
-    """Polars is told the types, and is handed the decisions to write. Both sides wait for the disk."""
+def beside_polars(kind: str, rows: pa.Table, recipe: dict, peer: Peer, folder: Path) -> Iterator[Result]:
+    """Polars is told the types. Alone, it is handed the decisions to write. All sides wait for the disk."""
     import polars as pl
+    from rolling import decide
 
     model = ff.fit(recipe | {"window": {"kind": "row"}, "decision": {"calibrate": False}}, rows[:BATCH])
     frame, output = pl.DataFrame(rows.drop_columns("label")), folder / "out.jsonl"
@@ -126,20 +152,25 @@ def beside_polars(kind: str, rows: pa.Table, recipe: dict, folder: Path) -> Iter
         stream = model.stream(window=window)
         decisions = pl.DataFrame(pa.Table.from_batches([stream.push(rows), stream.flush()])).rechunk()
 
-        def theirs(log: Path = log, read: Callable = read, decisions: pl.DataFrame = decisions) -> None:
+        def by_peer(rows: pl.DataFrame, window: dict = window) -> pl.DataFrame:
+            size, hop = window.get("size", 1), window.get("hop", 1)
+            return pl.DataFrame(decide(peer.score, rows, peer.columns, size, hop))
+
+        def theirs(decided: Callable, log: Path = log, read: Callable = read) -> None:
             output.unlink(missing_ok=True)
-            read(log, schema=schema).with_columns(times)
             with output.open("wb") as file:
-                decisions.write_ndjson(file)
+                decided(read(log, schema=schema).with_columns(times)).write_ndjson(file)
                 os.fsync(file)
 
         def ours(log: Path = log, window: dict = window) -> None:
             output.unlink(missing_ok=True)
             Replay(changes={"window": window}, workers=1).run(model, [log], output)
 
-        rates = [len(rows) / seconds / 1e6 for seconds in race(ours, theirs)]
+        contenders = ours, partial(theirs, by_peer), partial(theirs, lambda _, given=decisions: given)
+        rates = [len(rows) / seconds / 1e6 for seconds in race(*contenders, rounds=2)]
         work = f"{kind}, {log.suffix} to .jsonl, {often}, one core"
-        yield Result(work, rates[0], "Polars reading and writing", rates[1], "M rows/s")
+        yield Result(work, rates[0], f"Polars and {peer.name}", rates[1], "M rows/s")
+        yield Result(work, rates[0], "Polars only reading and writing", rates[2], "M rows/s")
 
 
 @contextmanager

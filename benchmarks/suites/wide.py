@@ -1,7 +1,6 @@
-"""Every way in, shape and part, on data that nothing was tuned on.
+"""Ways in, shapes and scorers beside their peers, on data that nothing was tuned on.
 
 A peer that is not "+ Polars" only scores frames: it keeps no keys and makes no windows, which is to its advantage.
-A part with no peer is set beside the plainest recipe, Gaussian naive Bayes over sliding windows.
 """
 
 import warnings
@@ -46,8 +45,8 @@ def recipe_for(log, **tables):
     return {"input": given, "window": WINDOW, **tables, "frames": frames | tables.get("frames", {})}
 
 
-def streamed(model, batches, window=None):
-    stream = model.stream(window=window)
+def streamed(model, batches):
+    stream = model.stream()
     return lambda: ([stream.push(batch) for batch in batches], stream.flush())
 
 
@@ -134,34 +133,6 @@ def _scored(mixtures, matrix):
     return [mixture.score_samples(matrix) for mixture in mixtures]
 
 
-def parts():
-    log, _ = signals()
-    batches, plain = log.to_batches(), ff.fit(recipe_for(log), log)
-    recipes = {
-        "deltas = 2": {"frames": {"deltas": 2}},
-        "segments": {"frames": {"kind": "segments", "size": 20, "hop": 10}},
-        "convolutions + mean": {"frames": {"kind": "convolutions"}, "accumulator": "mean"},
-        **{kind: {"scorer": kind} for kind in ("gaussian", "vq", "ubm", "topics")},
-        **{kind: {"accumulator": kind} for kind in ("majority_vote", "bow", "mean")},
-        **{
-            f"rule {kind}": {"decision": {"rules": [kind]}}
-            for kind in ("confidence", "unknown", "smooth", "changes", "verify")
-        },
-        "rule early": {"decision": {"rules": ["early"]}, "window": {"kind": "sequence", "hop": 25}},
-    }
-    for work, tables in recipes.items():
-        model = ff.fit(recipe_for(log, **tables), log[:20_000])
-        yield compared(work, ROWS, streamed(model, batches), "plainest", streamed(plain, batches))
-    for work, window in {
-        "hop 1": {"hop": 1},
-        "row windows": {"kind": "row"},
-        "sessions": {"kind": "session", "gap": "1s"},
-        "windows by frames": {"unit": "frames"},
-        "lateness of 50 rows": {"lateness": "500ms"},
-    }.items():
-        yield compared(work, ROWS, streamed(plain, batches, window), "plainest", streamed(plain, batches))
-
-
 def learning():
     log, matrix = signals()
     labels, recipe = log["label"].to_numpy(), recipe_for(log, decision={"calibrate": False})
@@ -206,5 +177,5 @@ def texts():
 
 def measure():
     warnings.simplefilter("ignore")
-    for group in (ways_in, shapes, scorers, parts, learning, texts):
+    for group in (ways_in, shapes, scorers, learning, texts):
         yield from group()
