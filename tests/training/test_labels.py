@@ -1,6 +1,7 @@
 """Labels that are spelt in several ways, and tables of intervals."""
 
 import json
+import warnings
 from datetime import datetime
 
 import pytest
@@ -46,6 +47,21 @@ def test_intervals_of_an_unmatched_key_do_not_vanish(key, label, message):
     labels = {"key": ["10", "10", key], "from": [0, 1, 0], "to": [1, 2, 2], "label": ["idle", "busy", label]}
     with pytest.raises(ff.DataError, match=message):
         ff.fit(RECIPE | {"input": {"key": "k"}}, {"k": [10, 10, 2, 2], "x": X}, labels=labels)
+
+
+def test_local_times_in_labels_are_not_silently_taken_as_utc():
+    log = {"t": [f"2026-01-05T{hour:02}:30:00+01:00" for hour in range(9, 13)], "x": X}
+    edges = [f"2026-01-05 {hour:02}:00" for hour in (9, 11, 13)]
+    local = {"from": edges[:2], "to": edges[1:], "label": ["low", "high"]}
+    recipe = RECIPE | {"input": {"time": "t"}}
+    with pytest.warns(ff.FramefoldWarning, match="taken as UTC.* log.timezone"):
+        ff.fit(recipe, log, labels=local)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*taken as UTC")
+        model = ff.fit(recipe | {"log": {"timezone": "Europe/Paris"}}, log, labels=local)
+        ff.fit(recipe, log, labels=local | {edge: [f"{each}+01:00" for each in local[edge]] for edge in ("from", "to")})
+        ff.fit(recipe, log | {"t": [each.removesuffix("+01:00") for each in log["t"]]}, labels=local)
+    assert model.predict([[x] for x in X]) == ["low", "low", "high", "high"]
 
 
 def test_a_label_table_shares_the_spelling_and_zone_of_its_log_but_not_its_layout(tmp_path):

@@ -27,6 +27,10 @@ from framefold.training.labels import Labeller
 _TABLE = "the table of labels"
 _LISTED_KEYS = 5
 _NO_ROW = "labels: no interval covers a row of the log. Check that their keys and times match."
+_NO_ZONE = (
+    "labels: the log's times have a zone and these have none, so they are taken as UTC. If they are local times, "
+    "set log.timezone, as in --set log.timezone=Europe/Paris."
+)
 
 
 class Intervals(NamedTuple):
@@ -36,6 +40,8 @@ class Intervals(NamedTuple):
     ends: Array
     labels: Array
     """As a `Labeller` numbers them."""
+    lacks_zone: Array
+    """Whether its start is a date and a time with no zone, from the table or from `log.timezone`."""
 
 
 class IntervalClasses:
@@ -96,6 +102,8 @@ def _row_labels(dataset: Dataset, intervals: Intervals, recipe: Recipe, is_fit: 
         if len(logged) > 1 and pa.types.is_null(intervals.keys.type):
             raise DataError(f'labels: no column "{keys[0]}", and the log has several keys. Give each interval its key.')
         owners = _owners(intervals, logged, keys)
+    if getattr(dataset.row_schema.types.get("time"), "tz", None) and intervals.lacks_zone.any():
+        warnings.warn(_NO_ZONE, FramefoldWarning, stacklevel=5)
     axis = dataset.times if recipe.input.time else dataset.positions
     labels = _painted(dataset.keys[dataset.runs], axis, intervals, owners)
     if keys:
@@ -116,7 +124,8 @@ def _read(table: Any, recipe: Recipe, plugins: Iterable[object], labeller: Label
                 owners = _key_bytes([batch[name] for name in keys], keys) if keys else pa.nulls(batch.num_rows)
                 starts, ends = (_edge(batch[name], name, found, recipe) for name in (found.start, found.end))
                 ends = starts + ends if found.ends_are_durations else ends
-                parts.append(Intervals(owners, starts, ends, labeller.codes(batch[label], label)))
+                lacks_zone = np.full(batch.num_rows, _lacks_zone(batch[found.start].type))
+                parts.append(Intervals(owners, starts, ends, labeller.codes(batch[label], label), lacks_zone))
     except RowError as error:
         raise RowError(error.row, error.cause, error.problem, error.source or "labels") from None
     if not parts:
@@ -194,6 +203,10 @@ def _loosely(key: str) -> str:
 def _key_bytes(columns: list[pa.Array], names: Sequence[str]) -> pa.Array:
     texts = [values.text(column, name) for column, name in zip(columns, names, strict=True)]
     return binary_array(values.key_column(texts, names).names)
+
+
+def _lacks_zone(kind: pa.DataType) -> bool:
+    return pa.types.is_timestamp(kind) and not kind.tz
 
 
 def _edge(column: pa.Array, name: str, table: LabelTable, recipe: Recipe) -> Array:
