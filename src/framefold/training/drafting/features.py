@@ -45,8 +45,8 @@ class _Reason(NamedTuple):
 def features_of(roles: Roles, timeline: Timeline, sample: Sample) -> Features:
     if roles.long_rows:
         channels, left_out = _sensors(roles.long_rows, timeline)
-        unread = {column.name: "the pivot keeps only the sensors' readings" for column in roles.others}
-        return Features(channels, [], left_out | unread)
+        unpivoted = {column.name: "the pivot keeps only the sensors' readings" for column in roles.others}
+        return Features(channels, [], left_out | unpivoted)
     reasons = {column: _why_not(column, roles, timeline) for column in roles.others}
     for column in roles.others:
         if len(sample.stray_words.get(column.name, ())) > _MOST_STRAY_WORDS:
