@@ -41,19 +41,22 @@ def with_faiss(table, index, weights, weighting):
     return pa.array(scores.argmax(axis=2).ravel())
 
 
+def recipe_for(weighting):
+    return {
+        "input": {"key": "key", "label": "label"},
+        "frames": {"kind": "numeric", "columns": ["x"]},
+        "scorer": {"kind": "vq", "codes": CODES},
+        "accumulator": {"kind": "bow", "weighting": weighting},
+        "window": {"kind": "sliding", "size": SIZE, "hop": HOP},
+    }
+
+
 def streaming(random):
     table, index = log(random), faiss.IndexFlatL2(DIMS)
     index.add(random.normal(size=(CODES, DIMS)).astype(np.float32) / 2)
     weights = random.normal(size=(CODES, CLASSES)).astype(np.float32)
     for weighting in "none", "sqrt":
-        recipe = {
-            "input": {"key": "key", "label": "label"},
-            "frames": {"kind": "numeric", "columns": ["x"]},
-            "scorer": {"kind": "vq", "codes": CODES},
-            "accumulator": {"kind": "bow", "weighting": weighting},
-            "window": {"kind": "sliding", "size": SIZE, "hop": HOP},
-        }
-        model = ff.fit(recipe, table[: SIZE * KEYS])
+        model = ff.fit(recipe_for(weighting), table[: SIZE * KEYS])
 
         def ours(model=model):
             stream = model.stream()

@@ -40,16 +40,21 @@ def table(frames, keys, **more):
     return pa.table({"key": names.take(keys), **more, **{f"x{d}": column for d, column in enumerate(frames.T)}})
 
 
-def streaming(dims, classes, components, scikit_learn_too):
-    scorer, columns = Gmm(components=components, iterations=3), [f"x{d}" for d in range(dims)]
-    recipe = {
+def recipe_for(dims, scorer):
+    return {
         "input": {"key": "key", "label": "label"},
-        "frames": {"kind": "numeric", "columns": columns},
-        "scorer": scorer.settings(),
+        "frames": {"kind": "numeric", "columns": [f"x{d}" for d in range(dims)]},
+        "scorer": scorer,
         "accumulator": {"kind": "logprob_sum", "prior": "uniform"},
         "window": {"kind": "sliding", "size": SIZE, "hop": HOP},
         "decision": {"calibrate": False},
     }
+
+
+def streaming(dims, classes, components, scikit_learn_too):
+    scorer = Gmm(components=components, iterations=3)
+    recipe = recipe_for(dims, scorer.settings())
+    columns = recipe["frames"]["columns"]
     frames, labels = training(dims, classes, components)
     training_log = table(frames, labels, label=labels)
     model, mixtures = ff.fit(recipe, training_log), fitted(scorer, frames, labels).mixtures
