@@ -88,9 +88,15 @@ def write_service_state(samples, rows):
         shutil.copytree(folder / "state", samples / "service")
 
 
+def flat_rows(samples):
+    """Without the columns that a CSV file cannot hold."""
+    rows = pq.read_table(samples / "rows.parquet")
+    return rows.select([field.name for field in rows.schema if not pa.types.is_nested(field.type)])
+
+
 def write_all(samples):
     """Both samples, and the decisions of an unbroken run, which carrying either on must give."""
-    rows = pq.read_table(samples / "rows.parquet")
+    rows = flat_rows(samples)
     write_checkpoint(samples, rows)
     write_service_state(samples, rows)
     pq.write_table(ff.load(samples / "signals.ffm").replay(rows).read_all(), samples / "unbroken.parquet")

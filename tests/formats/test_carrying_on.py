@@ -10,7 +10,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from brokers import Mosquitto, eventually, serving
-from resumable_samples import FIRST_ROWS, ROOT, messages_of, move_checkpoint, replay_in
+from resumable_samples import FIRST_ROWS, ROOT, flat_rows, messages_of, move_checkpoint, replay_in
 
 import framefold as ff
 from framefold.connectors.serving import Service
@@ -36,7 +36,7 @@ def assert_same(found, expected):
 def test_a_checkpoint_carries_on_after_its_logs_have_grown(samples, tmp_path):
     folder = shutil.copytree(samples / "checkpoint", tmp_path.resolve() / "replay")
     move_checkpoint(folder, ROOT, folder)
-    rest = pq.read_table(samples / "rows.parquet")[FIRST_ROWS:]
+    rest = flat_rows(samples)[FIRST_ROWS:]
     with (folder / "logs" / "day-2.csv").open("ab") as log:
         pyarrow.csv.write_csv(rest[:12], log, pyarrow.csv.WriteOptions(include_header=False))
     pyarrow.csv.write_csv(rest[12:], folder / "logs" / "day-3.csv")
@@ -53,7 +53,7 @@ def test_a_checkpoint_carries_on_after_its_logs_have_grown(samples, tmp_path):
 def test_a_checkpoint_carries_on_after_its_logs_were_rotated_and_deleted(samples, tmp_path):
     folder = shutil.copytree(samples / "checkpoint", tmp_path.resolve() / "replay")
     move_checkpoint(folder, ROOT, folder)
-    rest = pq.read_table(samples / "rows.parquet")[FIRST_ROWS:]
+    rest = flat_rows(samples)[FIRST_ROWS:]
     live = folder / "logs" / "day-2.csv"
     with live.open("ab") as log:
         pyarrow.csv.write_csv(rest[:12], log, pyarrow.csv.WriteOptions(include_header=False))
@@ -70,7 +70,7 @@ def test_a_checkpoint_carries_on_after_its_logs_were_rotated_and_deleted(samples
 @every_format
 def test_a_service_sends_what_was_left_and_carries_on(samples, tmp_path, caplog):
     state, output = shutil.copytree(samples / "service", tmp_path / "state"), tmp_path / "decisions.jsonl"
-    rest = pq.read_table(samples / "rows.parquet")[FIRST_ROWS:]
+    rest = flat_rows(samples)[FIRST_ROWS:]
     with closing(Mosquitto(tmp_path, [])) as broker:
         service = Service(broker.url("rows"), output, state)
         with serving(service, ff.load(samples / "signals.ffm"), caplog):

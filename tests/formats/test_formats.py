@@ -9,6 +9,7 @@ import pytest
 import framefold as ff
 from framefold.cli import main
 from framefold.io.archive import MODEL, SNAPSHOT
+from framefold.methods import framefold_parts
 from framefold.parts import Summing
 from framefold.testing.samples import sensor_model
 
@@ -33,9 +34,20 @@ def test_a_stored_model_keeps_its_fingerprint_when_it_is_saved_again(path):
     assert ff.load(ff.load(path).to_bytes()).fingerprint == path.read_bytes()[-16:].hex()
 
 
-def test_each_earlier_format_has_samples():
-    for version in range(1, max(MODEL.version, SNAPSHOT.version)):
+def test_each_format_has_samples():
+    for version in range(1, max(MODEL.version, SNAPSHOT.version) + 1):
         assert any((HERE / str(version)).glob("*.ffm"))
+
+
+def kinds_in(table):
+    if isinstance(table, dict):
+        return {table.get("kind")}.union(*map(kinds_in, table.values()))
+    return set().union(*map(kinds_in, table)) if isinstance(table, list | tuple) else set()
+
+
+def test_each_built_in_part_is_in_a_sample():
+    stored = kinds_in([ff.load(path).recipe.model_dump() for path in MODELS])
+    assert {part.kind for part in framefold_parts()} <= stored
 
 
 def test_rows_sent_again_after_a_snapshot_of_format_1_are_not_used_twice():

@@ -18,6 +18,7 @@ NUMBERS, WORDS = {"kind": "numeric", "columns": ["x", "y"]}, {"kind": "words", "
 TOPICS = {"topics": 2}
 SENSORS = ["left", "middle", "right"]
 SLIDING = {"kind": "sliding", "size": 6, "hop": 2}
+INPUT = {"key": "key", "time": "time", "time_unit": "s", "serial": "serial", "label": "label", "keep": "level"}
 RECIPES = {
     "signals": {
         "branches": [
@@ -86,8 +87,10 @@ RECIPES = {
         "decision": {"rules": [{"kind": "changes", "least": "4s"}]},
     },
     "alarms": {
-        "frames": NUMBERS | {"kind": "residuals"},
-        "accumulator": "moments",
+        "branches": [
+            {"frames": NUMBERS | {"kind": "residuals"}, "accumulator": "moments"},
+            {"frames": {"kind": "categorical", "columns": ["level"]}},
+        ],
         "window": {"kind": "sliding", "size": 3, "hop": 1},
         "decision": {"rules": [{"kind": "alarm", "false_alarms": 0.1, "healthy": [0]}]},
     },
@@ -98,6 +101,12 @@ RECIPES = {
         ],
         "frames": {"kind": "tokens", "column": "message", "ngrams": [1, 2]},
         "window": SLIDING,
+    },
+    "nested": {
+        "input": INPUT | {"keep": "note"},
+        "frames": NUMBERS,
+        "window": SLIDING | {"lateness": "2s"},
+        "decision": {"rules": ["changes"]},
     },
     "pieces": {
         "frames": WORDS | {"continues": True},
@@ -120,6 +129,7 @@ def log(rows, seed):
         "y": y,
         "text": texts,
         "level": levels,
+        "note": [{"row": row, "tags": ["new", None][: row % 3]} for row in range(rows)],
         "sensor": np.take(SENSORS, place // 12 % 3),
         "line": [f"pump: {('idle', 'started', 'stopped', 'failed')[level]} after {5 * level}s" for level in levels],
     }
@@ -132,10 +142,9 @@ if __name__ == "__main__":
     folder.mkdir()
     rows = log(960, 0)
     pq.write_table(rows[84:300], folder / "rows.parquet")
-    given = {"key": "key", "time": "time", "time_unit": "s", "serial": "serial", "label": "label", "keep": "level"}
     for name, tables in RECIPES.items():
         print(name)
-        model = ff.fit({"input": given, **tables}, rows)
+        model = ff.fit({"input": INPUT, **tables}, rows)
         model.save(folder / f"{name}.ffm")
         stream = model.stream()
         stream.push(rows[:84] if name != "early" else rows[60:84])

@@ -12,30 +12,22 @@ import framefold as ff
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::framefold.FramefoldWarning")
 
-FOLDER = Path(__file__).parents[1] / "formats" / "1"
-MODELS = pytest.mark.parametrize("name", [*sorted(path.name for path in FOLDER.glob("*.ffm")), "fitted now"])
-LOG = pq.read_table(FOLDER / "rows.parquet")[:90]
+FORMATS = Path(__file__).parents[1] / "formats"
+MODELS = pytest.mark.parametrize(
+    "path", sorted(FORMATS.glob("*/*.ffm")), ids=lambda path: f"{path.parent.name}/{path.stem}"
+)
+FOLDER = FORMATS / "1"
 SMALL = (FOLDER / "early.ffm").read_bytes()
 
 
-def contents(name):
-    if name != "fitted now":
-        return (FOLDER / name).read_bytes()
-    recipe = {
-        "input": {"key": "key", "time": "time", "time_unit": "s", "label": "label"},
-        "transforms": [{"kind": "scale", "by": {"x": 2}}],
-        "frames": {"kind": "numeric", "columns": ["x", "y"]},
-        "window": {"kind": "sliding", "size": 4},
-        "decision": {"rules": [{"kind": "unknown"}]},
-    }
-    return ff.fit(recipe, FOLDER / "rows.parquet").to_bytes()
-
-
-def try_edits(chosen):
+def try_edits(path, seed, count):
+    possible = list(edits(path.read_bytes()))
+    chosen = random.Random(seed).sample(possible, min(count, len(possible)))
+    log = pq.read_table(path.with_name("rows.parquet"))[:90]
     refused = 0
     for description, edited in chosen:
         try:
-            use(edited(), LOG)
+            use(edited(), log)
         except ff.FramefoldError:
             refused += 1
         except Exception as error:
@@ -45,14 +37,14 @@ def try_edits(chosen):
 
 
 @MODELS
-def test_some_edits(name):
-    try_edits(random.Random(0).sample(list(edits(contents(name))), 25))
+def test_some_edits(path):
+    try_edits(path, seed=0, count=25)
 
 
 @pytest.mark.slow
 @MODELS
-def test_many_edits(name):
-    try_edits(random.Random(1).sample(list(edits(contents(name))), 600))
+def test_many_edits(path):
+    try_edits(path, seed=1, count=300)
 
 
 @pytest.mark.parametrize(
