@@ -31,9 +31,19 @@ def recipes():
     return validator(recipe_schema(built_in()))
 
 
+def meaning_of(path, text):
+    """Versions of pydantic differ on 0 and 0.0, and on whether to state the default of `additionalProperties`."""
+
+    def without_default(table):
+        return {name: value for name, value in table.items() if (name, value) != ("additionalProperties", True)}
+
+    return json.loads(text, object_hook=without_default) if path.endswith(".json") else text
+
+
 def test_the_generated_files_are_fresh():
     generated = runpy.run_path(str(ROOT / "schemas/generate.py"))["generated"]()
-    stale = [path for path, text in generated.items() if (ROOT / path).read_text("utf-8") != text]
+    stored = {path: (ROOT / path).read_text("utf-8") for path in generated}
+    stale = [path for path in generated if meaning_of(path, stored[path]) != meaning_of(path, generated[path])]
     assert not stale, "run: python schemas/generate.py"
 
 

@@ -122,7 +122,7 @@ KEPT = [
     [["null", ""], [None, ""], [""]],
     [[b"\xfd", b"\xfe1"], [b"\xfe2"], [b"\xffnull\xff"]],
     [{"n": 1}, None, {"n": None}],
-    [{"tags": ["a"], "at": {"x": 1.5}}, {"tags": None, "at": None}, {"tags": [], "at": {"x": None}}],
+    [{"at": {"x": 1.5}, "tags": ["a"]}, {"at": None, "tags": None}, {"at": {"x": None}, "tags": []}],
     [True, None, False],
     [Decimal("1.10"), None, Decimal("-3.00")],
     [[Decimal("1.10")], None, [None]],

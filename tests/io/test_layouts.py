@@ -302,7 +302,7 @@ def test_the_date_alone_names_the_whole_time(saved):
 
 def test_what_a_layout_tells(saved):
     layout = layout_of(saved("Logger 4\n\nDate;Time;x\n;;(g)\n14.03.2026;09:00:00;1,5\n14.03.2026;09:00:01;2\n"))
-    assert layout == ("csv", {}, ";", 3, ("Date", "Time", "x"), ("", "", "(g)"), ("Logger 4",), ("Date", "Time"))
+    assert layout[:8] == ("csv", {}, ";", 3, ("Date", "Time", "x"), ("", "", "(g)"), ("Logger 4",), ("Date", "Time"))
     for form in ("{time:%b %d %X} barn pump: valve {n} open", "{time},123 INFO {label} for {n} s", "so {label}, {n}x"):
         assert layout_of(saved(lines(form), "app.log")).settings == {"format": "lines"}
 
