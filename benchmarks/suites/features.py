@@ -1,8 +1,8 @@
 """Each feature for streams of numbers, through each way in: with 100,000 live keys, and with one.
 
-The rows that are pushed come from 1,000 of those keys, so that their windows fill. The logs for `replay` and `serve`
-start with a row of every key. `wide` has a million busy keys. The first lines set the plainest recipe beside other
-tools. Those have none of the later features, so their rates are the most that they could reach with any.
+The rows that are pushed or served come from 1,000 of those keys, so that their windows fill. In the log for `replay`,
+every key fills a window. The first lines have the rates of other tools on the plainest recipe. They have none of the
+later features, so that is the most that they could reach with any.
 """
 
 import json
@@ -30,6 +30,7 @@ from framefold.replaying import Replay
 LIVE_KEYS, BUSY_KEYS, CLASSES = 100_000, 1000, 4
 COLUMNS = ["x", "y", "z"]
 ROUNDS = 2
+REPLAYED_ROWS, SERVED_ROWS = 32 * LIVE_KEYS, 2 * LIVE_KEYS
 WAYS_IN = {"large batches": (32_000, 32_000), "batches of 100": (100, 2000), "`push_row`": (1, 200)}
 """How many rows go in one call, and how many in one round."""
 PLAIN = {
@@ -174,16 +175,17 @@ def rates(stream, rows):
 
 def whole_logs(folder):
     """The paths of one with many keys, and one with a single key. Each is there as Parquet and as JSON Lines."""
-    busy = log(BUSY_KEYS, LIVE_KEYS, 1, LIVE_KEYS // BUSY_KEYS)
-    for name, batches in (("many", [log(LIVE_KEYS, LIVE_KEYS), busy]), ("one", [log(1, 2 * LIVE_KEYS)])):
-        table = pa.Table.from_batches(batches)
-        pq.write_table(table, folder / f"{name}.parquet")
-        pl.from_arrow(table).write_ndjson(folder / f"{name}.jsonl")
+    crowd = [log(LIVE_KEYS, LIVE_KEYS), log(BUSY_KEYS, SERVED_ROWS - LIVE_KEYS, 1, LIVE_KEYS // BUSY_KEYS)]
+    for name, keys, messages in (("many", LIVE_KEYS, crowd), ("one", 1, [log(1, SERVED_ROWS)])):
+        pq.write_table(pa.table(log.__wrapped__(keys, REPLAYED_ROWS)), folder / f"{name}.parquet")
+        pl.from_arrow(pa.Table.from_batches(messages)).write_ndjson(folder / f"{name}.jsonl")
         yield folder / name
 
 
 def replayed(model, settings, path):
-    Replay(changes=settings).run(model, [path.with_suffix(".parquet")], path.with_suffix(".arrows"))
+    changes = {name: table for name, table in settings.items() if name != "transforms"}
+    replay = Replay(changes=changes, transforms=settings.get("transforms"))
+    replay.run(model, [path.with_suffix(".parquet")], path.with_suffix(".arrows"))
 
 
 def served(model, settings, path):
@@ -200,8 +202,8 @@ def ways_in(name, feature, paths):
     one, many = rates(lone, log(1, rows, 1)), rates(crowded, log(BUSY_KEYS, rows, 1, LIVE_KEYS // BUSY_KEYS))
     for way, ours, baseline in zip(WAYS_IN, many, one, strict=True):
         yield Result(f"{name}, {way}", ours / 1e3, "one key", baseline / 1e3, "k rows/s")
-    for way, run in (("`replay`", replayed), ("`serve`", served)):
-        many, one = (2 * LIVE_KEYS / timeit(partial(run, model, settings, path), number=1) for path in paths)
+    for way, run, count in (("`replay`", replayed, REPLAYED_ROWS), ("`serve`", served, SERVED_ROWS)):
+        many, one = (count / timeit(partial(run, model, settings, path), number=1) for path in paths)
         yield Result(f"{name}, {way}", many / 1e3, "one key", one / 1e3, "k rows/s")
 
 
@@ -217,9 +219,8 @@ def other_tools(path):
     messages = path.with_suffix(".jsonl").read_text().splitlines()[:2000]
 
     def from_file():
-        pl.from_arrow(windows(pq.read_table(path.with_suffix(".parquet"), columns=["key", *COLUMNS]))).write_ipc_stream(
-            path.with_suffix(".arrows")
-        )
+        decisions = windows(pl.read_parquet(path.with_suffix(".parquet"), columns=["key", *COLUMNS]))
+        pl.from_arrow(decisions).write_ipc_stream(path.with_suffix(".arrows"))
 
     def from_messages():
         return [online.predict_one({name: row[name] for name in COLUMNS}) for row in map(json.loads, messages)]
@@ -228,7 +229,7 @@ def other_tools(path):
         ("GaussianNB + Polars, large batches", len(rows), partial(windows, pa.table(rows))),
         ("GaussianNB, batches of 100", 2000, lambda: [bayes.predict(part) for part in np.split(matrix[:2000], 20)]),
         ("River, a row at a time", len(singly), lambda: [online.predict_one(row) for row in singly]),
-        ("GaussianNB + Polars, from a file to a file", 2 * LIVE_KEYS, from_file),
+        ("GaussianNB + Polars, from a file to a file", REPLAYED_ROWS, from_file),
         ("River, from JSON messages", len(messages), from_messages),
     ):
         yield Result.alone(work, count / race(run)[0] / 1e3, "k rows/s")
