@@ -1,5 +1,7 @@
 """The kernels that read ordinary logs must agree with Python's own parsers, or else leave the text alone."""
 
+import csv
+import io
 import json
 import random
 import re
@@ -8,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 from framefold.io.cells.decimals import short_decimals
+from framefold.io.logs.delimited.uniform import uniform_fields
 from framefold.io.logs.readers.uniform_json import uniform_batch
 from framefold.io.logs.searching import places_of
 
@@ -58,3 +61,20 @@ def test_a_word_is_found_where_a_pattern_finds_it(word):
         assert places_of(word, block) == [each.start() for each in re.finditer(b"(?=%b)" % word, block)]
         alone = re.finditer(b"(?<![^,])(?=%b(?![^b,]))" % word, block)
         assert places_of(word, block, b",", b"[b,]") == [each.start() for each in alone]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_uniform_records_are_split_as_csv_splits_them_or_not_at_all(end):
+    def found(text):
+        batch = uniform_fields(text.encode(), ",", 3, [0, 1, 2])
+        return batch and [list(row.values()) for row in batch.to_pylist()]
+
+    def expected(text):
+        return [[field or None for field in record] for record in csv.reader(io.StringIO(text, newline=""))]
+
+    whole = end.join(['"é 1",-10.25,a longer field', ',"",', ' x ,1,"y"', ""])
+    assert found(whole) == expected(whole)
+    places = range(len(whole) + 1)
+    news = ["", '"', '""', ",", '","', "\n", "\r", " ", "\0"]
+    for text in (whole[:at] + new + whole[at + cut :] for at in places for new in news for cut in (0, 1, 2)):
+        assert found(text) in (None, expected(text)), text

@@ -110,7 +110,9 @@ def _may_have_dates(times: RawColumn, counts_midnight: bool) -> bool:
             and not times.type.tz
             and pc.equal(pc.floor_temporal(times, unit="day"), times).true_count > 0
         )
-    return not is_number(times.type) and pc.match_substring(as_text(times), ":").false_count > 0
+    if is_number(times.type):
+        return False
+    return bool(pc.match_substring(times if times.type == pa.string() else as_text(times), ":").false_count)
 
 
 def _may_be_date(cell: Any) -> bool:

@@ -15,6 +15,7 @@ from framefold.io.logs.delimited.fields import GAPS, has_values, split, tabbed
 from framefold.io.logs.delimited.header import Header
 from framefold.io.logs.delimited.quotes import Quotes
 from framefold.io.logs.delimited.selection import value_places
+from framefold.io.logs.delimited.uniform import uniform_fields
 from framefold.io.logs.text import cut_row
 from framefold.io.tables import as_batch
 from framefold.parts import Array, LogFile
@@ -45,7 +46,7 @@ class Parser:
         self._takes_padding = len(header.first_row) > self._named or all(header.first_row[-1:])
         first_width = len(header.first_row)
         self._width = first_width if self._fits(first_width) else self._named
-        """That of most rows, which pyarrow parses at once."""
+        """That of most rows, which are parsed at once."""
         self._has_values = has_values(header.first_row)
         self.quotes = Quotes(" " if header.delimiter in GAPS else self._delimiter, self._named, header.spaced)
         self._parsed_quotes = Quotes(self._delimiter, self._named, header.spaced)
@@ -106,6 +107,9 @@ class Parser:
         self, block: bytes, width: int, places: Sequence[int]
     ) -> tuple[pa.RecordBatch, Array | None, list[_Ragged]]:
         """The records of this width; which of them have a value past the last name, if any do; and the others."""
+        if width == self._named and (batch := uniform_fields(block, self._delimiter, width, places)):
+            return batch, None, []
+
         from pyarrow import csv
 
         ragged: list[_Ragged] = []

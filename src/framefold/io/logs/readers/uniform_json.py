@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from framefold._support.kernels import Bytes, Ints, Ints2, Longs, Out, inline, kernel
-from framefold._support.kernels.memory import move_bytes, word_at
+from framefold._support.kernels.memory import word_at
 from framefold.engine.slots import offsets_of
 from framefold.io.cells.casting import cast_or_none
 from framefold.io.cells.decimals import short_decimals
+from framefold.io.logs.gathering import SLACK, gathered_text
 
 _FIELD = re.compile(rb'( *[{,] *"([^"\x00-\x1f]*)" *: *)(?:"[^"]*"|[-+.\w]+)')
 _LINE_END = re.compile(rb" *\} *\r?\n")
@@ -22,8 +23,6 @@ _KINDS = {pa.string(): _TEXT, pa.float64(): _NUMBER, pa.int64(): _NUMBER}
 _NULL, _TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"null", b"true", b"false"))
 _QUOTE, _SPACE, _MINUS, _PLUS, _POINT, _ZERO, _E = b'" -+.0e'
 _LOWER_CASE = 0x20
-_SLACK = bytes(8)
-"""Follows what the kernels read. It ends any value, and lets them read whole words."""
 
 
 class _Pattern(NamedTuple):
@@ -50,11 +49,11 @@ def uniform_batch(block: bytes, schema: pa.Schema) -> pa.RecordBatch | None:
     between.append(line_end[0])
     kinds = {each.name: _KINDS[each.type] for each in schema}
     pattern = _Pattern(
-        np.frombuffer(bytearray().join([*between, _SLACK]), np.uint8),
+        np.frombuffer(bytearray().join([*between, SLACK]), np.uint8),
         offsets_of(np.array(list(map(len, between)))),
         np.array([kinds.get(name, _UNWANTED) for name in names], np.int64),
     )
-    data = np.frombuffer(block + _SLACK, np.uint8)
+    data = np.frombuffer(block + SLACK, np.uint8)
     starts, ends = np.empty((2, len(names), len(block) // pattern.offsets[-1] + 1), np.int32)
     rows = find_values(data, len(block), pattern, starts, ends)
     if rows < 0:
@@ -70,11 +69,7 @@ def uniform_batch(block: bytes, schema: pa.Schema) -> pa.RecordBatch | None:
 
 
 def _column(data: Bytes, starts: Ints, ends: Ints, kind: pa.DataType) -> pa.Array | None:
-    offsets = np.empty(len(starts) + 1, np.int32)
-    cells = np.empty((ends - starts).sum() + len(_SLACK), np.uint8)
-    gather_values(data, starts, ends, offsets, cells)
-    buffers = [np.packbits(starts > 0, bitorder="little"), offsets, cells]
-    text = pa.Array.from_buffers(pa.string(), len(starts), list(map(pa.py_buffer, buffers)))
+    text = gathered_text(data, starts, ends, is_valid=starts > 0)
     if kind == pa.string():
         return text
     numbers = short_decimals(text) if kind == pa.float64() else None
@@ -149,16 +144,3 @@ def find_values(data: Bytes, size: int, pattern: _Pattern, starts: Out[Ints2], e
             ends[field, row] = end
         row += 1
     return row
-
-
-@kernel
-def gather_values(data: Bytes, starts: Ints, ends: Ints, offsets: Out[Ints], cells: Out[Bytes]) -> None:
-    at = offsets[0] = 0
-    for row in range(len(starts)):
-        length = ends[row] - starts[row]
-        if length <= 8:  # a size that is known when compiling needs no call
-            move_bytes(cells, at, data, starts[row], 8)
-        else:
-            move_bytes(cells, at, data, starts[row], length)
-        at += length
-        offsets[row + 1] = at
