@@ -8,6 +8,7 @@ import sys
 import tempfile
 import tomllib
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 from drain3 import TemplateMiner
@@ -37,6 +38,12 @@ def mined(path, masks):
             miner.add_log_message(entry[4] if entry else line)
 
 
+def pushed(model, lines, size):
+    stream = model.stream()
+    for first in range(0, len(lines), size):
+        stream.push({"line": lines[first : first + size]})
+
+
 def measure():
     with tempfile.TemporaryDirectory() as folder:
         training, log = Path(folder, "syslog.1"), Path(folder, "syslog")
@@ -51,3 +58,8 @@ def measure():
         )
     for peer, seconds in (("Drain3 with three masks", masked), ("Drain3 with no masks", bare)):
         yield Result("syslog lines to session alarms", len(lines) / ours, peer, len(lines) / seconds, "lines/s")
+    entries = list(filter(HEADER.match, lines))
+    for size in (1, 100, 1000):
+        (seconds,) = race(partial(pushed, model, entries[: 200 * size], size))
+        work = f"the same lines pushed, {size:,} at a time"
+        yield Result(work, 200 * size / seconds, "Drain3 with no masks", len(lines) / bare, "lines/s")
