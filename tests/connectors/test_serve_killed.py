@@ -43,7 +43,7 @@ def test_killed_at_random_it_gives_the_decisions_of_replay(broker, serial, serve
     eventually(lambda: len(set(broker.received("decisions"))) >= len(expected))
     eventually(lambda: len(set(broker.received("dead"))) >= KILLS)
     assert service.stop() == 0
-    assert "serial" not in service.log
+    assert "serial" not in service.log.replace('"serial": ...', "")  # a dead letter's advice lists the columns
     distinct = [json.loads(payload) for payload in dict.fromkeys(broker.received("decisions"))]
     assert by_key(distinct) == by_key(model.replay(rows).read_all())
     assert sorted(decision["decision_id"] for decision in distinct) == list(range(len(expected)))
