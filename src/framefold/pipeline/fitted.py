@@ -18,6 +18,7 @@ from framefold.io.row_schema import RowSchema
 from framefold.methods.statistics.calibration.curve import Calibration
 from framefold.parts import WINDOW, Array, Arrays, Context, Decisions, Label, Rule, nest, stored, unnest
 from framefold.parts.buffers import longs
+from framefold.parts.compiled import FinishedBuffers
 from framefold.parts.decision_buffers import DecisionBuffers
 from framefold.pipeline import fusing
 from framefold.pipeline.branches import FittedBranch
@@ -131,49 +132,95 @@ class Pipeline:
     def add_steps(
         self, steps: StepTable, windows: Buffer, sums: Sequence[SumBuffers], penalties: Buffer | None = None
     ) -> DecisionBuffers:
-        """`sums` has those of each of the tracks that `tracks_for` gave.
+        """The steps from the sums of some windows to their decisions, before any rule.
 
-        `penalties` are added to each window's scores.
+        `sums` has an item for each track that `tracks_for` gave. `penalties` are added to each window's scores.
         """
-        scores = Buffer.empty(np.float64, len(self.classes))
-        label, reason = Buffer.empty(np.int32), Buffer.empty(np.uint8)
-        decisions = DecisionBuffers(self.context, windows, longs(), longs(), scores, scores, label, reason)
+        decisions = self._new_decisions(windows)
         finished = [branch.add_finishing(steps, sums[i]) for i, branch in enumerate(self.branches)]
         for i in self.scoring:
-            weight, is_first = self.branches[i].weight, i == self.scoring[0]
-            fusing.add_branch(steps, finished[i].scores, sums[i], weight, is_first, decisions)
+            is_first = i == self.scoring[0]
+            fusing.add_branch(steps, finished[i].scores, sums[i], self.branches[i].weight, is_first, decisions)
         if penalties:
-            steps.add(penalise, penalties, scores)
-
-        by_place = {i: (each.vector, sums[i].frames) for i, each in enumerate(finished) if each.vector}
-        if descriptions := [by_place.pop(i) for i in self.describing if i in by_place]:
-            decisions.readings = add_describing(steps, descriptions)
-        vectors = list(by_place.values())
-        tiebreaks = [(each.tiebreak, sums[i].frames) for i, each in enumerate(finished) if each.tiebreak]
-        decisions.vector = fusing.add_spreading(steps, vectors) if vectors else None
-        tiebreak = fusing.add_spreading(steps, tiebreaks[:1]) if tiebreaks else None
+            steps.add(penalise, penalties, decisions.scores)
+        self._add_vectors(steps, finished, sums, decisions)
+        tiebreak = _add_tiebreak(steps, finished, sums)
         fusing.add_choosing(steps, decisions, self._starting_scores(), tiebreak, self.precedence)
-        decisions.probabilities = self.calibration.add_steps(steps, scores, decisions.frames)
+        decisions.probabilities = self.calibration.add_steps(steps, decisions.scores, decisions.frames)
 
+        # The rest is for rules that judge how well a window fits.
+        scored = {i: Scored(finished[i].scores, sums[i]) for i in self.scoring}
         with_unseen = {}
-        if len(sums) > len(self.branches):
-            further = iter(sums[len(self.branches) :])
-            whole_sums = {i: self.branches[i].from_whole(steps, next(further)) for i in self.whole_tracks}
-            whole_sums |= zip((i for i, each in enumerate(self.branches) if each.with_unseen), further, strict=False)
-            whole = fusing.WholeScores(steps, decisions)
-            for i, branch in ((i, self.branches[i]) for i in self.scoring):
-                own = whole_sums.get(i, sums[i])
-                result = branch.add_finishing(steps, own) if i in whole_sums else finished[i]
-                whole.add_branch(result.scores, own, sums[i], branch.weight, branch.sums)
-                if branch.with_unseen:
-                    with_unseen[i] = Scored(result.scores, own)
-            decisions.whole = whole.finish()
+        if extra_sums := sums[len(self.branches) :]:
+            rescored = self._add_rescoring(steps, scored, extra_sums)
+            decisions.whole = self._add_whole_scores(steps, scored, rescored, decisions)
             if penalties:
                 steps.add(penalise, penalties, decisions.whole)
+            with_unseen = {i: rescored[i] for i in self.scoring if self.branches[i].with_unseen}
         if self.discrete:
-            known = {i: Scored(finished[i].scores, sums[i]) for i in self.discrete}
-            decisions.rarities = add_rarities(steps, [(self.branches[i], known[i], with_unseen.get(i)) for i in known])
+            discrete = [(self.branches[i], scored[i], with_unseen.get(i)) for i in self.discrete]
+            decisions.rarities = add_rarities(steps, discrete)
         return decisions
+
+    def _new_decisions(self, windows: Buffer) -> DecisionBuffers:
+        scores = Buffer.empty(np.float64, len(self.classes))
+        return DecisionBuffers(
+            self.context,
+            windows,
+            frames=longs(),
+            offered=longs(),
+            scores=scores,
+            probabilities=scores,  # until calibration gives them a buffer of their own
+            label=Buffer.empty(np.int32),
+            reason=Buffer.empty(np.uint8),
+        )
+
+    def _add_vectors(
+        self,
+        steps: StepTable,
+        finished: Sequence[FinishedBuffers],
+        sums: Sequence[SumBuffers],
+        decisions: DecisionBuffers,
+    ) -> None:
+        """The vectors of the describing branches become `decisions.readings`, and the others `decisions.vector`."""
+        vectors = {i: (each.vector, sums[i].frames) for i, each in enumerate(finished) if each.vector}
+        descriptions = [vectors[i] for i in vectors if i in self.describing]
+        emitted = [vectors[i] for i in vectors if i not in self.describing]
+        if descriptions:
+            decisions.readings = add_describing(steps, descriptions)
+        if emitted:
+            decisions.vector = fusing.add_spreading(steps, emitted)
+
+    def _add_rescoring(
+        self, steps: StepTable, scored: dict[int, Scored], extra_sums: Sequence[SumBuffers]
+    ) -> dict[int, Scored]:
+        """Each branch's scores from its extra track. One that has none keeps those in `scored`.
+
+        `extra_sums` are in the order of `tracks_for`: those of `whole_tracks`, and then any of `with_unseen`.
+        """
+        of_whole = extra_sums[: len(self.whole_tracks)]
+        of_unseen = extra_sums[len(self.whole_tracks) :]
+        sums_by_branch = {}
+        for i, sums in zip(self.whole_tracks, of_whole, strict=True):
+            sums_by_branch[i] = self.branches[i].from_whole(steps, sums)
+        if of_unseen:
+            having_levels = [i for i, branch in enumerate(self.branches) if branch.with_unseen]
+            sums_by_branch.update(zip(having_levels, of_unseen, strict=True))
+
+        rescored = dict(scored)
+        for i, sums in sums_by_branch.items():
+            if i in scored:
+                rescored[i] = Scored(self.branches[i].add_finishing(steps, sums).scores, sums)
+        return rescored
+
+    def _add_whole_scores(
+        self, steps: StepTable, scored: dict[int, Scored], rescored: dict[int, Scored], decisions: DecisionBuffers
+    ) -> Buffer:
+        whole = fusing.WholeScores(steps, decisions)
+        for i in self.scoring:
+            branch = self.branches[i]
+            whole.add_branch(rescored[i].scores, rescored[i].sums, scored[i].sums, branch.weight, branch.sums)
+        return whole.finish()
 
     def _starting_scores(self) -> Array | None:
         if not self.context.ruled_out:
@@ -241,6 +288,14 @@ class Pipeline:
             arrays |= nest(f"rule{i}", rule.arrays)
         recipe = self.recipe.with_rules(rule.part for rule in rules)
         return Pipeline(recipe, self.row_schema, self.classes, self.branches, arrays, self.context.ruled_out)
+
+
+def _add_tiebreak(steps: StepTable, finished: Sequence[FinishedBuffers], sums: Sequence[SumBuffers]) -> Buffer | None:
+    """That of the first branch that gives one."""
+    for i, each in enumerate(finished):
+        if each.tiebreak:
+            return fusing.add_spreading(steps, [(each.tiebreak, sums[i].frames)])
+    return None
 
 
 def reasons_with(rules: Sequence[Rule]) -> tuple[str | None, ...]:
