@@ -83,7 +83,7 @@ class Piece(NamedTuple):
         return per_element if self.rows.count == len(self.marks) else per_element[(self.marks & ROW).view(np.bool_)]
 
 
-def stretches(count: int, most: int, weights: Array | None = None) -> Iterator[slice]:
+def slices_of(count: int, most: int, weights: Array | None = None) -> Iterator[slice]:
     """Cut `count` items into slices of about `most` items, or of about that weight."""
     if weights is None:
         edges: Sequence[int] = range(0, count, most)

@@ -9,7 +9,7 @@ from framefold._support.kernels.lanes import WIDTH, add, fill, load, store
 from framefold._support.kernels.memory import prefetch
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold.engine.evidence import Evidence
-from framefold.engine.pieces import stretches
+from framefold.engine.pieces import slices_of
 from framefold.parts import Array
 from framefold.parts.buffers import FrameBuffers
 
@@ -37,7 +37,7 @@ class TokenTable:
         self._table = np.zeros((vocabulary + 1 + WIDTH, width + 1), np.float32)  # whole registers are read
         rows = self._table[1 : vocabulary + 1]
         rows[:, width] = 1
-        for part in stretches(vocabulary, max(1, 2**16 // max(width, 1))):
+        for part in slices_of(vocabulary, max(1, 2**16 // max(width, 1))):
             with np.errstate(over="ignore"):
                 rows[part, :width] = np.minimum(lifted(np.arange(part.start, part.stop, dtype=np.int32)), _LARGEST)
         if implied is not None:
@@ -59,7 +59,7 @@ class TokenTable:
 def _round_for_exact_sums(table: Array) -> None:
     """Round to whole multiples of a power of two, so large that a float32 holds the sum of any group exactly."""
     largest = 1.0
-    blocks = [table[part] for part in stretches(len(table), max(1, 2**16 // table.shape[1]))]
+    blocks = [table[part] for part in slices_of(len(table), max(1, 2**16 // table.shape[1]))]
     for block in blocks:
         sizes = np.abs(block)
         largest = max(largest, float(sizes.max(where=sizes <= _LARGEST_EXACT, initial=0)))

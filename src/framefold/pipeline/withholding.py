@@ -13,8 +13,8 @@ from framefold.engine.slots import Slots
 from framefold.parts import Array
 from framefold.parts.decision_buffers import DecisionBuffers
 from framefold.pipeline.fitted import Pipeline
+from framefold.pipeline.input_check.examiner import FINDING, Examiner
 from framefold.pipeline.input_check.log import FaultLog
-from framefold.pipeline.input_check.monitor import FINDING, Monitor
 from framefold.pipeline.input_check.profile import Limits
 from framefold.pipeline.input_check.summaries import describe_readings
 
@@ -27,7 +27,7 @@ class KeyText(NamedTuple):
     name: Callable[[int], str | None]
 
 
-class InputCheck(Monitor):
+class InputCheck(Examiner):
     def __init__(
         self, slots: Slots, limits: Limits, pipeline: Pipeline, window: Window, key_text: KeyText | None
     ) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from framefold.engine.piece_buffers import PieceBuffers
-from framefold.engine.pieces import CUT, PIECE_BYTES, ROW, SILENT, Block, Piece, stretches
+from framefold.engine.pieces import CUT, PIECE_BYTES, ROW, SILENT, Block, Piece, slices_of
 from framefold.io.cells.values import text_bytes
 from framefold.io.row_schema import RowSchema
 from framefold.parts import Array, Label, Ragged
@@ -130,7 +130,7 @@ class Dataset:
         sizes = [text_bytes(column) for name, column in self.rows.cells.items() if name.startswith("text/")]
         most_text = min(PIECE_BYTES, self.spare_bytes // _BYTES_PER_TEXT_BYTE)
         weights = sum(sizes, np.array(max(1, most_text // most))) if sizes else None
-        for part in stretches(len(self), most if weights is None else most_text, weights):
+        for part in slices_of(len(self), most if weights is None else most_text, weights):
             first, last = np.searchsorted(self.offsets[1:], [part.start, part.stop], "right")
             ends = self.offsets[first + 1 : last + 1] - part.start
             closing = np.where(self.silent[first:last], CUT | SILENT, CUT)

@@ -13,7 +13,7 @@ from framefold.engine.schedule import PROGRESS
 from framefold.engine.settings import Row, Window
 from framefold.engine.slots import offsets_of
 from framefold.parts import WINDOW, Array, Arrays, nest
-from framefold.pipeline.input_check.monitor import Monitor
+from framefold.pipeline.input_check.examiner import Examiner
 from framefold.pipeline.input_check.profile import LARGEST, LEAST_SPAN, MOST_COLUMNS, Limits, Profile
 from framefold.pipeline.input_check.summaries import Summaries, describe_readings
 from framefold.recipe import Recipe
@@ -194,11 +194,11 @@ def _summaries(
     runs = np.repeat(np.arange(len(lengths)), counts)
     ends = np.minimum((np.arange(len(runs)) - offsets_of(counts)[runs] + 1) * apart, lengths[runs])
     limits = profile.limits()
-    monitor = Monitor(one_slot(), limits, window, summarises=True)
+    examiner = Examiner(one_slot(), limits, window, summarises=True)
     last_rows, done = dataset.offsets[runs] + ends - 1, 0
     first_rows = np.maximum(last_rows + 1 - span * stride, dataset.offsets[runs])
     is_unlabelled = (dataset.labels[first_rows] < 0) | (dataset.labels[last_rows] < 0)
-    for table in _summaries_at(monitor, dataset, last_rows):
+    for table in _summaries_at(examiner, dataset, last_rows):
         summaries = Summaries.of(table, limits)
         # Between labelled stretches a device is handled and turned, which says nothing of how it is worn.
         summaries.levels[is_unlabelled[done : done + len(summaries.samples)]] = np.nan
@@ -206,25 +206,25 @@ def _summaries(
         enough = summaries.samples >= least
         yield summaries if enough.all() else Summaries(*(each[enough] for each in summaries))
     if longest_still is not None:
-        longest_still[:] = monitor.longest_still
+        longest_still[:] = examiner.longest_still
 
 
 def readings_of(limits: Limits, dataset: Dataset, window: Window, windows: Array) -> Array:
     """What `decisions.readings` would be for some windows of a dataset, which are in order."""
-    monitor = Monitor(one_slot(), limits, window, summarises=True)
+    examiner = Examiner(one_slot(), limits, window, summarises=True)
     steps, readings = StepTable(), Buffer.empty(np.float64, 2 * len(limits.columns))
     steps.add(
-        describe_readings, np.concatenate(list(_summaries_at(monitor, dataset, windows["last"]))), limits, readings
+        describe_readings, np.concatenate(list(_summaries_at(examiner, dataset, windows["last"]))), limits, readings
     )
     steps.run()
     return readings.rows
 
 
-def _summaries_at(monitor: Monitor, dataset: Dataset, last_rows: Array) -> Iterator[Array]:
+def _summaries_at(examiner: Examiner, dataset: Dataset, last_rows: Array) -> Iterator[Array]:
     steps, buffers = StepTable(), PieceBuffers(dataset.rows.numbers[0].shape[1], ())
     ending, progress = Buffer.empty(WINDOW), np.zeros(1, PROGRESS)
-    summaries = monitor.add_examining(steps, buffers, ending, progress).summaries
-    monitor.add_finishing(steps, buffers, progress)
+    summaries = examiner.add_examining(steps, buffers, ending, progress).summaries
+    examiner.add_finishing(steps, buffers, progress)
     first = 0
     for piece in dataset.pieces(_PIECE_ROWS):
         start, end = np.searchsorted(last_rows, [first, first + piece.rows.count])

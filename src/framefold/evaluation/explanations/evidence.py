@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from framefold.engine.evidence import Sums
-from framefold.engine.pieces import stretches
+from framefold.engine.pieces import slices_of
 from framefold.engine.slots import offsets_of
 from framefold.engine.totals import cap_frames
 from framefold.errors import PluginError
@@ -115,7 +115,7 @@ class Evidence:
         """What the margin loses without each set. Frames whose set is `count` are in none."""
         left = len(self) - np.bincount(sets, minlength=count)[:count]
         if self.branch.track.retains:
-            parts = stretches(count, max(1, _NUMBERS_AT_ONCE // max(1, self._values.size)))
+            parts = slices_of(count, max(1, _NUMBERS_AT_ONCE // max(1, self._values.size)))
             margins = [self._margins(self._without(sets, range(count)[part]), left[part]) for part in parts]
             return less(self.margin, np.concatenate([np.empty(0), *margins]))
         if not count:

@@ -15,11 +15,13 @@ _UNSURE = 0.6
 
 
 class Mark(NamedTuple):
+    """A bookmark: a place on a timeline that the report's menu can go to."""
+
     first: int
     end: int
     """The rows to show, which take in some on each side."""
     row: int
-    """The one that it is dated by."""
+    """The row whose time the menu shows."""
     words: str
     rank: int = 0
     """Among those of its kind. The lowest get close-ups first."""

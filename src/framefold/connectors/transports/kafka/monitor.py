@@ -28,7 +28,7 @@ class TopicState(NamedTuple):
     """For each partition whose leader answered, the offset after its last message."""
 
 
-class Monitor:
+class TopicMonitor:
     def __init__(self, address: Address, partitions: Sequence[int] | None) -> None:
         self._connection = Connection(address, AdminClient, {}, {})
         self._partitions = partitions

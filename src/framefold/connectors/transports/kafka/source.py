@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from framefold.connectors.transports.kafka.connection import Connection
-from framefold.connectors.transports.kafka.monitor import ASK_SECONDS, Monitor, TopicState
+from framefold.connectors.transports.kafka.monitor import ASK_SECONDS, TopicMonitor, TopicState
 from framefold.parts import Address, Incoming, Source
 from framefold.parts.transport import CONNECT_SECONDS
 
@@ -30,7 +30,7 @@ class KafkaSource(Source):
     def __init__(self, address: Address, reading: Reading, name: str, position: Any) -> None:
         self._address = address
         self._reading = reading
-        self._monitor = Monitor(address, reading.partitions)
+        self._monitor = TopicMonitor(address, reading.partitions)
         self._state = state = self._monitor.latest
         if position and position["cluster"] != state.cluster:
             raise address.error("the state has the offsets of another Kafka cluster. Give another with --state")

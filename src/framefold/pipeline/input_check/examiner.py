@@ -40,7 +40,7 @@ FINDING = record("fault", "first", "end", "amount")
 EACH_ROW, LAST_SPAN, WHOLE_RUN = range(3)
 """What a window is judged by: its one row, its key's last span of samples, or its whole run so far."""
 _PLACE = record("element", "row", "extent")
-"""How far through a piece the monitor is, and what windows are judged by."""
+"""How far through a piece the examiner is, and what windows are judged by."""
 _Places = Annotated[Array, Of(_PLACE)]
 _GOLDEN = 40503  # 2**16 over the golden ratio
 
@@ -73,7 +73,7 @@ class _Work(NamedTuple):
     """Empty unless summaries were asked for."""
 
 
-class Monitor:
+class Examiner:
     """Each piece needs the steps of `add_examining` for its windows as they end, and then those of `add_finishing`."""
 
     def __init__(self, slots: Slots, limits: Limits, window: Window, summarises: bool = False) -> None:
