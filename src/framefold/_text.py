@@ -30,7 +30,7 @@ def shortened(value: object, width: int = 40) -> str:
 
 
 def shortened_key(key: object) -> str:
-    """A path keeps its end, which tells it from others."""
+    """As `shortened`, but a path loses its start, since its end is what tells it from others."""
     text = str(key)
     return shortened(text[::-1])[::-1] if "/" in text else shortened(text)
 

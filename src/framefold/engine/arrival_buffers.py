@@ -241,7 +241,7 @@ def _is_null(stored: Arena, place: int, null: Bytes) -> bool:
 
 @inline
 def store_string(stored: Arena, place: int, text: Text, row: int, null: Bytes) -> None:
-    """There must be room for it at the top."""
+    """Store a row's string, or `null` if it has none. The arena must have room for it."""
     if text.ends[row] < 0:
         replace_bytes(stored, place, null, 0, len(null))
     else:

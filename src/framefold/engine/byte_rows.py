@@ -60,7 +60,7 @@ def add_packing(steps: StepTable, column: Buffer | TextBuffers) -> ByteRows:
 
 
 def add_unpacking(steps: StepTable, packed: ByteRows, column: Buffer | TextBuffers, may_be_lists: bool) -> None:
-    """Text that may not be lists has just one string for each row, whatever its bytes say."""
+    """Without `may_be_lists`, each row of text is one string, even if its packed bytes say that it is a list."""
     if isinstance(column, Buffer):
         steps.add(_unpack_numbers, packed, column)
     else:

@@ -31,7 +31,7 @@ class KeptStore:
     def add_taking(
         self, steps: StepTable, texts: Mapping[str, TextBuffers], sources: Buffer, kept: KeptColumns
     ) -> None:
-        """Fill `kept` with a value for each source: a row of `texts` or, if negative, the complement of a slot."""
+        """Fill `kept` with a value for each source. A source is a row of `texts`, or `~slot` for a stored value."""
         steps.add(number_rows, sources, kept.places)
         for name, stored in self._stored.items():
             add_taking_strings(steps, texts[name], sources, stored, kept.texts[name])
@@ -49,22 +49,22 @@ class KeptStore:
 
 
 class LastValues:
-    """Each key's are stored after every piece, as a window may end with no further row."""
+    """The kept values of each key's latest row. They are stored after every piece, as a window may end with no row."""
 
     def __init__(self, slots: Slots, types: dict[str, pa.DataType], schedule: Schedule) -> None:
-        """`types` is by the names of the columns. Whoever owns it changes it as the rows show their types."""
+        """`types` is by column name. It is shared with the caller, who updates it as rows show their types."""
         self._store, self._types, self._schedule = KeptStore(slots, "keep", types), types, schedule
 
     def add_finding(self, steps: StepTable, piece: PieceBuffers, windows: Buffer) -> KeptColumns:
         kept, sources = KeptColumns.empty(self._types), longs()
-        steps.add(_find_last_rows, windows, self._schedule.progress, sources)
+        steps.add(_find_last_rows_of_windows, windows, self._schedule.progress, sources)
         self._store.add_taking(steps, self._texts_of(piece), sources, kept)
         return kept
 
     def add_storing(self, steps: StepTable, piece: PieceBuffers) -> None:
         """These steps come after all the plans of a piece."""
         rows, slots, schedule = longs(), Buffer.empty(np.int32), self._schedule
-        steps.add(_find_latest_rows, piece.slots, piece.marks, schedule.cursors, schedule.progress, rows, slots)
+        steps.add(_find_last_rows_of_keys, piece.slots, piece.marks, schedule.cursors, schedule.progress, rows, slots)
         self._store.add_storing(steps, self._texts_of(piece), rows, slots)
 
     def check_restored(self, keys: int, types: Types) -> None:
@@ -75,8 +75,8 @@ class LastValues:
 
 
 @step
-def _find_last_rows(windows: Windows, progress: Progress, results: Grows[Longs]) -> None:
-    """The source of each window's last row, which is its key's slot if it came in an earlier piece."""
+def _find_last_rows_of_windows(windows: Windows, progress: Progress, results: Grows[Longs]) -> None:
+    """Each window's last row in this piece, or `~slot` if that row came in an earlier piece."""
     sources = resized(results, len(windows))
     for i in range(len(windows)):
         row = windows[i].last - progress[0].seen
@@ -84,10 +84,10 @@ def _find_last_rows(windows: Windows, progress: Progress, results: Grows[Longs])
 
 
 @step
-def _find_latest_rows(
+def _find_last_rows_of_keys(
     slots: Ints, marks: Bytes, cursors: Cursors, progress: Progress, out_rows: Grows[Longs], out_slots: Grows[Ints]
 ) -> None:
-    """The rows of a piece that no other of their key follows. They have been counted as seen."""
+    """Each key's last row in a piece, and its slot. `progress` must have counted the piece's rows already."""
     latest_rows = resized(out_rows, len(slots))
     latest_slots = resized(out_slots, len(slots))
     rows = 0
@@ -100,7 +100,8 @@ def _find_latest_rows(
         if marks[element] & ROW:
             latest_rows[count] = row
             latest_slots[count] = slots[element]
-            count += cursors[slots[element]].last == first + row
+            is_latest = cursors[slots[element]].last == first + row
+            count += is_latest  # any other is overwritten by the next row
             row += 1
     resized(out_rows, count)
     resized(out_slots, count)

@@ -30,7 +30,7 @@ PIECE_BYTES = 2**18
 NO_TIMES = np.empty(0, np.int64)
 BURST = "burst"
 TEXT_CELLS = ("text/", "keep/")
-"""How the names begin of the cells that steps carry as text. A kept value is carried as its bytes (`cell_bytes`)."""
+"""The prefixes of the cells that steps carry as text. A kept value is carried as its bytes (`cell_bytes`)."""
 STARTS_MESSAGE = "burst/first"
 """A cell that says of each sample whether it is its message's first."""
 

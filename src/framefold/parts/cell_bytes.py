@@ -1,7 +1,8 @@
 """Arrow values as plain bytes and back, for the steps and the state that hold keys, kept columns and waiting rows.
 
-Text is as it is, and other flat values are as they would be written. A list is its items, and a struct its fields, each
-after a separator. Any other nested value, such as a map, is a batch of one row in Arrow's own format, which is slow.
+Text and binary keep their bytes. Numbers and flags are written as text, and times as their count of ticks. A list is
+its items, and a struct its fields, each after a separator. Any other nested value, such as a map, is a batch of one row
+in Arrow's own format, which is slow.
 """
 
 from typing import Any
@@ -27,6 +28,7 @@ _NO_BYTES = np.empty(0, np.uint8)
 
 
 def to_cells(column: Any) -> Ragged:
+    """The bytes of each value, with `NULL_CELL` for a null."""
     column = as_bytes(column)
     return buffers_of(pc.fill_null(column, NULL_CELL) if column.null_count else column)
 
@@ -41,7 +43,7 @@ def as_text_bytes(column: Any) -> Any:
 
 
 def from_stored_bytes(column: Any, kind: Any) -> Any:
-    """As `from_bytes`, for bytes that may have come from a snapshot."""
+    """As `from_bytes`, with checks, for bytes that may have come from a damaged snapshot."""
     try:
         values = from_bytes(column.view(_BINARY), kind)
         if pa.types.is_nested(kind) and kind not in _UNCHECKED:
@@ -66,6 +68,7 @@ def as_bytes(column: Any) -> Any:
 
 
 def from_bytes(column: Any, kind: Any) -> Any:
+    """The inverse of `as_bytes`."""
     if pa.types.is_nested(kind):
         return _from_items(column, kind) if has_plain_items(kind) else from_one_row_batches(column, kind)
     if pa.types.is_null(kind):
@@ -119,7 +122,8 @@ def _joined_items(column: Any) -> Any:
 
 
 def _from_items(column: Any, kind: Any) -> Any:
-    lists, nulls = pc.list_slice(pc.split_pattern(column, _SEPARATOR), 1), column.is_null()
+    lists = pc.list_slice(pc.split_pattern(column, _SEPARATOR), 1)  # nothing comes before the first separator
+    nulls = column.is_null()
     if pa.types.is_struct(kind):
         fields = [_item_values(pc.list_element(lists, place), field.type) for place, field in enumerate(kind)]
         return pa.StructArray.from_arrays(fields, fields=list(kind), mask=nulls)

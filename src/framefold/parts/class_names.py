@@ -13,14 +13,14 @@ _MOST_LISTED = 10
 
 
 def plain_spelling(name: str) -> str:
-    """A number or a truth as a typed cell would be written: 1.0 as 1, and True as true."""
+    """One spelling for a whole number or a boolean: 1.0 becomes 1, and True becomes true."""
     if name.endswith("0") and (whole := _WHOLE_WITH_POINT.fullmatch(name)):
         return whole[1]
     return _TRUTHS.get(name, name)
 
 
 def class_name(label: object, classes: Sequence[Label]) -> str:
-    """The `label_name` of the class that `label` means, or its own if it means none."""
+    """The name of the class that `label` matches in any spelling. With no match, the name of `label` itself."""
     name, names = label_name(label), list(map(label_name, classes))
     if name in names:
         return name

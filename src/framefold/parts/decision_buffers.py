@@ -19,12 +19,13 @@ Windows = Annotated[Array, Of(WINDOW)]
 
 @dataclass(slots=True)
 class KeptColumns:
-    """Steps carry each value as its bytes (`cell_bytes`). A rule moves only each decision's place among them."""
+    """The kept columns of some decisions, with each value as its bytes (`cell_bytes`)."""
 
     types: Mapping[str, Any]
     """Of the columns in Arrow. They may change between the runs of a table, as a stream's first rows show them."""
     texts: dict[str, TextBuffers]
     places: Buffer
+    """Each decision's row in `texts`. A rule moves these, and leaves the values where they are."""
 
     @classmethod
     def empty(cls, types: Mapping[str, Any]) -> Self:

@@ -54,7 +54,7 @@ class Reader(Part):
     typed: ClassVar[bool] = True
     """False if `read` gives columns of text, which are then converted to what the recipe needs."""
     why_no_draft: ClassVar[str | None] = None
-    """Set it if the rows need frames of their own, which `init` cannot guess. It stops, and says this instead."""
+    """Set it if the rows need frames of their own, which `init` cannot guess. `init` then fails with this text."""
 
     @property
     def path_pattern(self) -> str | None:

@@ -1,5 +1,6 @@
-"""Decisions as records: the raw bytes of each, which a `Decision` keeps. After the fields of fixed size
-come the bytes of the key, and then those of any kept columns.
+"""Decisions as records: the raw bytes of each, which a `Decision` keeps.
+
+A record has its fields of fixed size, then the bytes of its key, and then those of any kept columns.
 """
 
 import ctypes
@@ -17,7 +18,7 @@ from framefold._support.steps import Buffer, Grows, RowBytes, StepTable, resized
 from framefold.engine.arrival_buffers import Text
 from framefold.engine.slots import Arena, SlotBytes
 from framefold.parts import WINDOW, Array
-from framefold.parts.decision_buffers import DecisionBuffers
+from framefold.parts.decision_buffers import DecisionBuffers, KeptColumns
 
 Source = Callable[[DecisionBuffers], Buffer]
 """Picks one of a block's buffers."""
@@ -30,7 +31,7 @@ class RecordLayout:
     def __init__(self) -> None:
         self.places: dict[Source, int] = {}
         self.kept_places: dict[str, int] = {}
-        """Where a record says at which byte each kept value starts and ends. A null has the end -1."""
+        """For each kept column, the offset of two int64: where its value starts and ends. A null's end is -1."""
         self.fixed_bytes = 0
         """What precedes the key."""
 
@@ -73,13 +74,14 @@ class Records:
     def add_steps(self, steps: StepTable, decisions: DecisionBuffers) -> None:
         fixed_bytes = self._layout.fixed_bytes
         outputs = self._summary, self._starts, self._labels, self.data
-        kept, kept_bytes = decisions.kept, Buffer.empty(np.int64)
-        texts = {offset: kept.texts[name] for name, offset in self._layout.kept_places.items() if kept}
-        for place, text in enumerate(texts.values()):
-            steps.add(_measure_kept, text, kept and kept.places, place == 0, kept_bytes)
+        kept = decisions.kept or KeptColumns.empty({})
+        kept_bytes = Buffer.empty(np.int64)
+        for i, name in enumerate(self._layout.kept_places):
+            is_first = i == 0
+            steps.add(_measure_kept, kept.texts[name], kept.places, is_first, kept_bytes)
         steps.add(_start_records, decisions, self._keys, self._has_keys, fixed_bytes, kept_bytes, *outputs)
-        for offset, text in texts.items():
-            steps.add(_fill_kept, text, kept and kept.places, offset, self._starts, kept_bytes, self.data)
+        for name, offset in self._layout.kept_places.items():
+            steps.add(_fill_kept, kept.texts[name], kept.places, offset, self._starts, kept_bytes, self.data)
         for source, offset in self._layout.places.items():
             steps.add(_fill_field, source(decisions), offset, self._starts, self.data)
 
@@ -137,7 +139,7 @@ def _start_records(
 
 @step
 def _fill_field(rows: RowBytes, offset: int, starts: Longs, data: Out[Bytes]) -> None:
-    """Of the last records."""
+    """Copy one field into the records that were just started."""
     first, size = len(starts) - len(rows), rows.shape[1]
     for row in range(len(rows)):
         move_bytes(data, starts[first + row] + offset, rows, row * size, size)
@@ -154,7 +156,7 @@ def _measure_kept(text: Text, places: Longs, is_first: bool, results: Grows[Long
 
 @step
 def _fill_kept(text: Text, places: Longs, offset: int, starts: Longs, room: Out[Longs], data: Out[Bytes]) -> None:
-    """Of the last records. `room` has how many bytes at the end of each are still to be filled."""
+    """Copy one kept column into the records that were just started. `room` has the unfilled bytes that end each."""
     first = len(starts) - len(places)
     for row in range(len(places)):
         start = starts[first + row]

@@ -200,17 +200,17 @@ def _move_column(
 
 
 class _KeptMoves(NamedTuple):
-    """The sources of the kept values of each release, and then the rows that slots are left holding."""
-
     given: Grows[Longs]
     following: Grows[Longs]
+    """For each release, the sources of its kept values and of its follower's, as `KeptStore` takes them."""
     rows: Grows[Longs]
     slots: Grows[Ints]
+    """For each decision that is now held back, the row of its kept values, and the slot to store them in."""
 
 
 @step
 def _plan_kept(exchange: _Exchange, places: Longs, moves: _KeptMoves) -> None:
-    """As `_move_column`, for values that the decisions have only the `places` of."""
+    """List the moves that `_move_column` would make, for kept values. `places` has each decision's row of those."""
     releases, runs, staying = exchange
     given = resized(moves.given, len(releases))
     following = resized(moves.following, len(releases))

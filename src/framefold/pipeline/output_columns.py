@@ -293,7 +293,7 @@ def _key_parser(fields: Sequence[pa.Field]) -> Callable[[bytes], Any]:
 
 
 class _Kept(Column):
-    """Steps write the bytes of its values."""
+    """A kept column. Steps write its values as bytes, which get their type back when they are read."""
 
     stored_type = pa.large_binary()
 

@@ -68,7 +68,7 @@ class Dataset:
 
     @property
     def kept_types(self) -> dict[str, Any]:
-        """By the names of its kept columns."""
+        """The type of each kept column, by name."""
         cells = [cell for cell in self.rows.cells if cell.startswith("keep/")]
         return {cell.removeprefix("keep/"): self.row_schema.types[cell] for cell in cells}
 

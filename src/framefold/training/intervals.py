@@ -41,7 +41,7 @@ class Intervals(NamedTuple):
     labels: Array
     """As a `Labeller` numbers them."""
     lacks_zone: Array
-    """Whether its start is a date and a time with no zone, from the table or from `log.timezone`."""
+    """Whether its start is a timestamp to which neither the table nor `log.timezone` gives a zone."""
 
 
 class IntervalClasses:

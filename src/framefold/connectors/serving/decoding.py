@@ -224,7 +224,7 @@ def _form(payload: bytes | None) -> str:
 
 
 def _remedy(payload: bytes | None, stream: Stream) -> str:
-    """For a bare line of text or of CSV, which `replay` would take."""
+    """Advice for a message that is a bare line of text or of CSV, which `replay` would take. Otherwise empty."""
     if not payload or _form(payload) != "JSON" or _STARTS_OBJECTS.match(payload):
         return ""
     fields = first_few([f'"{name}": ...' for name in stream.needs], _FIELDS_SHOWN)
@@ -257,7 +257,7 @@ def _as_rows(value: Any, fields: Fields) -> list[Any]:
 
 
 def _needed_rows(readings: list[Reading], needed: Iterable[str]) -> list[dict[str, Any]]:
-    """Sensor Logger sends every sensor that is on. The others have times of their own, which would make rows late."""
+    """Only those of the sensors that the model reads. Others have times of their own, which would make rows late."""
     sensors = {folded(name.partition(".")[0]) for name in needed}
     if rows := [reading.row() for reading in readings if folded(reading.sensor) in sensors]:
         return rows

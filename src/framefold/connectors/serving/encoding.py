@@ -18,7 +18,7 @@ from framefold.parts import Outgoing
 _ARROW_BYTES = 2**19
 """About the most in an Arrow message: half of what Kafka takes by default."""
 _FEW_DECISIONS = 32
-"""Up to this many are written sooner one by one than by column."""
+"""Up to this many, writing them one by one is faster than writing by column."""
 
 
 def decision_messages(decisions: pa.RecordBatch, first_id: int, format: str) -> list[Outgoing]:

@@ -7,7 +7,7 @@ from framefold._support.kernels import Bytes, Flags, Ints, Out, kernel
 from framefold._support.kernels.memory import move_bytes
 
 SLACK = bytes(8)
-"""Follows what kernels read of a block, so that they may read whole words. It also ends any value."""
+"""Padding after a block, so that kernels may read eight bytes at once. Its zeros also end a last value."""
 
 
 def gathered_text(data: Bytes, starts: Ints, ends: Ints, is_valid: Flags) -> pa.Array:
@@ -24,7 +24,7 @@ def gather_values(data: Bytes, starts: Ints, ends: Ints, offsets: Out[Ints], cel
     at = offsets[0] = 0
     for row in range(len(starts)):
         length = ends[row] - starts[row]
-        if length <= 8:  # a size that is known when compiling needs no call
+        if length <= 8:  # a copy of fixed size compiles to one move, with no call
             move_bytes(cells, at, data, starts[row], 8)
         else:
             move_bytes(cells, at, data, starts[row], length)

@@ -138,8 +138,8 @@ def _are_sentences(entries: Sequence[str]) -> bool:
         return True
     lengths = Counter(len(entry.split()) for entry in entries)
     words = sum(len(_WORD.findall(entry)) for entry in entries)
-    is_even = len({len(entry.split()) for entry in entries[:-1]}) <= 1  # the last may be cut short
-    return not is_even and words > sum((length - 2) * count for length, count in lengths.items()) / 2
+    is_table = len({len(entry.split()) for entry in entries[:-1]}) <= 1  # the last may be cut short
+    return not is_table and words > sum((length - 2) * count for length, count in lengths.items()) / 2
 
 
 def _is_in_most(pattern: re.Pattern[str], lines: Sequence[str]) -> bool:

@@ -79,8 +79,10 @@ def pace_of(channels: list[Channel], timeline: Timeline, long_rows: LongRows | N
     channels = [channel for channel in channels if channel.name in kept]
     period, tick = fastest.period, fastest.usual if fastest.is_steady else None
     is_apart = any(len(channel.places) < _FULL * rows for channel in channels)
-    unevenness = _unevenness(fastest) if is_fast else None
-    if need := "many rows lack some channels, so it makes whole rows at a steady rate" if is_apart else unevenness:
+    need = _unevenness(fastest) if is_fast else None
+    if is_apart:
+        need = "many rows lack some channels, so it makes whole rows at a steady rate"
+    if need:
         period = _round(max(period, fastest.usual) if is_apart else max(period, fastest.slowest_run))
         transforms.append(_resample(period, need, kept))
         rows = int(max(len(channel.places) for channel in channels) * fastest.period / period)

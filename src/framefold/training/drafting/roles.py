@@ -225,7 +225,7 @@ def _could_be_label(column: Column, roles: Roles) -> bool:
     if column.has_value.mean() < 0.5 or (len(roles.others) == 1 and not roles.long_rows):
         return False
     if roles.is_documents and column.distinct == 2 and column is roles.others[-1]:
-        return True  # unlike the label of a signal, it need not last
+        return True  # a document's label may change at every row, unlike a signal's
     if column.is_text:
         is_flag = set(column.values.unique()[:3].to_pylist()) <= {"true", "false", "True", "False", None}
         is_of_sensor = roles.long_rows is not None and column.fixed_by(roles.long_rows.names)

@@ -52,7 +52,7 @@ class Sample(NamedTuple):
     not_everywhere: list[str]
     """The columns that some files lack, which are not among `columns`."""
     halves: tuple[str, ...]
-    """A date and a time of day that come apart. They are one column, under the name of the first."""
+    """The names of a date column and a time-of-day column, if the log has those. They are joined under the first."""
 
 
 def sample(files: Sequence[Location], settings: Log) -> Sample:

@@ -23,9 +23,12 @@ def uniform_fields(block: bytes, delimiter: str, width: int, places: Sequence[in
         return None
     data = np.frombuffer(block + SLACK, np.uint8)
     cuts = np.empty(len(block) + 1, np.int32)
-    count, marks = find_cuts(data, len(block), ord(delimiter), cuts)
+    count, quotes_and_returns = find_cuts(data, len(block), ord(delimiter), cuts)
+    if count % width:
+        return None
     starts, ends = np.empty((2, width, count // width), np.int32)
-    if count % width or find_fields(data, cuts, starts, ends) != marks:
+    stripped = find_fields(data, cuts, starts, ends)
+    if stripped != quotes_and_returns:  # one lies inside a field, or a line has another width
         return None
     columns = [gathered_text(data, starts[place], ends[place], ends[place] > starts[place]) for place in places]
     return pa.record_batch(columns, list(map(str, places)))
@@ -33,29 +36,33 @@ def uniform_fields(block: bytes, delimiter: str, width: int, places: Sequence[in
 
 @kernel
 def find_cuts(data: Bytes, size: int, delimiter: int, cuts: Out[Ints]) -> tuple[int, int]:
-    """List where the delimiters and line feeds lie. Gives how many those are, and how many quotes and returns."""
+    """Fill `cuts` with where delimiters and line feeds lie. Gives their count, and that of quotes and returns."""
     count = 0
     for first in range(0, size, 64):
-        found = np.uint64(0)  # a bit for each byte, so that these comparisons are made side by side
+        found = np.uint64(0)  # a bit for each byte, so that the comparisons compile to SIMD
         for bit in range(np.uint64(min(64, size - first))):
             byte = data[np.uint64(first) + bit]
             found |= np.uint64((byte == delimiter) | (byte == _NEW_LINE)) << bit
         while found:
             rest = found & (found - np.uint64(1))
-            cuts[np.uint64(count)] = first + 63 - np.int64(leading_zeros(found ^ rest))
+            lowest_bit = found ^ rest
+            cuts[np.uint64(count)] = first + 63 - np.int64(leading_zeros(lowest_bit))
             count += 1
             found = rest
-    marks = 0
+    quotes_and_returns = 0
     for at in range(np.uint64(size)):
-        marks += (data[at] == _QUOTE) | (data[at] == _RETURN)
-    return count, marks
+        quotes_and_returns += (data[at] == _QUOTE) | (data[at] == _RETURN)
+    return count, quotes_and_returns
 
 
 @kernel
 def find_fields(data: Bytes, cuts: Ints, starts: Out[Ints2], ends: Out[Ints2]) -> int:
-    """Gives how many quotes were round a field and returns ended a line, or -1 if a line has another width."""
+    """Fill in each field's edges, without the quotes round it or the return that ends its line.
+
+    Gives how many such bytes were stripped, or -1 if a line has another width.
+    """
     width, rows = starts.shape
-    marks = 0
+    stripped = 0
     next_start = 0
     for row in range(rows):
         for field in range(width):
@@ -67,11 +74,11 @@ def find_fields(data: Bytes, cuts: Ints, starts: Out[Ints2], ends: Out[Ints2]) -
                 return -1
             if is_last and end > start and data[end - 1] == _RETURN:
                 end -= 1
-                marks += 1
+                stripped += 1
             if data[np.uint64(start)] == _QUOTE and end - start > 1 and data[end - 1] == _QUOTE:
                 start += 1
                 end -= 1
-                marks += 2
+                stripped += 2
             starts[np.uint64(field), np.uint64(row)] = start
             ends[np.uint64(field), np.uint64(row)] = end
-    return marks
+    return stripped

@@ -8,14 +8,15 @@ from framefold.errors import FramefoldWarning
 from framefold.methods.rules.alarms.normal_fitting import Healthy, fit_normal
 
 _USUAL = 0.99
-"""The quantile of one key's strangeness that a like key seldom passes."""
+"""A key's strangeness is usual up to this quantile."""
 _UNLIKE = 0.2
-"""The share of the other key's windows that pass it, if the two differ."""
+"""Two keys differ if this share of one's windows are stranger than is usual for the other."""
 
 
 def warn_if_two_keys_differ(healthy: Healthy, operating: tuple[str, ...]) -> None:
     """From three keys on, whole keys are held out, so the threshold allows for how they differ."""
-    if healthy.key[-1] != 1 or len(healthy.classes) > 1:
+    keys = healthy.key[-1] + 1  # they are numbered from 0, in order
+    if keys != 2 or len(healthy.classes) > 1:
         return
     in_longer = healthy.key == np.bincount(healthy.key).argmax()
     _, strangeness = fit_normal(healthy._replace(teaches=in_longer), operating, baseline=0)
