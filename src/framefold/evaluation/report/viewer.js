@@ -1,4 +1,5 @@
-// Fills the figures of viewer.py from the data of drawings.py. A user's text is only ever set as text.
+// Fills the figures of viewer.py from the data of drawings.py. A user's text is never set as HTML.
+// A *place* is a whole number of `grain`s from a timeline's `origin`. `onAxis` turns it into the plots' x.
 (async () => {
   const element = (id) => document.getElementById(id);
   const data = await unpacked(element("panels").dataset.drawings);
@@ -6,7 +7,8 @@
   const named = (name) => Bokeh.documents[0].get_model_by_name(name);
   const times = named("times");
   const keyLines = [...element("keys").querySelectorAll("tr")];
-  let timeline;
+  const NARROWEST_VIEW = 20; // in places
+  let timeline; // the one that is shown
   let traces = {};
 
   async function unpacked(base64) {
@@ -14,13 +16,13 @@
     return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
   }
 
-  function summed(differences) {
+  function runningTotals(differences) {
     let total = 0;
     return differences.map((difference) => (total += difference));
   }
 
-  function onAxis(place, of = timeline) {
-    return (of.origin + place * of.grain) / data.scale.unit;
+  function onAxis(place, drawing = timeline) {
+    return (drawing.origin + place * drawing.grain) / data.scale.unit;
   }
 
   function inWords(place) {
@@ -29,13 +31,13 @@
     return data.scale.name === "row" ? `row ${value.toLocaleString("en")}` : `${value.toLocaleString("en")} s`;
   }
 
-  function bandsOf(of) {
+  function bandsOf(drawing) {
     return data.bands.flatMap((name, level) => {
-      const band = of.bands[name];
+      const band = drawing.bands[name];
       const isFlag = name === "wrong" || name === "alarm";
-      return summed(band.from).map((from, i) => ({
-        left: onAxis(from, of),
-        right: onAxis(from + band.length[i], of),
+      return runningTotals(band.from).map((from, i) => ({
+        left: onAxis(from, drawing),
+        right: onAxis(from + band.length[i], drawing),
         top: level + 0.1,
         bottom: level + 0.9,
         colour: data.colours[isFlag ? "flag" : band.class[i]] ?? data.colours.other,
@@ -44,12 +46,14 @@
     });
   }
 
-  // A trace has blocks, for buckets of several rows, and a line through single readings, which NaN breaks.
+  // A trace has a block for each bucket of several rows, and a line through single readings. A NaN breaks the line.
+  // A bucket's lowest reading is `zero + unit * low`, and its highest is `unit * rise` more.
   function signalTrace({ zero, unit, low, rise }) {
     const trace = { blocks: [], line: [] };
     const afterGaps = new Set(timeline.buckets.after_gaps);
-    summed(timeline.buckets.from).forEach((from, i) => {
-      const [x, length] = [onAxis(from), timeline.buckets.length[i]];
+    runningTotals(timeline.buckets.from).forEach((from, i) => {
+      const x = onAxis(from);
+      const length = timeline.buckets.length[i];
       const isBlock = length || rise[i];
       const y = low[i] === null ? NaN : zero + unit * low[i];
       if (afterGaps.has(i)) trace.line.push({ x, y: NaN });
@@ -63,7 +67,7 @@
 
   function anomalyTrace({ at, score, after_gaps }) {
     const afterGaps = new Set(after_gaps);
-    const line = summed(at).flatMap((place, i) => {
+    const line = runningTotals(at).flatMap((place, i) => {
       const point = { x: onAxis(place), y: score[i] };
       return afterGaps.has(i) ? [{ x: point.x, y: NaN }, point] : [point];
     });
@@ -75,6 +79,7 @@
     source.data = Object.fromEntries(source.columns().map((column) => [column, records.map((each) => each[column])]));
   }
 
+  // The menu leaves out the last marks, which are those of the featured decisions.
   function listedMarks() {
     return timeline.marks.slice(0, timeline.marks.length - timeline.featured.length);
   }
@@ -87,6 +92,7 @@
     if (data.bands.includes("alarm")) traces.anomaly = anomalyTrace(timeline.anomaly);
     fill("bands", bandsOf(timeline));
     for (const [name, { blocks, line }] of Object.entries(traces)) {
+      // A line cannot show a point that has no neighbour, so that gets a dot.
       const isAlone = (point, i) => !isNaN(point.y) && isNaN(line[i - 1]?.y) && isNaN(line[i + 1]?.y);
       fill(`${name} blocks`, blocks);
       fill(`${name} line`, line);
@@ -95,15 +101,20 @@
     const options = listedMarks().map((mark, i) => new Option(`${inWords(mark.at)}: ${mark.words}`, i));
     const prompt = options.length ? "Go to a mistake or an alarm, worst first…" : "No mistakes or alarms";
     element("marks").replaceChildren(new Option(prompt, ""), ...options);
-    zoom(-Infinity, Infinity);
+    showAll();
     fitHeights();
   }
 
+  // The view stays within the timeline.
   function zoom(start, end) {
     const [first, last] = [onAxis(0), onAxis(timeline.end)];
-    const width = Math.min(Math.max(end - start, onAxis(20) - first), last - first);
+    const width = Math.min(Math.max(end - start, onAxis(NARROWEST_VIEW) - first), last - first);
     start = Math.max(first, Math.min(start, last - width));
     times.setv({ start, end: start + width });
+  }
+
+  function showAll() {
+    zoom(-Infinity, Infinity);
   }
 
   function goTo(index) {
@@ -120,22 +131,27 @@
         ...line.filter(({ x, y }, i) => !isNaN(y) && inView(line[i - 1]?.x ?? x, line[i + 1]?.x ?? x)).map(({ y }) => y),
       ];
       if (!heights.length) continue;
-      const [low, high] = [heights.reduce((a, b) => Math.min(a, b)), heights.reduce((a, b) => Math.max(a, b))];
+      const low = heights.reduce((a, b) => Math.min(a, b));
+      const high = heights.reduce((a, b) => Math.max(a, b));
       const margin = (high - low || Math.abs(high) || 1) * 0.08;
       named(`${name} heights`).setv({ start: low - margin, end: high + margin });
     }
   }
 
-  function drawOverview(canvas, of) {
-    [canvas.width, canvas.height] = [800, 10 * data.bands.length];
+  function drawOverview(canvas, drawing) {
+    const bandPixels = 10;
+    canvas.width = 800;
+    canvas.height = bandPixels * data.bands.length;
     const brush = canvas.getContext("2d");
-    const pixel = (x) => Math.floor((canvas.width * (x - onAxis(0, of))) / (onAxis(of.end, of) - onAxis(0, of)));
-    for (const { left, right, top, colour } of bandsOf(of)) {
+    const [first, last] = [onAxis(0, drawing), onAxis(drawing.end, drawing)];
+    const pixel = (x) => Math.floor((canvas.width * (x - first)) / (last - first));
+    for (const { left, right, top, colour } of bandsOf(drawing)) {
       brush.fillStyle = colour;
-      brush.fillRect(pixel(left), 10 * top, Math.max(1, pixel(right) - pixel(left)), 8);
+      brush.fillRect(pixel(left), bandPixels * top, Math.max(1, pixel(right) - pixel(left)), bandPixels - 2);
     }
   }
 
+  // How far each button moves the start and the end of the view, as shares of its width.
   const moves = { earlier: [-0.5, -0.5], later: [0.5, 0.5], closer: [0.25, -0.25], wider: [-0.5, 0.5] };
   for (const [id, [startBy, endBy]] of Object.entries(moves)) {
     element(id).onclick = () => {
@@ -145,7 +161,7 @@
   }
   element("whole").onclick = () => {
     element("marks").value = "";
-    zoom(-Infinity, Infinity);
+    showAll();
   };
   element("marks").onchange = (event) => goTo(event.target.value);
   keyLines.forEach((line, index) => {

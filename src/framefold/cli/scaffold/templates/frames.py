@@ -22,7 +22,7 @@ class Mine(Frames):
         return self.size - 1
 
     def make(self, fitted: Arrays, rows: Rows) -> Array:
-        """(frames, features). A missing reading is not finite, and nor should be what is made of it."""
+        """Gives (frames, features). A missing reading is not finite, and a feature made from it must not be either."""
         spans = rows.spans(self.size)  # (frames, size, columns)
         with np.errstate(invalid="ignore", over="ignore"):
             return np.hstack([spans[:, -1], np.ptp(spans, axis=1)])

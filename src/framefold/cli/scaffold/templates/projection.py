@@ -9,7 +9,7 @@ from framefold.parts import Array, Arrays, Part, Projection, hookimpl
 
 
 class Mine(Projection):
-    """A bag's shares, along random directions."""
+    """A random projection of each bag's weighted counts."""
 
     kind = "mine"
     reads = "weights"

@@ -14,7 +14,7 @@ class Mine(Reader):
 
     def read(self, file: LogFile) -> Iterator[dict[str, list[str | None]]]:
         """Batches of rows, each as a dict of columns. A `ValueError` says that the file is damaged."""
-        names = dict[str, None]()
+        names = dict[str, None]()  # the columns so far, in the order in which they came
         for lines in file.lines():  # as they come, so that a pipe's rows are not held back
             rows = [dict(pair.split("=", 1) for pair in line.split()) for line in lines]
             names |= {name: None for row in rows for name in row}

@@ -20,11 +20,11 @@ class Mine(Rule):
         return 2
 
     def apply(self, fitted: Arrays, decisions: Decisions, state: Array) -> Decisions:
-        """A block has the decisions of many keys. Each has the row `run` of the state."""
+        """A block has the decisions of many keys. `decisions.run` says which row of `state` is each one's."""
         streaks = np.empty(len(decisions))
         for i, (run, label) in enumerate(zip(decisions.run, decisions.label, strict=True)):
-            last, streak = state[run]
-            streaks[i] = streak + 1 if label == last else 1
+            last_label, streak = state[run]
+            streaks[i] = streak + 1 if label == last_label else 1
             state[run] = label, streaks[i]
         return decisions.withhold(streaks < self.windows, "unsteady")
 

@@ -26,7 +26,7 @@ class Mine(Transform):
         return 2 * fitted
 
     def apply(self, fitted: int, rows: Rows) -> Array:
-        """(rows, columns). The rows are of many keys, and `rows.run` says whose state each one has."""
+        """Gives (rows, columns). The rows are of many keys: `rows.run` says which row of `rows.state` is whose."""
         assert rows.state is not None and rows.run is not None
         totals, weights = rows.state[:, :fitted], rows.state[:, fitted:]
         smoothed = np.full(rows.numbers.shape, np.nan)

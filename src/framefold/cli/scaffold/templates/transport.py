@@ -64,7 +64,10 @@ class TableSink(Sink):
         self.database = database
 
     def send(self, messages: Sequence[Outgoing], check: Callable[[], None]) -> dict[int, str]:
-        """Returns once they are all safe. A sink that may have to wait long calls `check` meanwhile."""
+        """Returns once all are stored, with the reason for any that can never be, by index.
+
+        A sink that may have to wait long calls `check` meanwhile.
+        """
         with self.database:
             self.database.executemany("insert into messages values (null, ?)", [(each.payload,) for each in messages])
         return {}
