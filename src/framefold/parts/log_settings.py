@@ -54,7 +54,7 @@ class Learnt(Spelling):
 
 
 class Log(Settings):
-    """How to read files, and the cells of any source, that do not say it themselves."""
+    """How to read files and cells, where that cannot be told from the data."""
 
     format: str | None = None
     """The reader for text files, and others that have no signature: csv, jsonl, json, lines, fasttext, series, xlsx,
@@ -96,7 +96,7 @@ class Log(Settings):
     path_pattern: PathPattern | None = None
     """A regular expression to find in each file's path. Each named group is a column of the file's rows."""
     ignore: tuple[Annotated[str, Field(pattern=r"[^./]")], ...] = ()
-    """Files that lie among the logs and are none, as globs for the ends of their paths: "meta/*", "notes.csv"."""
+    """Files among the logs that are not logs, as globs for the ends of their paths: "meta/*", "notes.csv"."""
     sensors: tuple[str, ...] = ()
     """Where a recording is a folder with a file for each sensor, their names without the suffix. Their rows are merged
     by time, and `x` in Gyroscope.csv is the column `Gyroscope.x`. Other files are passed over."""
@@ -106,7 +106,7 @@ class Log(Settings):
     readers: tuple[Annotated[Reader, ByKind()], ...] = ()
     """Settings for the readers of plugins, each a table with its `kind`."""
     learnt: Learnt = Learnt()
-    """Written by `fit`."""
+    """What `fit` worked out from its log, so that a cell means the same in a message. Each fit replaces it."""
 
     @property
     def spelling(self) -> Spelling:

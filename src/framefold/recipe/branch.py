@@ -25,9 +25,11 @@ class Branch(Settings):
     frames: Annotated[Frames | tuple[Frames, ...], ChainByKind(Frames.role)]
     """What turns rows into vectors or tokens. In a list, each reads what the one before makes, and names no columns."""
     scorer: Annotated[Scorer, ByKind()] | None = None
-    """By default naive_bayes; for an accumulator that reads codes, vq over numbers and none over tokens."""
+    """What scores each frame. By default `naive_bayes`; but under an accumulator that reads codes, such as `bow`,
+    numbers get `vq` and tokens need none."""
     accumulator: Annotated[Accumulator, ByKind()] = DEFAULT_ACCUMULATOR  # type: ignore[assignment]
-    """What turns a window's frames into a score for each class. For `filters` with no scorer, pooling by default."""
+    """What turns a window's frames into a score for each class. For `filters` with no scorer, the default is
+    `pooling`."""
     augment: Augment | None = None
     """Altered copies of the training rows to learn from too."""
     weight: PositiveFloat | Literal["learned"] | None = None

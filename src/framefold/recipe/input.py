@@ -38,8 +38,8 @@ class Input(Settings):
     serial: str | None = None
     """A number that rises with each row of a key. It breaks ties in time and marks repeats."""
     consecutive: bool | None = None
-    """Whether the serial rises by one, so that those which never come are counted as gaps. By default, `fit` sees
-    whether it did in training."""
+    """Whether the serial rises by one, so that a skipped number is counted as a gap. By default, `fit` sees whether it
+    did in training."""
     max_missing: NonNegativeInt = 8
     """With `consecutive`, the most rows that may be missing at once within a run. A longer gap starts a new run."""
     end: str | None = None
@@ -49,7 +49,7 @@ class Input(Settings):
     sample_rate: PositiveFloat | None = None
     """Samples a second within a burst. The row's time is that of its first sample."""
     slow_columns: Literal["once", "every_sample"] = "once"
-    """With `burst`, how often a branch that reads none of its columns gets a frame from a message."""
+    """With `burst`, for a branch that reads no burst column: one frame for each message, or one for each sample."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -39,7 +39,7 @@ class Mean(CompiledSumming, Classifying):
     """scores = classifier(Σ frames / n).
 
     So that one spike cannot outvote a window, each frame is first clipped to a little more than the range of the
-    training frames. Frames that fuse, such as convolutions, are taken to be bounded already.
+    training frames. Frames that are scored without being written out, such as `convolutions`, are not clipped.
 
     An affine classifier gives the same from the mean of each frame's scores. So it scores the frames instead, and a
     key's state is a number for each class, however many features there are.

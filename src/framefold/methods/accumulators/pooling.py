@@ -39,8 +39,8 @@ class Fitted(NamedTuple):
 class Pooling(CompiledSumming, Classifying):
     """scores = classifier(the window's shares, excesses, winners, peaks and, if frames have positions, their trends).
 
-    For each column there is the share of frames above each threshold, and the mean excess over the last. For each
-    eight columns there is how often each is the highest and the lowest. Some columns have their maximum too.
+    For each column there is the share of frames above each threshold, and the mean excess over the last. For each set
+    of eight columns there is how often each is the highest and the lowest. Some columns have their maximum too.
 
     The classifier must be affine, as `linear` is. It is applied to each frame, so a key keeps sums for each class,
     and the peaks, however many features there are.
@@ -53,7 +53,7 @@ class Pooling(CompiledSumming, Classifying):
     thresholds: Annotated[int, Field(gt=0, le=16)] = 2
     """How many thresholds each column has, up to 16. They are quantiles of its numbers in training."""
     peaks: Annotated[int, Field(ge=0, le=4096)] = 48
-    """How many maxima are kept, of columns that are spread evenly. Each adds to a key's state."""
+    """How many columns, evenly spaced, have their maximum kept. Each adds to a key's state."""
 
     def training_vectors(self, windows: TrainingWindows) -> WindowVectors:
         frames = windows.task.layout

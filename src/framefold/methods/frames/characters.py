@@ -19,7 +19,7 @@ from framefold.parts.compiled import FrameBuffers, NestedSteps, RowBuffers, Text
 
 
 class Characters(TextFrames):
-    """A frame for each short stretch of characters in a text, normalised and case-folded."""
+    """A frame for each character n-gram of a text, normalised and case-folded."""
 
     kind: ClassVar[str] = "characters"
 

@@ -21,9 +21,9 @@ _SAMPLE = 4096
 class Convolutions(CompiledFrames):
     """A frame has a 1 for each filter and threshold where the filter's response is above the threshold.
 
-    A filter has nine taps, a dilation apart and ending at the frame's row, on a mix of a few standardised columns.
-    A row that lacks a reading gives a missing frame. To later frames that reading has the value of the next one,
-    and the rows before a run that of its first.
+    A filter has nine taps, a dilation apart and ending at the frame's row, on a mix of a few standardised columns. A
+    row that lacks a reading gives a missing frame. Later frames fill that reading in with the next one. Taps that reach
+    back before a run read its first row.
     """
 
     kind: ClassVar[str] = "convolutions"
@@ -35,7 +35,7 @@ class Convolutions(CompiledFrames):
     columns: Annotated[tuple[str, ...], Field(min_length=1)]
     """Number columns, or lists of numbers."""
     filters: Annotated[int, Field(gt=0, le=4096)] = 512
-    """How many filters, up to 4,096. The time for a row follows this."""
+    """How many filters, up to 4,096. The time for a row grows with this."""
     thresholds: Annotated[int, Field(gt=0, le=16)] = 4
     """How many thresholds each filter has, up to 16. They are quantiles of its responses in training."""
     dilations: Annotated[tuple[Annotated[int, Field(gt=0, le=1024)], ...], Field(min_length=1)] = (1, 3, 9, 27)

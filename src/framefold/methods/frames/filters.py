@@ -57,10 +57,10 @@ class Fitted(NamedTuple):
 class Filters(CompiledFrames):
     """A frame has each filter's response at its row.
 
-    A filter has nine taps, a dilation apart and ending at the frame's row, on a mix of a few standardised columns or
-    on the differences of that mix. The rows before a run have the values of its first. A missing reading has the
-    value of the next one or, until that comes, of an earlier one. A row with no reading at all gives a missing frame.
-    A lone reading far outside the range in training has the value of its neighbour, and several in a row are clipped.
+    A filter has nine taps, a dilation apart and ending at the frame's row, on a mix of a few standardised columns or on
+    the differences of that mix. Taps that reach back before a run read its first row. A missing reading is filled in
+    with the next one or, until that comes, with an earlier one. A row with no reading at all gives a missing frame. A
+    lone reading far outside the range in training has the value of its neighbour, and several in a row are clipped.
     """
 
     kind: ClassVar[str] = "filters"
@@ -73,18 +73,18 @@ class Filters(CompiledFrames):
     columns: Annotated[tuple[str, ...], Field(min_length=1)]
     """Number columns, or lists of numbers."""
     filters: Annotated[int, Field(gt=0, le=4096)] | None = None
-    """How many filters, up to 4,096. The time for a row follows this. By default 512, or 1,024 for up to 3,515
-    whole runs."""
+    """How many filters, up to 4,096. The time for a row grows with this. By default 512; but 1,024 where each window is
+    a whole run, and training has at most 3,515 runs."""
     reach: Annotated[int, Field(ge=_LEAST_REACH, le=_MOST_REACH)] | None = None
-    """How many rows back the widest filter reads, from 9 to 8,192. Each key keeps that many. By default it is the
-    length of a window that is a whole run, and three times that of any other."""
+    """How many rows back the widest filter reads, from 9 to 8,192. Each key keeps that many. By default it is three
+    times a window's length, or just that length where each window is a whole run."""
     aligned: bool | None = None
-    """Whether windows start where their runs do. If so, a frame ends with its position; and if the runs in training
-    have one length, most filters respond with 0 until all their taps are in the run. By default, whether the windows
-    in training are whole runs."""
+    """Whether windows start where their runs do. If so, a frame's last number is its position in the run. If the runs
+    in training also have one length, most filters respond with 0 until all their taps are in the run. By default,
+    whether the windows in training are whole runs."""
     hop: PositiveInt | None = None
-    """The rows between frames, which divides the time for a row. By default √(rows / 128) for whole runs, rounded down
-    to no less than 1; 2 for other windows of 64 rows or more; and otherwise 1."""
+    """The rows between frames. A hop of 2 halves the time for a row. By default √(rows / 128) for whole runs, rounded
+    down to no less than 1; 2 for other windows of 64 rows or more; and otherwise 1."""
     seed: NonNegativeInt = 0
     """Seeds the filters."""
 

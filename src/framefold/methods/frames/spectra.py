@@ -30,8 +30,8 @@ class Fitted(NamedTuple):
 class Spectra(CompiledFrames):
     """A frame has each signal's log power in narrow bands, and the same for the envelopes of its highest octaves.
 
-    A fault that strikes once in so many turns rings a machine at a high frequency, and shows as a peak in the
-    spectrum of an envelope. With `speed`, that peak is in the same band however fast the machine runs.
+    A fault that strikes at regular intervals, as in a bearing, makes a machine ring at a high frequency. It shows as a
+    peak in the spectrum of an envelope. With `speed`, that peak is in the same band however fast the machine runs.
 
     Spikes are replaced as in `segments`, and missing samples are interpolated. If most of a signal is missing, so are
     its features.

@@ -51,7 +51,7 @@ class Smooth(CompiledRule):
 
     weight: float | None = Field(default=None, gt=0, le=8)
     """The power that a window's probabilities are raised to: the lower, the steadier and the slower to change. By
-    default, the steadiest on held-out data that keeps half of the accuracy that smoothing can gain there."""
+    default, the steadiest weight that still gives half of the best gain in accuracy on held-out data."""
 
     def fit(self, held: HeldOut) -> Arrays:
         decisions = held.decisions

@@ -31,7 +31,8 @@ class Gaussian(MeanEstimation, DensityScorer):
     covariance: Literal["full", "shared", "diagonal", "identity"] = "full"
     """A matrix for each class, one matrix for all, each column's variance alone, or 1 in the data's own units."""
     shrinkage: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = "auto"
-    """The share taken off every correlation. `"auto"` takes none from two or more frames for each column."""
+    """The share taken off every correlation. `"auto"` takes none if there are at least twice as many frames as columns,
+    and more the fewer there are."""
 
     @classmethod
     def candidates(cls, problem: Problem) -> Iterator[Candidate]:

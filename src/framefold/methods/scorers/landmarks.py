@@ -56,11 +56,11 @@ class Fitted(NamedTuple):
 
 
 class Landmarks(CompiledScorer):
-    """A curved classifier for embeddings, whose direction matters and whose length does not.
+    """A non-linear classifier for embeddings, whose direction matters and whose length does not.
 
-    It is ridge regression with the kernel exp(cosine), between frames less their mean in training. The kernel's linear
-    term is kept whole. The rest is approximated on landmarks, each the mean of a cluster of one class, so the model
-    keeps no frame. A score is the log odds, less the class's log share.
+    It is ridge regression with the kernel exp(cosine), on frames from which the training mean is subtracted. The
+    kernel's linear term is kept whole. The rest is approximated on landmarks, each the mean of a cluster of one class,
+    so the model keeps no frame. A score is the log odds, less the class's log share.
     """
 
     kind: ClassVar[str] = "landmarks"

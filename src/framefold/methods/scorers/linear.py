@@ -76,11 +76,11 @@ class Fitted(NamedTuple):
 class Linear(CompiledScorer):
     """score = x · weights + offset: the log odds of a class, less its log share of the training frames.
 
-    Numbers are standardised, bags are scaled together to a mean squared length of 1, and tokens and categories
-    are one-hot. A class with no examples is ruled out. Where the log was sampled, each frame counts as often as it
-    stands for: a penalised fit to other shares of the classes could not be put right by the prior alone.
+    Numbers are standardised, bags are scaled together to a mean squared length of 1, and tokens and categories are
+    one-hot. A class with no examples is ruled out. Where the log was sampled, each frame is weighted by how many it
+    stands for, since the prior alone cannot correct a penalised fit to the wrong class shares.
 
-    An update keeps the units, and has a `Summary` in place of the earlier examples.
+    An update keeps the scaling of the first fit. Summary statistics stand in for the earlier examples.
     """
 
     kind: ClassVar[str] = "linear"

@@ -43,7 +43,7 @@ class Trees(CompiledScorer):
     takes_weight = True
 
     trees: Annotated[int, Field(gt=0, le=4096)] = 100
-    """How many trees, up to 4,096. The time for a frame and the size of the model follow this."""
+    """How many trees, up to 4,096. The time for a frame and the size of the model grow with this."""
     leaves: Annotated[int, Field(ge=2, le=65536)] | None = None
     """The most leaves in a tree. By default 512, or fewer if all the leaves would take over 4 MB, but at least two for
     each class."""
