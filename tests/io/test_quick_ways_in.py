@@ -136,6 +136,90 @@ def test_numbered_keys(kind):
     assert singly(model.stream(), log.to_pylist()) == converted(model.stream(), log)
 
 
+@pytest.mark.parametrize("key", [["key", "label"], ["label", "colour", "key"]], ids=str)
+@pytest.mark.parametrize("encoding", ["as it is", "views", "dictionaries"])
+def test_a_key_of_several_columns_needs_no_conversion(conversions, key, encoding):
+    log = replaced(LOG, label=[pa.array(LEVELS * 10**12 - 7)])
+    model = fitted(log, BRANCHES[:2], key=key)
+    expected = converted(model.stream(), log)
+    conversions.clear()
+    assert in_slices(model.stream(), one_batch(replaced(log, **ENCODINGS[encoding]))) == expected
+    assert singly(model.stream(), log.to_pylist()) == expected
+    assert len(conversions) == 2
+    keys = {tuple(decision["key"].items()) for decision in expected[0]}
+    assert keys == {tuple(row.items()) for row in log.select(key).to_pylist()}
+
+
+@pytest.mark.parametrize("encoding", ["as it is", "wide", "views", "dictionaries"])
+def test_kept_text_of_any_encoding_needs_no_conversion(conversions, encoding):
+    model = fitted(branches=BRANCHES[:1], key="key", keep=["text", "note"])
+    expected = converted(model.stream(), LOG)
+    stream = model.stream()
+    first = stream.push(LOG[:1].to_pylist()).to_pylist()
+    conversions.clear()
+    decisions, stats = in_slices(stream, one_batch(replaced(LOG, **ENCODINGS[encoding]))[1:])
+    assert (first + decisions, stats) == expected
+    assert not conversions
+
+
+@pytest.mark.parametrize("kind", [pa.int16(), pa.float64(), pa.bool_(), pa.date32()], ids=str)
+def test_each_column_of_a_key_comes_back_in_its_own_type(kind):
+    log = replaced(LOG, colour=[pa.array(LEVELS, pa.int32()).cast(kind)])
+    model = fitted(log, BRANCHES[:1], key=["colour", "key"])
+    decisions, stats = in_slices(model.stream(), one_batch(log))
+    assert singly(model.stream(), log.to_pylist()) == (decisions, stats)
+    keys = {tuple(decision["key"].items()) for decision in decisions}
+    assert keys == {tuple(row.items()) for row in log.select(["colour", "key"]).to_pylist()}
+
+
+def with_bursts(lengths):
+    bursts = {name: [with_nulls(RANDOM.integers(0, 99, count).tolist()) for count in lengths] for name in "ab"}
+    columns = {name: pa.array(lists, pa.list_(pa.float64())) for name, lists in bursts.items()}
+    return LOG.append_column("a", columns["a"]).append_column("b", columns["b"])
+
+
+BURSTS = with_bursts(RANDOM.integers(0, 12, ROWS))
+BURST_BRANCHES = [{"frames": {"kind": "numeric", "columns": ["a", "b"]}}, BRANCHES[0]]
+
+
+@pytest.fixture(scope="module")
+def burst_model():
+    return fitted(BURSTS, BURST_BRANCHES, **GIVEN, burst=["a", "b"], sample_rate=2)
+
+
+@pytest.mark.parametrize("window", [{}, {"size": "4s", "hop": "1s"}, {"size": "4s", "hop": "1s", "lateness": "7s"}])
+@pytest.mark.parametrize("kind", [pa.list_(pa.float64()), pa.large_list(pa.int16()), pa.list_(pa.float32(), 8)])
+def test_bursts_need_no_conversion(burst_model, conversions, window, kind):
+    log = with_bursts([8] * ROWS) if pa.types.is_fixed_size_list(kind) else BURSTS
+    expected = converted(burst_model.stream(window=window), log)
+    conversions.clear()
+    assert in_slices(burst_model.stream(window=window), one_batch(replaced(log, a=kind))) == expected
+    assert singly(burst_model.stream(window=window), log.to_pylist()) == expected
+    assert len(conversions) == 2
+
+
+@pytest.mark.parametrize(
+    "cells", [(None, [1.0]), (None, None), ([1.0], [1.0, 2.0]), ([1.0] * 32, [2.0] * 32), ([np.inf], [np.nan])]
+)
+def test_an_uncommon_burst_is_left_to_the_conversion(burst_model, cells):
+    rows = BURSTS.to_pylist()
+    rows[100]["a"], rows[100]["b"] = cells
+    log, results = pa.Table.from_pylist(rows, BURSTS.schema), []
+    for way, data in ((converted, log), (in_slices, one_batch(log)), (singly, rows)):
+        rejected = []
+        result = way(burst_model.stream(on_rejected=rejected.append, limits={"row_bytes": 500}), data)
+        results.append((result, [(each.cause, each.problem) for each in rejected]))
+    assert results[0] == results[1] == results[2]
+
+
+def test_with_no_times_a_repeated_burst_is_known_whichever_way_it_comes():
+    stream = fitted(BURSTS, BURST_BRANCHES, key="key", serial="serial", burst=["a", "b"]).stream()
+    stream.push(BURSTS.to_pylist())
+    assert not stream.push(one_batch(BURSTS))
+    assert not [decision for row in BURSTS.to_pylist() for decision in stream.push_row(row)]
+    assert stream.stats.repeated == 2 * ROWS
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [

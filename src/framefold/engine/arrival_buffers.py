@@ -11,8 +11,8 @@ from framefold._support.kernels.addresses import byte_at, copy_from, float32_at,
 from framefold._support.kernels.memory import move_bytes
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold.engine.key_buffers import KeyBuffers, KeyColumn, NewKeys
-from framefold.engine.pieces import TEXT_CELLS, Block
-from framefold.engine.slots import Arena, Record, SlotBytes, record, replace_bytes
+from framefold.engine.pieces import Block
+from framefold.engine.slots import LOCATION, Arena, Record, SlotBytes, record, replace_bytes
 from framefold.parts import Array
 from framefold.parts.buffers import SLACK, TextBuffers, longs
 from framefold.parts.cell_bytes import NULL_CELL
@@ -31,6 +31,7 @@ COLUMN = record(
 """A column of readings, left where and as it came until a piece needs it."""
 Columns = Annotated[Array, Of(COLUMN)]
 NULL_BYTES = np.frombuffer(NULL_CELL, np.uint8)
+NOTHING_STORED = Arena(np.zeros(0, LOCATION), np.zeros(0, np.uint8), np.zeros(1, np.int64))
 _TILE_ROWS = 256
 """Columns are widened so many rows at a time, which stay in the nearest cache."""
 
@@ -90,12 +91,9 @@ class ArrivalBuffers:
         self.times, self.serials, self.spans, self.sizes = longs(), longs(), longs(), longs()
         self.ends, self.verdicts = Buffer.empty(np.uint8), Buffer.empty(np.uint8)
         self.columns = Buffer.empty(COLUMN)
-        self.texts = {name: TextBuffers() for name in cells if name.startswith(TEXT_CELLS)}
+        self.texts = {name: TextBuffers() for name in cells}
         self.are_lists = {name: np.zeros(1, np.bool_) for name in self.texts}
         """For each text, whether its cells are lists."""
-        self.arrow_cells = [name for name in cells if name not in self.texts]
-        self.cells: dict[str, pa.Array] = {}
-        """Those that are not text. They stay in Arrow, so only Python steps use them."""
         self.types: dict[str, pa.DataType] = {}
         self._numbers: list[Array] = []
         self._by_row = (self.times, self.serials, self.spans, self.sizes, self.ends, self.verdicts)
@@ -116,7 +114,6 @@ class ArrivalBuffers:
         self.columns.lend(np.array(columns, COLUMN))
         for name, text in self.texts.items():
             text.set(arrivals.rows.cells[name])
-        self.cells = {name: arrivals.rows.cells[name] for name in self.arrow_cells}
 
     def clear(self) -> None:
         self.keys.clear()
@@ -124,7 +121,7 @@ class ArrivalBuffers:
             buffer.clear()
         for text in self.texts.values():
             text.clear()
-        self._numbers, self.cells = [], {}
+        self._numbers = []
 
     def add_taking_numbers(self, steps: StepTable, sources: Buffer, stored: Buffer, taken: Buffer) -> None:
         """Add the step that gathers rows of numbers, as float64.
@@ -134,18 +131,18 @@ class ArrivalBuffers:
         """
         steps.add(_take_numbers, self.columns, sources, stored, taken)
 
-    def add_taking_text(
-        self, steps: StepTable, name: str, sources: Buffer, stored: SlotBytes, taken: TextBuffers
-    ) -> None:
-        """As `add_taking_numbers`. A stored cell must not be a list."""
-        steps.add(_take_text, self.texts[name], self.are_lists[name], sources, stored, NULL_BYTES, taken)
 
-
-def add_taking_strings(
-    steps: StepTable, text: TextBuffers, sources: Buffer, stored: SlotBytes, taken: TextBuffers
+def add_taking_text(
+    steps: StepTable,
+    text: TextBuffers,
+    sources: Buffer,
+    taken: TextBuffers,
+    stored: SlotBytes | Arena = NOTHING_STORED,
+    are_lists: Array | None = None,
 ) -> None:
-    """As `ArrivalBuffers.add_taking_text`, from any text that has one string to a row."""
-    steps.add(_take_text, text, np.zeros(1, np.bool_), sources, stored, NULL_BYTES, taken)
+    """As `ArrivalBuffers.add_taking_numbers`, for a column of text. A stored cell must not be a list."""
+    flag = np.zeros(1, np.bool_) if are_lists is None else are_lists
+    steps.add(_take_text, text, flag, sources, stored, NULL_BYTES, taken)
 
 
 def _readable(numbers: Array) -> Array:
@@ -173,7 +170,7 @@ def bit_at(address: int, index: int) -> bool:
 
 
 @inline
-def _number_at(column: Record, index: int) -> float:
+def number_at(column: Record, index: int) -> float:
     if column.validity and not bit_at(column.validity, column.first_bit + index):
         return np.nan
     if column.kind != FLOAT:
@@ -206,7 +203,7 @@ def _widen(column: Record, sources: Longs, first: int, end: int, taken: Doubles2
                     taken[row, np.uint64(place + item)] = float32_at(address, start + item)
             else:
                 for item in range(count):
-                    taken[row, np.uint64(place + item)] = _number_at(column, start + item)
+                    taken[row, np.uint64(place + item)] = number_at(column, start + item)
 
 
 @step

@@ -4,41 +4,36 @@ Where windows go by time, bursts that overlap are merged by the times of their s
 any time after this one does, so a sample waits until its key's time has reached it.
 """
 
+from types import SimpleNamespace
 from typing import Annotated, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from framefold._support.kernels import Bytes, Ints, Longs, Of, inline, kernel, undispatched
+from framefold._support.kernels import Bytes, Doubles2, Ints, Longs, Of, Out, inline
+from framefold._support.kernels.memory import move_bytes, word_at
+from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold.engine import heap
+from framefold.engine.arrival_buffers import NOTHING_STORED, ArrivalBuffers, NewText, Text, add_taking_text
 from framefold.engine.elements import Elements, write_element, write_row
-from framefold.engine.pieces import BURST, CUT, ENDS, ROW, SILENT, STARTS_MESSAGE, Block, Piece
-from framefold.engine.row_queues import RowQueues
-from framefold.engine.slots import Slots, offsets_of, record
-from framefold.parts import Array, Ragged
-from framefold.parts.cell_bytes import buffers_of
+from framefold.engine.piece_buffers import PieceBuffers
+from framefold.engine.pieces import BURST, CUT, ENDS, ROW, SILENT, STARTS_MESSAGE, sample_time
+from framefold.engine.reshaping import ElementArrays
+from framefold.engine.slots import Arena, Slots, record
+from framefold.engine.unfinished_bursts import ENTRY_BYTES, MESSAGE, MessageNodes, PieceKeys, UnfinishedBursts
+from framefold.parts import Array
+from framefold.parts.buffers import SLACK, TextBuffers, longs
 
-UNFINISHED = record("start_time", "next_sample", "source")
-"""A message of which some samples still wait."""
-_MESSAGE = record(
-    "key",  # an index among the keys of the piece
-    "start_time",
-    "samples",
-    "next_sample",
-    # As a node of its key's heap:
-    "time",  # of its next sample
-    "serial",  # its index, so that the earlier message wins a tie
-    "left",
-    "right",
-)
 _PROGRESS = record("elements", "rows")
 _FOR_EVER = 2**63 - 1
+_ELEMENTS_EACH = 3
+"""Besides its samples, an element can give the end of an earlier run, a tick, and the end of its own run."""
 
 
 class _Messages(NamedTuple):
-    nodes: Annotated[Array, Of(_MESSAGE)]
+    nodes: MessageNodes
     """From index 1: the unfinished messages of earlier pieces, and then the rows of this one."""
-    unfinished: int
+    unfinished: Longs
+    """One number: how many the former are."""
     heaps: Longs
     """The root of each key's."""
     period: float
@@ -46,99 +41,124 @@ class _Messages(NamedTuple):
     merges: bool
 
 
-class _MessageElements(NamedTuple):
-    slots: Ints
-    keys: Longs
-    marks: Bytes
-    times: Longs
+class _NewMessages(NamedTuple):
+    nodes: Grows[MessageNodes]
+    unfinished: Longs
+    heaps: Grows[Longs]
+    sources: Grows[Longs]
+    """Of their rows, as `RowQueues` has sources."""
 
 
-class _SampleElements(NamedTuple):
+class _Samples(NamedTuple):
     elements: Elements
     """The source of a row is its message, counted from 0."""
-    samples: Longs
+    places: Longs
     """Each row's place in its message."""
     progress: Annotated[Array, Of(_PROGRESS)]
 
 
+class _SampleRoom(NamedTuple):
+    slots: Grows[Ints]
+    marks: Grows[Bytes]
+    times: Grows[Longs]
+    sources: Grows[Longs]
+    places: Grows[Longs]
+    progress: Annotated[Array, Of(_PROGRESS)]
+
+
 class Bursts:
-    def __init__(self, width: int, rate: float | None, unfinished: RowQueues | None, marks_messages: bool) -> None:
-        """`width` numbers make a sample. Bursts are merged if there are queues to keep `unfinished` ones in."""
-        self._unpack = undispatched(_unpack)
-        self._width = width
-        self._marks_messages = marks_messages
+    def __init__(self, slots: Slots, arrivals: ArrivalBuffers, width: int, rate: float | None, merges: bool) -> None:
+        """`width` numbers make a sample."""
+        self._arrivals, self._width = arrivals, width
         self._period = 1e9 / rate if rate else 0.0
-        self.unfinished = unfinished
+        self.unfinished = UnfinishedBursts(slots, arrivals) if merges else None
 
-    @staticmethod
-    def queues(slots: Slots, width: int, cells: list[str]) -> RowQueues:
-        return RowQueues(slots, "bursts", UNFINISHED, width, cells)
+    def add_steps(self, steps: StepTable, piece: PieceBuffers, marks_firsts: bool) -> PieceBuffers:
+        """From a piece of messages to one of samples, which has the cell `STARTS_MESSAGE` if it `marks_firsts`."""
+        unfinished, rows = self.unfinished, piece
+        keys = SimpleNamespace(slots=Buffer.empty(np.int32), of_elements=longs())
+        messages = SimpleNamespace(nodes=Buffer.empty(MESSAGE), unfinished=np.zeros(1, np.int64), heaps=longs())
+        messages.sources, messages.period, messages.merges = longs(), self._period, bool(unfinished)
+        if unfinished:
+            unfinished.add_finding_keys(steps, piece, keys)
+        steps.add(_list_messages, piece, keys, unfinished.queues if unfinished else NOTHING_STORED, messages)
+        if unfinished:
+            rows = piece.like()
+            unfinished.add_taking(steps, piece, messages.sources, rows)
 
-    def _sample_counts(self, messages: Block) -> Array:
-        return np.diff(buffers_of(messages.cells[BURST]).offsets) // (8 * self._width)
-
-    def unpack(self, piece: Piece, types: dict[str, pa.DataType]) -> Piece:
-        rows = piece.rows
-        if self.unfinished:
-            slots, keys = np.unique(piece.slots, return_inverse=True)
-            queued = self.unfinished.queues.get(slots)
-            earlier = queued.values.view(UNFINISHED)
-            earlier_keys = np.repeat(np.arange(len(slots)), np.diff(queued.offsets) // UNFINISHED.itemsize)
-            sources = np.concatenate([earlier["source"], np.arange(rows.count)])
-            rows = self.unfinished.take(sources, rows, types)
-        else:  # no heap outlasts an element, so all keys can share one
-            slots, keys = piece.slots[:1], np.zeros(len(piece.slots), np.int64)
-            earlier, earlier_keys = np.empty(0, UNFINISHED), keys[:0]
-
-        nodes = np.zeros(1 + rows.count, _MESSAGE)
-        messages = nodes[1:]
-        messages["key"] = np.concatenate([earlier_keys, piece.of_rows(keys)])
-        messages["start_time"] = np.concatenate([earlier["start_time"], piece.of_rows(piece.times)])
-        messages["samples"] = self._sample_counts(rows)
-        messages["next_sample"][: len(earlier)] = earlier["next_sample"]
-        most_elements = int(messages["samples"].sum()) + 3 * len(piece.slots)
-        elements = Elements.empty(most_elements)
-        out = _SampleElements(elements, np.empty(most_elements, np.int64), np.zeros(1, _PROGRESS))
-        self._unpack(
-            _MessageElements(piece.slots, keys, piece.marks, piece.times),
-            _Messages(nodes, len(earlier), np.zeros(len(slots), np.int64), self._period, bool(self.unfinished)),
-            out,
-        )
-        if self.unfinished:
-            self.unfinished.count += _requeue(self.unfinished, slots, messages, sources, piece.rows) - len(earlier)
-
-        element_count, row_count = out.progress.item()
-        samples = self._rows_of(rows, elements.sources[:row_count], out.samples[:row_count])
-        return Piece(
-            elements.slots[:element_count], elements.marks[:element_count], elements.times[:element_count], samples
-        )
-
-    def _rows_of(self, rows: Block, messages: Array, samples: Array) -> Block:
-        """Each sample's numbers, and then the other columns of its message."""
-        cells = dict(rows.cells)
-        packed = buffers_of(cells.pop(BURST))
-        matrix = packed.values[packed.offsets[0] : packed.offsets[-1]].view(np.float64).reshape(-1, self._width)
-        firsts = (packed.offsets - packed.offsets[0]) // (8 * self._width)
-        others = rows._replace(cells=cells).take(messages)
-        numbers = np.hstack([matrix.take(firsts[messages] + samples, axis=0), others.numbers[0]])
-        if self._marks_messages:
-            others.cells[STARTS_MESSAGE] = pa.array(samples == 0)
-        return others._replace(numbers=(numbers,))
+        samples = PieceBuffers(self._width + self._arrivals.width, [name for name in rows.texts if name != BURST])
+        room = SimpleNamespace(slots=samples.slots, marks=samples.marks, times=samples.times, sources=longs())
+        room.places, room.progress = longs(), np.zeros(1, _PROGRESS)
+        out = SimpleNamespace(elements=room, places=room.places, progress=room.progress)
+        steps.add(_count_samples, piece, rows.texts[BURST], 8 * self._width, messages.nodes, room)
+        steps.add(_unpack, piece, keys, messages, out)
+        steps.add(_fit_to_samples, room)
+        steps.add(_write_numbers, rows.texts[BURST], rows.numbers, room.sources, room.places, samples.numbers)
+        for name, text in samples.texts.items():
+            add_taking_text(steps, rows.texts[name], room.sources, text, are_lists=self._arrivals.are_lists[name])
+        if marks_firsts:
+            samples.texts[STARTS_MESSAGE] = TextBuffers()
+            steps.add(_mark_firsts, room.places, samples.texts[STARTS_MESSAGE])
+        if unfinished:
+            unfinished.add_storing(steps, piece, keys, messages.nodes)
+        return samples
 
 
-def _requeue(unfinished: RowQueues, slots: Array, messages: Array, sources: Array, batch: Block) -> int:
-    """Replace the queues of these slots with the messages that have samples left. Gives how many those are."""
-    left = np.flatnonzero(messages["next_sample"] < messages["samples"])
-    left = left[np.argsort(messages["key"][left], kind="stable")]
-    entries = np.empty(len(left), UNFINISHED)
-    entries["start_time"] = messages["start_time"][left]
-    entries["next_sample"] = messages["next_sample"][left]
-    entries["source"] = sources[left]
-    new = entries["source"] >= 0
-    entries["source"][new] = unfinished.put(entries["source"][new], batch)
-    counts = np.bincount(messages["key"][left], minlength=len(slots))
-    unfinished.queues.put(slots, Ragged(entries.view(np.uint8), offsets_of(counts) * UNFINISHED.itemsize))
-    return len(left)
+@inline
+def _key_of(keys: PieceKeys, element: int) -> int:
+    """Where bursts are not merged, no heap outlasts an element, so all keys share the first."""
+    return int(keys.of_elements[element]) if len(keys.of_elements) else 0
+
+
+@step
+def _list_messages(piece: ElementArrays, keys: PieceKeys, queues: Arena, out: _NewMessages) -> None:
+    most = len(piece.marks)
+    for slot in keys.slots:
+        most += queues.locations[slot].length // ENTRY_BYTES
+    nodes = resized(out.nodes, 1 + most)
+    sources = resized(out.sources, most)
+    heaps = resized(out.heaps, max(len(keys.slots), 1))
+    for key in range(len(heaps)):
+        heaps[key] = 0
+
+    count = 0
+    for key in range(len(keys.slots)):
+        queue = queues.locations[keys.slots[key]]
+        for at in range(queue.start, queue.start + queue.length, ENTRY_BYTES):
+            count += 1
+            move_bytes(nodes, count, queues.data, at, ENTRY_BYTES)
+            nodes[count].key = key
+    out.unfinished[0] = count
+    for element in range(len(piece.marks)):
+        if piece.marks[element] & ROW:
+            message = nodes[count + 1]
+            message.start_time = piece.times[element]
+            message.next_sample = 0
+            message.source = count - out.unfinished[0]
+            message.key = _key_of(keys, element)
+            count += 1
+    for row in range(count):
+        sources[row] = nodes[row + 1].source
+    resized(out.nodes, 1 + count)
+    resized(out.sources, count)
+
+
+@step
+def _count_samples(
+    piece: ElementArrays, bursts: Text, sample_bytes: int, nodes: Out[MessageNodes], room: _SampleRoom
+) -> None:
+    """Also make room for their elements."""
+    most = _ELEMENTS_EACH * len(piece.marks)
+    for row in range(len(nodes) - 1):
+        nodes[row + 1].samples = (bursts.ends[row] - bursts.starts[row]) // sample_bytes
+        most += nodes[row + 1].samples
+    resized(room.slots, most)
+    resized(room.marks, most)
+    resized(room.times, most)
+    resized(room.sources, most)
+    resized(room.places, most)
+    room.progress[0].elements = 0
+    room.progress[0].rows = 0
 
 
 @inline
@@ -146,34 +166,34 @@ def _push(messages: _Messages, node: int) -> None:
     """Put a message in its key's heap, if it has a sample left."""
     message = messages.nodes[node]
     if message.next_sample < message.samples:
-        message.time = message.start_time + np.int64(np.rint(message.next_sample * messages.period))
+        message.time = message.start_time + sample_time(message.next_sample, messages.period)
         message.serial = node
         messages.heaps[message.key] = heap.push(messages.nodes, messages.heaps[message.key], node)
 
 
 @inline
-def _release(messages: _Messages, out: _SampleElements, slot: int, key: int, until: int) -> None:
+def _release(messages: _Messages, out: _Samples, slot: int, key: int, until: int) -> None:
     """Pass on a key's samples up to a time."""
     progress = out.progress[0]
     while messages.heaps[key] and messages.nodes[messages.heaps[key]].time <= until:
         node = messages.heaps[key]
         message = messages.nodes[node]
-        out.samples[progress.rows] = message.next_sample
+        out.places[progress.rows] = message.next_sample
         write_row(out.elements, progress, slot, ROW, message.time, node - 1)
         message.next_sample += 1
         messages.heaps[key] = heap.pop(messages.nodes, node)
         _push(messages, node)
 
 
-@kernel
-def _unpack(elements: _MessageElements, messages: _Messages, out: _SampleElements) -> None:
+@step
+def _unpack(elements: ElementArrays, keys: PieceKeys, messages: _Messages, out: _Samples) -> None:
     progress = out.progress[0]
-    for node in range(1, messages.unfinished + 1):
+    for node in range(1, messages.unfinished[0] + 1):
         _push(messages, node)
-    node = messages.unfinished
+    node = messages.unfinished[0]
     for element in range(len(elements.slots)):
         slot = elements.slots[element]
-        key = elements.keys[element]
+        key = _key_of(keys, element)
         mark = elements.marks[element]
         time = elements.times[element]
         if mark & CUT:
@@ -188,3 +208,41 @@ def _unpack(elements: _MessageElements, messages: _Messages, out: _SampleElement
             write_element(out.elements, progress, slot, 0, time)
         if mark & ENDS:
             write_element(out.elements, progress, slot, ENDS, time)
+
+
+@step
+def _fit_to_samples(room: _SampleRoom) -> None:
+    written = room.progress[0]
+    resized(room.slots, written.elements)
+    resized(room.marks, written.elements)
+    resized(room.times, written.elements)
+    resized(room.sources, written.rows)
+    resized(room.places, written.rows)
+
+
+@step
+def _write_numbers(bursts: Text, others: Doubles2, messages: Longs, places: Longs, out: Grows[Doubles2]) -> None:
+    """Each sample's numbers, and then the other columns of its message."""
+    numbers = resized(out, len(messages))
+    width = numbers.shape[1] - others.shape[1]
+    for row in range(len(messages)):
+        start = bursts.starts[messages[row]] + 8 * width * places[row]
+        for column in range(width):
+            numbers[row, column] = np.uint64(word_at(bursts.data, start + 8 * column)).view(np.float64)
+        for column in range(others.shape[1]):
+            numbers[row, width + column] = others[messages[row], column]
+
+
+@step
+def _mark_firsts(places: Longs, cells: NewText) -> None:
+    data = resized(cells.data, len(places) + SLACK)
+    starts = resized(cells.starts, len(places))
+    ends = resized(cells.ends, len(places))
+    size = 0
+    for row in range(len(places)):
+        starts[row] = size
+        size += places[row] == 0
+        ends[row] = size
+    for at in range(size + SLACK):
+        data[at] = ord("1")
+    resized(cells.data, size + SLACK)

@@ -6,15 +6,16 @@ from typing import Protocol
 
 import numpy as np
 
-from framefold._support.kernels import Bytes, Longs
+from framefold._support.kernels import Bytes, Doubles2, Longs
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold._support.steps.moving import take_columns
+from framefold.engine.arrival_buffers import Text
 from framefold.engine.lookback import Lookback
 from framefold.engine.piece_buffers import PieceBuffers
 from framefold.engine.pieces import ROW, STARTS_MESSAGE
 from framefold.engine.reshaping import add_frames_as_rows
 from framefold.engine.runs import RunFinder, RunState
-from framefold.engine.slots import Slots, offsets_of
+from framefold.engine.slots import Slots
 from framefold.engine.text_feed import FrameInput as FrameInput
 from framefold.engine.text_feed import TextFeed, TextFrameMaker, Wanted
 from framefold.parts import Array, Taps
@@ -101,7 +102,7 @@ class FrameFeed:
             made = self._frames.earlier.add_steps(steps, self.earlier.add_steps(steps, piece))
         elif self._frames.once_a_message:  # as if earlier frames had picked the first samples
             made = FrameBuffers(piece.numbers.like())
-            steps.add(_pick_first_samples, piece, made)
+            steps.add(_pick_first_samples, piece.numbers, piece.texts[STARTS_MESSAGE], made.values, made.offsets)
         else:
             return self._of_rows(steps, piece)
         given = self._of_rows(steps, add_frames_as_rows(steps, piece, made.values, made.offsets))
@@ -141,11 +142,19 @@ def add_chaining(steps: StepTable, first: Buffer | None, second: Buffer | None) 
     return offsets
 
 
-def _pick_first_samples(piece: PieceBuffers, made: FrameBuffers) -> None:
-    is_first = np.empty(0, np.bool_)
-    if len(piece.numbers):
-        is_first = piece.cells[STARTS_MESSAGE].to_numpy(zero_copy_only=False)
-    made.set(piece.numbers.rows[is_first], offsets_of(is_first))
+@step
+def _pick_first_samples(numbers: Doubles2, firsts: Text, picks: Grows[Doubles2], out_offsets: Grows[Longs]) -> None:
+    picked = resized(picks, len(numbers))
+    offsets = resized(out_offsets, len(numbers) + 1)
+    count = 0
+    offsets[0] = 0
+    for row in range(len(numbers)):
+        if firsts.ends[row] > firsts.starts[row]:
+            for column in range(numbers.shape[1]):
+                picked[count, column] = numbers[row, column]
+            count += 1
+        offsets[row + 1] = count
+    resized(picks, count)
 
 
 @step

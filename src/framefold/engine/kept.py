@@ -8,7 +8,7 @@ import pyarrow as pa
 from framefold._support.kernels import Bytes, Ints, Longs, Out
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold._support.steps.moving import number_rows
-from framefold.engine.arrival_buffers import NULL_BYTES, Text, add_taking_strings, store_string
+from framefold.engine.arrival_buffers import NULL_BYTES, Text, add_taking_text, store_string
 from framefold.engine.piece_buffers import PieceBuffers
 from framefold.engine.pieces import ROW
 from framefold.engine.schedule import Cursors, Progress, Schedule, Windows
@@ -34,7 +34,7 @@ class KeptStore:
         """Fill `kept` with a value for each source. A source is a row of `texts`, or `~slot` for a stored value."""
         steps.add(number_rows, sources, kept.places)
         for name, stored in self._stored.items():
-            add_taking_strings(steps, texts[name], sources, stored, kept.texts[name])
+            add_taking_text(steps, texts[name], sources, kept.texts[name], stored)
 
     def add_storing(self, steps: StepTable, texts: Mapping[str, TextBuffers], rows: Buffer, slots: Buffer) -> None:
         """Give each of the slots the values of its row."""

@@ -14,7 +14,9 @@ from framefold.parts.buffers import longs
 
 NO_NAME = Ragged(np.empty(0, np.uint8), np.zeros(2, np.int64))
 """The one key of a recipe that has none."""
-_MOST_DIGITS = 20
+BETWEEN_KEY_PARTS = 0xFF
+"""The byte that joins the columns of a key. No UTF-8 holds it."""
+MOST_DIGITS = 20
 """Of an int64, with its sign."""
 
 
@@ -85,7 +87,7 @@ class KeyBuffers:
 
 
 @inline
-def _write_number(data: Bytes, start: int, number: int) -> int:
+def write_number(data: Bytes, start: int, number: int) -> int:
     """Gives where its digits end."""
     ten = np.uint64(10)
     size = np.uint64(-number if number < 0 else number)
@@ -107,7 +109,7 @@ def _write_out(numbers: Longs, recent_rows: Grows[Ints], keys: NewKeys) -> None:
     """A key that was lately written is not written again. One that has been forgotten is, which does no harm."""
     bits = 14 if len(numbers) > 256 else 6
     recent = resized(recent_rows, 1 << bits)  # by hash: one more than the row that had it
-    data = resized(keys.data, _MOST_DIGITS * len(numbers))
+    data = resized(keys.data, MOST_DIGITS * len(numbers))
     offsets = resized(keys.offsets, len(numbers) + 1)
     codes = resized(keys.codes, len(numbers))
     for place in range(len(recent)):
@@ -120,7 +122,7 @@ def _write_out(numbers: Longs, recent_rows: Grows[Ints], keys: NewKeys) -> None:
         if earlier >= 0 and numbers[earlier] == numbers[row]:
             codes[row] = codes[earlier]
             continue
-        offsets[count + 1] = _write_number(data, offsets[count], numbers[row])
+        offsets[count + 1] = write_number(data, offsets[count], numbers[row])
         recent[hashed] = row + 1
         codes[row] = count
         count += 1

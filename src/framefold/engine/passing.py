@@ -8,7 +8,6 @@ from fractions import Fraction
 from typing import Annotated
 
 import numpy as np
-import pyarrow as pa
 
 from framefold._support.kernels import Flags, Of, Out, inline
 from framefold._support.kernels.memory import move_bytes, set_word, word_at
@@ -18,8 +17,7 @@ from framefold.engine.piece_buffers import PieceBuffers
 from framefold.engine.pieces import CUT, ENDS, ROW
 from framefold.engine.reshaping import ElementArrays, NewRowArrays, NewRows
 from framefold.engine.slots import Arena, Record, Slots, grow, keep_last, record
-from framefold.parts import Array, Ragged
-from framefold.parts.cell_bytes import from_cells, to_cells
+from framefold.parts import Array
 from framefold.parts.time_grid import TimeGrid, first_point_from
 
 _TIME, _SIZE, _VALUE = 0, 8, 16
@@ -50,28 +48,8 @@ class PassingColumn:
             steps.add(self._make_room, progress)
         return given
 
-    def add_arrow_steps(
-        self, steps: StepTable, apart: PieceBuffers, rows: NewRows, name: str, before: PieceBuffers, after: PieceBuffers
-    ) -> None:
-        """The same for a cell that stays in Arrow."""
-        values = ByteRows()
-        steps.add(lambda: _set_cells(values, before.cells[name]))
-        given = self.add_steps(steps, apart, rows, values)
-
-        def finish() -> None:
-            column = from_cells(Ragged(given.data.copy(), given.offsets.copy()), before.cells[name].type)
-            after.cells = after.cells | {name: column}
-
-        steps.add(finish)
-
     def _make_room(self, progress: Array) -> None:
         self._queues.make_room(int(progress["needed"][0]))
-
-
-def _set_cells(values: ByteRows, column: pa.Array) -> None:
-    cells = to_cells(column)
-    values.data.rows, values.offsets.rows = cells.values, cells.offsets
-    values.nulls.rows = column.is_null().to_numpy(zero_copy_only=False)
 
 
 @inline

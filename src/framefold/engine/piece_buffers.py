@@ -1,12 +1,13 @@
 """The piece at hand, in buffers. It passes from the steps that order rows to those that decide on them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from framefold._support.steps import Buffer
-from framefold.engine.pieces import TEXT_CELLS, Block, Piece
+from framefold._support.kernels import Doubles2, Longs
+from framefold._support.kernels.memory import move_bytes
+from framefold._support.steps import Buffer, Grows, StepTable, resized, step
+from framefold.engine.pieces import Block, Piece
 from framefold.parts.buffers import TextBuffers
 
 
@@ -19,9 +20,7 @@ class PieceBuffers:
         self.times = Buffer.empty(np.int64)
         self.numbers = Buffer.empty(np.float64, width)
         """Its length is the number of rows, even where it has no columns."""
-        self.texts = {name: TextBuffers() for name in cells if name.startswith(TEXT_CELLS)}
-        self.cells: dict[str, Any] = {}
-        """The cells that are not text, such as bursts. They stay in Arrow, so only Python steps use them."""
+        self.texts = {name: TextBuffers() for name in cells}
 
     def like(self) -> "PieceBuffers":
         """Others for the same kind of piece."""
@@ -29,7 +28,7 @@ class PieceBuffers:
 
     def get(self) -> Piece:
         """A copy."""
-        cells = self.cells | {name: text.get() for name, text in self.texts.items()}
+        cells = {name: text.get() for name, text in self.texts.items()}
         rows = Block(len(self.numbers), (self.numbers.copy(),), cells)
         return Piece(self.slots.copy(), self.marks.copy(), self.times.copy(), rows)
 
@@ -39,7 +38,6 @@ class PieceBuffers:
         self.marks.rows = piece.marks
         self.times.rows = piece.times
         self.numbers.rows = piece.rows.numbers[0]
-        self.cells = {name: column for name, column in piece.rows.cells.items() if not name.startswith(TEXT_CELLS)}
         for name, text in self.texts.items():
             text.set(piece.rows.cells[name])
 
@@ -49,7 +47,18 @@ class PieceBuffers:
             buffer.clear()
         for text in self.texts.values():
             text.clear()
-        self.drop_cells()
 
-    def drop_cells(self) -> None:
-        self.cells = {}
+    def add_taking_numbers(self, steps: StepTable, sources: Buffer, stored: Buffer, taken: Buffer) -> None:
+        """As that of `ArrivalBuffers`, with this piece as the batch."""
+        steps.add(_take_numbers, self.numbers, sources, stored, taken)
+
+
+@step
+def _take_numbers(numbers: Doubles2, sources: Longs, stored: Doubles2, out: Grows[Doubles2]) -> None:
+    taken = resized(out, len(sources))
+    width = taken.shape[1]
+    for row in range(len(sources)):
+        if sources[row] < 0:
+            move_bytes(taken, row * width, stored, ~sources[row] * width, 8 * width)
+        else:
+            move_bytes(taken, row * width, numbers, sources[row] * width, 8 * width)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from framefold._support.kernels import inline
 from framefold.parts import Array
 
 ROW = 1
@@ -29,10 +30,9 @@ PIECE_BYTES = 2**18
 """How much text, or how many bytes of bursts, a piece holds."""
 NO_TIMES = np.empty(0, np.int64)
 BURST = "burst"
-TEXT_CELLS = ("text/", "keep/")
-"""The prefixes of the cells that steps carry as text. A kept value is carried as its bytes (`cell_bytes`)."""
+"""The cell that has a message's samples, as the bytes of a float64 matrix."""
 STARTS_MESSAGE = "burst/first"
-"""A cell that says of each sample whether it is its message's first."""
+"""A cell of each sample, which is empty unless the sample is its message's first."""
 
 
 class Block(NamedTuple):
@@ -42,7 +42,7 @@ class Block(NamedTuple):
     numbers: Sequence[Array]
     """Columns of any numeric type, each (count, width), left as they came until a piece needs them."""
     cells: dict[str, Any]
-    """Arrow arrays: text, kept columns and bursts."""
+    """Arrow arrays of the type of text. Those of kept columns (`cell_bytes`) and of bursts hold other bytes."""
 
     def take(self, where: slice | Array) -> "Block":
         """Some of the rows, with their numbers as one float64 matrix."""
@@ -92,7 +92,7 @@ def slices_of(count: int, most: int, weights: Array | None = None) -> Iterator[s
     return (slice(start, end) for start, end in pairwise([*edges, count]))
 
 
-def sample_times(numbers: Array, rate: float | None) -> Array:
-    """How long after a burst's first sample each of these comes, in nanoseconds."""
-    times: Array = np.rint(numbers * (1e9 / (rate or 1))).astype(np.int64)
-    return times
+@inline
+def sample_time(place: Any, period: float) -> Any:
+    """How long after a burst's first sample the one at this place comes. Both times are in nanoseconds."""
+    return np.int64(np.rint(place * period))

@@ -1,17 +1,23 @@
 """Rows that a stream holds back, in a queue for each key."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from framefold._support.kernels import Longs
-from framefold._support.steps import StepTable, step
-from framefold.engine.pieces import Block
-from framefold.engine.slots import Slots, require
+from framefold._support.kernels import Bytes, Doubles2, Flags, Longs, Out
+from framefold._support.kernels.memory import move_bytes
+from framefold._support.steps import Buffer, StepTable, step
+from framefold._support.steps.moving import has_rows
+from framefold._support.steps.table import Action
+from framefold.engine.arrival_buffers import NULL_BYTES, ArrivalBuffers, Text, add_taking_text, store_string
+from framefold.engine.piece_buffers import PieceBuffers
+from framefold.engine.slots import Arena, Slots, require
 from framefold.parts import Array, Arrays
+from framefold.parts.buffers import TextBuffers
 from framefold.parts.cell_bytes import from_cells, to_cells
 
+Batch: TypeAlias = ArrivalBuffers | PieceBuffers
 _SPARE_BYTES = 2**18
 """How much of the store may be rows that have left, however few still wait."""
 
@@ -20,17 +26,23 @@ class RowQueues:
     """Each key's queue is an array of entries, whose `source` points into one store of rows for all keys.
 
     A source is a row's index in the batch at hand or, if negative, the complement of its place in the store.
-    Rows that have left their queue stay in the store until it is compacted.
+    Rows that have left their queue stay in the store until it is compacted. Steps move numbers and text,
+    and lists of text go through Python.
     """
 
-    def __init__(self, slots: Slots, name: str, entry: np.dtype[Any], width: int, cells: list[str]) -> None:
+    def __init__(
+        self, slots: Slots, name: str, entry: np.dtype[Any], arrivals: ArrivalBuffers, is_used: bool = True
+    ) -> None:
+        """The rows have the columns of `arrivals`. If the queues are not used, no row is ever stored."""
         self.queued = np.zeros(1, np.int64)
         """`count`, for steps."""
         self.queues = slots.bytes_for_each(name)
         self.store = Slots(slots.reserved)
-        self.numbers = self.store.array("numbers", np.float64, width)
-        self.cells = {name: self.store.bytes_for_each(name) for name in cells}
-        self._entry = entry
+        self.numbers = self.store.array("numbers", np.float64, arrivals.width)
+        self.cells = {name: self.store.bytes_for_each(name) for name in arrivals.texts}
+        self._entry, self._arrivals, self._is_used = entry, arrivals, is_used
+        self._needed = np.zeros(1, np.int64)
+        """The bytes that an arena lacks."""
         self._keys = slots
         self._spare_rows = np.zeros(1, np.int64)
 
@@ -47,41 +59,37 @@ class RowQueues:
         """What the queued rows take of the store."""
         return self.store.nbytes() * self.count // max(self.store.count, 1)
 
-    def put(self, sources: Array, batch: Block) -> Array:
-        """Store these rows of a batch, and give their new sources."""
-        if not len(sources):
-            return sources
-        rows = batch.take(sources)
-        places = self.store.extend(len(sources))
-        self.numbers.rows[places[0] : self.store.count] = rows.numbers[0]
-        for name, cells in self.cells.items():
-            cells.put(places, to_cells(rows.cells[name]))
-        return ~places
+    def add_taking(self, steps: StepTable, batch: Batch, sources: Buffer, taken: PieceBuffers) -> None:
+        """Gather rows from the batch and the store, in the order of `sources`."""
+        batch.add_taking_numbers(steps, sources, self.numbers, taken.numbers)
+        for name, text in taken.texts.items():
+            are_lists = self._arrivals.are_lists[name]
+            if not self._is_used:
+                add_taking_text(steps, batch.texts[name], sources, text, are_lists=are_lists)
+                continue
+            with steps.when(_is, are_lists, False):
+                add_taking_text(steps, batch.texts[name], sources, text, self.cells[name])
+            with steps.when(_is, are_lists, True):
+                steps.add(self._take_lists, name, batch.texts[name], sources, text)
 
-    def take(self, sources: Array, batch: Block, types: dict[str, pa.DataType]) -> Block:
-        """Rows from the batch and the store, in the order of `sources`."""
-        is_stored = sources < 0
-        numbers = np.empty((len(sources), *self.numbers.shape))
-        numbers[is_stored] = self.numbers.rows[~sources[is_stored]]
-        if batch.count:
-            numbers[~is_stored] = batch.numbers[0][sources[~is_stored]]
-        carried = types | {name: pa.large_string() for name in self.cells if name.startswith("keep/")}
-        cells = {name: self.take_cells(name, sources, batch.cells.get(name), carried[name]) for name in self.cells}
-        return Block(len(sources), (numbers,), cells)
+    def add_putting(self, steps: StepTable, batch: Batch, rows: Buffer) -> None:
+        """Put these rows of the batch in the store's next places."""
+        with steps.when(has_rows, rows):
+            with steps.when(_lacks_places, self.numbers, self.store.used, rows):
+                steps.add(lambda: self.store.reserve(self.store.count + len(rows)))
+            for name, text in batch.texts.items():
+                self._add_putting_text(steps, name, text, rows)
+            numbers = self.numbers.like()
+            batch.add_taking_numbers(steps, rows, self.numbers, numbers)
+            steps.add(_store_numbers, numbers, self.numbers, self.store.used)
 
-    def take_cells(self, name: str, sources: Array, column: pa.Array | None, kind: pa.DataType) -> pa.Array:
-        """As `take`, for one `column` of the batch, if there is a batch."""
-        is_stored = sources < 0
-        places = ~sources[is_stored]
-        if column is not None and not len(places):
-            return column.take(sources)
-        stored = from_cells(self.cells[name].get(places), kind)
-        if column is None or len(places) == len(sources):
-            return stored
-        positions = np.empty(len(sources), np.int64)
-        positions[is_stored] = np.arange(len(places))
-        positions[~is_stored] = np.arange(len(places), len(sources))
-        return pa.concat_arrays([stored, column.take(sources[~is_stored])]).take(positions)
+    def add_requeueing(self, steps: StepTable, requeue: Action, *arguments: Any) -> None:
+        """Run a step that changes the queues, which also takes their arena and a place for the bytes that it lacks."""
+        with steps.loop(requeue, *arguments, self.queues, self._needed):
+            steps.add(lambda: self.queues.make_room(int(self._needed[0])))
+
+    def stored_cells(self, name: str, places: Array, kind: pa.DataType) -> pa.Array:
+        return from_cells(self.cells[name].get(places), kind)
 
     def add_tidying(self, steps: StepTable) -> None:
         with steps.when(_is_worth_compacting, self.store.used, self.queued, self._keys.used, self._spare_rows):
@@ -108,6 +116,55 @@ class RowQueues:
         places = np.arange(self.count)
         self.store.shorten(self.count, ~sources, places)
         sources[:] = ~places
+
+    def _add_putting_text(self, steps: StepTable, name: str, of_batch: TextBuffers, rows: Buffer) -> None:
+        text, stored, are_lists = TextBuffers(), self.cells[name], self._arrivals.are_lists[name]
+        add_taking_text(steps, of_batch, rows, text, are_lists=are_lists)
+        with steps.when(_is, are_lists, True):
+            steps.add(lambda: stored.put(self.store.count + np.arange(len(rows)), to_cells(text.get())))
+        with steps.when(_is, are_lists, False):  # noqa: SIM117
+            with steps.loop(_store_text, text, NULL_BYTES, stored, self.store.used, self._needed):
+                steps.add(lambda: stored.make_room(int(self._needed[0])))
+
+    def _take_lists(self, name: str, of_batch: TextBuffers, sources: Buffer, taken: TextBuffers) -> None:
+        is_stored = sources.rows < 0
+        steps, text = StepTable(), TextBuffers()  # only these rows are made Arrow, as a batch may have many pieces
+        add_taking_text(steps, of_batch, Buffer(sources.rows[~is_stored]), text, are_lists=np.ones(1, np.bool_))
+        steps.run()
+        lists = text.get()
+        if is_stored.any():
+            stored = self.stored_cells(name, ~sources.rows[is_stored], lists.type)
+            joined_order = np.argsort(is_stored, kind="stable")
+            lists = pa.concat_arrays([lists, stored]).take(np.argsort(joined_order))
+        taken.set(lists)
+
+
+@step(hot=False)
+def _is(flag: Flags, wanted: bool) -> bool:
+    return bool(flag[0] == wanted)
+
+
+@step(hot=False)
+def _lacks_places(stored: Doubles2, used: Longs, sources: Longs) -> bool:
+    return bool(used[0] + len(sources) > len(stored))
+
+
+@step
+def _store_text(text: Text, null: Bytes, stored: Arena, used: Longs, needed: Out[Longs]) -> bool:
+    """True, with nothing done, if the arena is too full."""
+    needed[0] = len(text.data) + len(null) * len(text.starts)
+    if stored.top[0] + needed[0] > len(stored.data):
+        return True
+    for row in range(len(text.starts)):
+        store_string(stored, used[0] + row, text, row, null)
+    return False
+
+
+@step
+def _store_numbers(numbers: Doubles2, stored: Out[Doubles2], used: Out[Longs]) -> None:
+    """Take the rows' places into use."""
+    move_bytes(stored, used[0] * stored.shape[1], numbers, 0, numbers.nbytes)
+    used[0] += len(numbers)
 
 
 @step(hot=False)

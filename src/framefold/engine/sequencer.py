@@ -23,7 +23,6 @@ from framefold.engine.keys import Keys
 from framefold.engine.lasting_keys import find_closed, mark_closed
 from framefold.engine.order import advance_keys, close_keys, order_rows
 from framefold.engine.piece_buffers import PieceBuffers
-from framefold.engine.pieces import BURST
 from framefold.engine.reorder_buffer import ReorderBuffer
 from framefold.engine.row_queues import RowQueues
 from framefold.engine.serials import Serials, trim_histories
@@ -90,10 +89,10 @@ class Sequencer:
         """All that hold rows back, by the name that a snapshot has for those."""
         self.bursts = None
         if shape.burst_width:
-            if self.timing.grain or shape.merges_bursts:
-                self.queues["bursts/store"] = Bursts.queues(slots, self.arrivals.width, shape.cells)
-            unfinished = self.queues.get("bursts/store")
-            self.bursts = Bursts(shape.burst_width, shape.sample_rate, unfinished, shape.has_slow_columns)
+            merges = bool(self.timing.grain or shape.merges_bursts)
+            self.bursts = Bursts(slots, self.arrivals, shape.burst_width, shape.sample_rate, merges)
+            if self.bursts.unfinished:
+                self.queues["bursts/store"] = self.bursts.unfinished
         self.piece_rows = np.full(1, 4096)
         """One number: how many elements a piece has at most."""
         self.behind = longs()
@@ -190,16 +189,8 @@ class Sequencer:
         """What is added within runs for each piece of what was ordered, and has not yet gone into one."""
         call, sources, piece = self._call, longs(), PieceBuffers(self.arrivals.width, self.shape.cells)
         with steps.loop(calls.cut_piece, call, call.progress, self.arrivals.sizes, self.piece_rows, piece, sources):
-            self.waiting.add_taking(steps, sources, piece)
-            if self.bursts:
-                samples = PieceBuffers(self.shape.width, [c for c in self.shape.cells if c != BURST])
-                steps.add(self._unpack, self.bursts, piece, samples)
-                yield samples
-                steps.add(samples.clear)
-            else:
-                yield piece
-        if self.arrivals.arrow_cells:
-            steps.add(piece.drop_cells)
+            self.waiting.add_taking(steps, self.arrivals, sources, piece)
+            yield self.bursts.add_steps(steps, piece, self.shape.has_slow_columns) if self.bursts else piece
 
     @contextmanager
     def when_many_pieces(self, steps: StepTable) -> Iterator[None]:
@@ -301,9 +292,6 @@ class Sequencer:
             if spare < 0 and self._grows:
                 verdicts[verdicts == TAKEN] = STATE_LIMIT
         self._most_keys[0] = min(self._limits.keys, slots.count + spare // slots.bytes_each)
-
-    def _unpack(self, bursts: Bursts, messages: PieceBuffers, samples: PieceBuffers) -> None:
-        samples.set(bursts.unpack(messages.get(), self.arrivals.types))
 
     def _free_ended_keys(self) -> None:
         self._counts["ends"] = 0

@@ -13,13 +13,12 @@ import pyarrow.compute as pc
 from framefold._support.kernels import Doubles3, inline, kernel
 from framefold.engine.clocks import LATEST, NO_TIME, Clocks
 from framefold.engine.grid import Grid
-from framefold.engine.pieces import BURST, Block
+from framefold.engine.pieces import BURST
 from framefold.engine.row_queues import RowQueues
 from framefold.engine.schedule import NEVER, Cursors, PaneStarts, Schedule
 from framefold.engine.sequencer import Sequencer
 from framefold.engine.slots import Record, require, within
 from framefold.parts import Array
-from framefold.parts.cell_bytes import from_stored_bytes
 from framefold.parts.durations import LONGEST
 
 MOST_COUNT = 2**53
@@ -64,12 +63,10 @@ def _check_rows(sequencer: Sequencer, queues: RowQueues, types: dict[str, pa.Dat
     samples = np.zeros(queues.count, np.int64)
     if not queues.count:
         return samples
-    rows = queues.take(queues.entries()["source"], Block(0, (), {}), types)
-    for name in rows.cells:
-        if name.startswith("keep/"):
-            from_stored_bytes(rows.cells[name], types[name])
+    places = ~queues.entries()["source"]
+    cells = {name: queues.stored_cells(name, places, types[name]) for name in queues.cells}
     if sequencer.bursts:
-        bursts = rows.cells[BURST]
+        bursts = cells[BURST]
         require(bursts.type == pa.large_binary() and not bursts.null_count, "a waiting burst is absent")
         lengths = pc.binary_length(bursts).to_numpy()
         samples, rest = np.divmod(lengths, 8 * sequencer.shape.burst_width)

@@ -5,14 +5,13 @@ It depends on values alone, and not on their types or on how the rows were cut i
 
 import numpy as np
 
-from framefold._support.kernels import Bytes, Doubles2, Longs, Out, inline, kernel, preload
+from framefold._support.kernels import Bytes, Doubles2, Longs, Out, inline
 from framefold._support.kernels.memory import set_word
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold._support.steps.moving import number_rows
 from framefold.engine.arrival_buffers import NULL_BYTES, ArrivalBuffers, Text, strings_of
 from framefold.engine.hashing import MULTIPLIER, hash_bytes, mix
 from framefold.parts.buffers import longs
-from framefold.parts.cell_bytes import to_cells
 
 _MISSING = np.uint64(0x7FF8000000000000)
 """For every NaN, whatever its bits."""
@@ -23,18 +22,9 @@ def add_stamping(steps: StepTable, arrivals: ArrivalBuffers) -> Buffer:
     steps.add(number_rows, arrivals.verdicts, every_row)
     arrivals.add_taking_numbers(steps, every_row, numbers.like(), numbers)
     steps.add(_stamp_numbers, numbers, stamps)
-    for name in sorted([*arrivals.texts, *arrivals.arrow_cells]):
-        if name in arrivals.texts:
-            steps.add(_add_text, arrivals.texts[name], NULL_BYTES, Buffer.empty(np.uint8), stamps)
-        else:
-            preload(_add_cells)
-            steps.add(_add_arrow, arrivals, name, stamps)
+    for name in sorted(arrivals.texts):
+        steps.add(_add_text, arrivals.texts[name], NULL_BYTES, Buffer.empty(np.uint8), stamps)
     return stamps
-
-
-def _add_arrow(arrivals: ArrivalBuffers, name: str, stamps: Buffer) -> None:
-    cells = to_cells(arrivals.cells[name])
-    _add_cells(cells.offsets, cells.values, stamps.rows)
 
 
 @step
@@ -68,9 +58,3 @@ def _add_text(text: Text, null: Bytes, scratch: Grows[Bytes], stamps: Out[Longs]
             set_word(hashes, size, np.int64(_hash_string(text, string, null, 0)))
             size += 8
         stamps[row] = hash_bytes(hashes, 0, size, stamps[row])
-
-
-@kernel
-def _add_cells(offsets: Longs, data: Bytes, stamps: Out[Longs]) -> None:
-    for row in range(len(stamps)):
-        stamps[row] = hash_bytes(data, offsets[row], offsets[row + 1] - offsets[row], stamps[row])

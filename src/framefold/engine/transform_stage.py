@@ -91,9 +91,7 @@ class TransformStage:
         else:
             result = self._add_applying(steps, piece)
             after.slots, after.marks, after.times = piece.slots, piece.marks, piece.times
-            after.texts = {name: piece.texts[name] for name in self._passed_cells if name in piece.texts}
-            if len(after.texts) < len(self._passed_cells):
-                steps.add(_share_cells, piece, after)
+            after.texts = {name: piece.texts[name] for name in self._passed_cells}
         after.numbers = transform.add_joining(steps, result.numbers, passed)
         after.texts |= transform.texts_of(result)
         return after
@@ -123,17 +121,14 @@ class TransformStage:
             steps, apart, NewRows(rows.elements, longs(), longs()) if rate else rows, after, self._last_times
         )
 
-        after.texts = {name: TextBuffers() for name in self._passed_cells if name in piece.texts}
+        after.texts = {name: TextBuffers() for name in self._passed_cells}
         passed_on = passed.like()
-        compiled: dict[str, tuple[Buffer | TextBuffers, Buffer | TextBuffers]] = {"numbers": (passed, passed_on)}
-        compiled |= {name: (piece.texts[name], text) for name, text in after.texts.items()}
+        buffers: dict[str, tuple[Buffer | TextBuffers, Buffer | TextBuffers]] = {"numbers": (passed, passed_on)}
+        buffers |= {name: (piece.texts[name], text) for name, text in after.texts.items()}
         for name, column in self._passing.items():
-            if name in compiled:
-                source, target = compiled[name]
-                packed = column.add_steps(steps, timed, rows, add_packing(steps, source))
-                add_unpacking(steps, packed, target, may_be_lists=name.startswith("text/"))
-            else:
-                column.add_arrow_steps(steps, timed, rows, name, piece, after)
+            source, target = buffers[name]
+            packed = column.add_steps(steps, timed, rows, add_packing(steps, source))
+            add_unpacking(steps, packed, target, may_be_lists=name.startswith("text/"))
         return result, passed_on
 
     def _add_new_rows(self, steps: StepTable, apart: PieceBuffers, result: TransformedBuffers) -> NewRows:
@@ -145,10 +140,6 @@ class TransformStage:
             problem = "gave a row before its run had one, or a time after that of its source, or far from its run's"
             add_blame(steps, self._part, "apply", problem)
         return given._replace(times=times)
-
-
-def _share_cells(piece: PieceBuffers, after: PieceBuffers) -> None:
-    after.cells = piece.cells
 
 
 def _add_ticks(steps: StepTable, apart: PieceBuffers, rows: RowBuffers) -> RowBuffers:

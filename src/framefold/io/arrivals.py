@@ -1,6 +1,7 @@
 """From converted columns to what the engine takes: keys, times, serials, readings, and a verdict for each row."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 from framefold.engine.arrival_buffers import NO_ENDS, Arrivals
 from framefold.engine.causes import BAD_VALUE, NO_KEY, NO_SERIAL, ROW_LIMIT
 from framefold.engine.key_buffers import KeyColumn
-from framefold.engine.pieces import BURST, NO_TIMES, Block, sample_times
+from framefold.engine.pieces import BURST, NO_TIMES, Block, sample_time
 from framefold.engine.slots import offsets_of
 from framefold.io.cells import values
 from framefold.io.cells.casting import cast_each
@@ -27,6 +28,16 @@ _STRING = pa.string()
 _SIZED = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
+class BurstShape(NamedTuple):
+    """What the quick ways in need to know of bursts."""
+
+    width: int
+    most_samples: int
+    """A burst that has no more is within the limits on its bytes and on how long it lasts."""
+    period: float
+    """Nanoseconds from sample to sample, or 0 where rows have no times."""
+
+
 class ArrivalBuilder:
     """The types of keys, times and kept columns follow the first rows that are taken."""
 
@@ -39,11 +50,21 @@ class ArrivalBuilder:
         self.names, self._dated, self._zone = names, conventions.dated, conventions.zone
         self.kept, self.burst = recipe.kept_columns, recipe.burst_columns
         self.texts = recipe.text_columns
+        self.vectors = {name: width for name, width in self.widths.items() if name not in self.burst}
+        """The width of each number column that is not a burst."""
         self._waits = bool(recipe.window.lateness)
 
     @property
     def cells(self) -> list[str]:
         return [f"text/{n}" for n in self.texts] + [f"keep/{n}" for n in self.kept] + [BURST] * bool(self.burst)
+
+    @property
+    def burst_shape(self) -> BurstShape:
+        most = self.limits.row_bytes // (8 * len(self.burst))
+        if not self.input.time:
+            return BurstShape(len(self.burst), most, period=0.0)
+        period = 1e9 / (self.input.sample_rate or 1)
+        return BurstShape(len(self.burst), min(most, int(LONGEST / period)), period)
 
     def build(self, converted: Mapping[str, pa.Array], problems: Mapping[int, str]) -> tuple[Arrivals, list[Fault]]:
         """`problems` are those of conversion. A row that cannot be used is marked in the verdicts."""
@@ -69,7 +90,7 @@ class ArrivalBuilder:
             faults += _absent(column, self.names[given.serial], NO_SERIAL, "serial")
         ends = _flags(columns[given.end]) if given.end else NO_ENDS
 
-        numbers = [self._vectors(columns[n], n, faults) for n in self.widths if n not in self.burst]
+        numbers = [self._vectors(columns[n], n, faults) for n in self.vectors]
         cells = {f"text/{name}": self._text(columns[name], name) for name in self.texts}
         sizes = sum(map(values.text_bytes, cells.values()), np.zeros(count, np.int64)) if cells else NO_TIMES
         for name, cell in zip(self.texts, cells, strict=True):
@@ -80,6 +101,7 @@ class ArrivalBuilder:
         if self.burst:
             cells[BURST], samples = self._bursts(columns, faults)
             sizes, types[BURST] = samples * 8 * len(self.burst), cells[BURST].type
+            cells[BURST] = as_text_bytes(cells[BURST])
             spans = self._spans(samples, faults) if given.time else spans
         if len(sizes):
             faults += self._oversized(np.asarray(sizes), "it")
@@ -99,8 +121,7 @@ class ArrivalBuilder:
         """
         given, holds = self.input, {name: column.need.holds for name, column in columns.items()}
         return (
-            not self.burst
-            and all(holds[name] == "numbers" for name in self.widths)
+            all(holds[name] == "numbers" for name in self.widths)
             and all(holds[name] in ("text", "category") for name in self.texts)
             and all(holds[name] in ("key", "text", "category") for name in given.key)
             and all(holds[name] != "time" and not columns[name].normaliser for name in self.kept)
@@ -152,7 +173,8 @@ class ArrivalBuilder:
         steps, rate = np.maximum(samples - 1, 0), self.input.sample_rate or 1
         endless = steps > LONGEST / 1e9 * rate
         faults.append(Fault(endless, BAD_VALUE, lambda _: "its burst lasts over 1,500 days. Check input.sample_rate."))
-        return sample_times(np.where(endless, 0, steps), rate)
+        spans: Array = sample_time.py_func(np.where(endless, 0, steps), 1e9 / rate)  # type: ignore[attr-defined]
+        return spans
 
     def _text(self, column: pa.Array, name: str) -> pa.Array:
         """A column as text. One that is all nulls takes the type of earlier rows, which may be text or lists."""

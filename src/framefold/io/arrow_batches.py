@@ -12,8 +12,10 @@ import pyarrow as pa
 
 from framefold._support.kernels import undispatched
 from framefold._support.steps import Buffer, StepTable
-from framefold.engine.arrival_buffers import FLOAT, SIGNED, UNSIGNED, ArrivalBuffers
+from framefold.engine.arrival_buffers import COLUMN, FLOAT, SIGNED, UNSIGNED, ArrivalBuffers
 from framefold.engine.clocks import LATEST
+from framefold.engine.key_buffers import KeyBuffers
+from framefold.engine.pieces import BURST
 from framefold.io import arrow_steps
 from framefold.io.arrivals import ArrivalBuilder
 from framefold.io.cells.columns import ColumnConverter
@@ -23,7 +25,7 @@ from framefold.io.cells.times import THIS_CENTURY
 from framefold.io.cells.values import TEXT, is_number
 from framefold.io.column_names import names_time_of_day
 from framefold.parts import Array
-from framefold.parts.buffers import longs
+from framefold.parts.buffers import TextBuffers, longs
 from framefold.parts.cell_bytes import as_text_bytes
 from framefold.parts.durations import NANOSECONDS
 
@@ -38,14 +40,17 @@ class ArrowBatches:
     def __init__(self, converter: Converter, builder: ArrivalBuilder, arrivals: ArrivalBuffers) -> None:
         self._builder, self._arrivals, self._conventions = builder, arrivals, converter.conventions
         self._columns = {name: converter.columns[there] for name, there in builder.names.items()}
-        self._is_usable = len(builder.input.key) < 2 and builder.takes_cells_as_they_are(self._columns)
+        self._is_usable = builder.takes_cells_as_they_are(self._columns)
         self._exported = np.zeros(1, arrow_steps.EXPORTED)
         self._address = self._exported.ctypes.data
-        self._numbers = np.zeros(len(builder.widths), arrow_steps.SOURCE)
+        self._numbers = np.zeros(len(builder.vectors), arrow_steps.SOURCE)
+        self._bursts = np.zeros(len(builder.burst), arrow_steps.SOURCE)
+        self._keys = {name: np.zeros(1, arrow_steps.SOURCE) for name in builder.input.key}
         self._texts = {name: np.zeros(1, arrow_steps.SOURCE) for name in builder.texts}
-        self._key, self._time, self._serial, self._end = (np.zeros(1, arrow_steps.SOURCE) for _ in range(4))
-        self._kept: dict[str, int] = {}
-        """The place of each kept cell among the columns."""
+        self._time, self._serial, self._end = (np.zeros(1, arrow_steps.SOURCE) for _ in range(3))
+        self._kept = {name: np.zeros(1, arrow_steps.SOURCE) for name in builder.kept}
+        self._kept_by_python: dict[str, int] = {}
+        """The place among the columns of each kept cell that is not text. Python writes its values as bytes."""
         self._is_settled = self._fits = False
         self._schema = pa.schema([])
         """The schema of the latest batch. `_fits` says whether the steps have been set up to read it."""
@@ -56,17 +61,11 @@ class ArrowBatches:
             return
         self._release = undispatched(arrow_steps.release)
         given, arrivals, batch = self._builder.input, self._arrivals, self._exported
-        most_bytes = self._builder.limits.row_bytes
         with steps.when(arrow_steps.is_empty_or_elsewhere, batch):
             steps.pause()
-        steps.add(arrow_steps.start_batch, batch, self._numbers, bool(self._texts), arrivals)
-        for name in given.key:
-            keys = arrivals.keys
-            with steps.when(arrow_steps.are_strings, self._key, True):
-                self._add_strings(steps, self._key, self._columns[name], keys.data, keys.offsets)
-                steps.add(arrow_steps.check_keys, batch, self._key, keys.offsets, most_bytes)
-            with steps.when(arrow_steps.are_strings, self._key, False):
-                steps.add(arrow_steps.read_wholes, batch, self._key, keys.numbers)
+        steps.add(arrow_steps.start_batch, batch, self._numbers, bool(self._texts or self._kept), arrivals)
+        if given.key:
+            self._add_keys(steps)
         if given.time:
             steps.add(arrow_steps.read_times, batch, self._time, arrivals.times)
         if given.serial:
@@ -74,10 +73,13 @@ class ArrowBatches:
         if given.end:
             steps.add(arrow_steps.read_flags, batch, self._end, arrivals.ends)
         for name, source in self._texts.items():
-            column, text, offsets = self._columns[name], arrivals.texts[f"text/{name}"], longs()
-            self._add_strings(steps, source, column, text.data, offsets)
-            takes_nulls = column.need.default is None
-            steps.add(arrow_steps.read_texts, batch, source, offsets, takes_nulls, most_bytes, text, arrivals.sizes)
+            self._add_texts(steps, source, self._columns[name], arrivals.texts[f"text/{name}"])
+        for name, source in self._kept.items():
+            with steps.when(arrow_steps.are_strings, source, True):
+                self._add_texts(steps, source, self._columns[name], arrivals.texts[f"keep/{name}"])
+        if self._builder.burst:
+            shape, items = self._builder.burst_shape, np.zeros(1, COLUMN)
+            steps.add(arrow_steps.read_bursts, batch, self._bursts, shape, items, arrivals, arrivals.texts[BURST])
         with steps.when(arrow_steps.has_uncommon_value, batch):
             steps.pause()
 
@@ -97,7 +99,7 @@ class ArrowBatches:
             self._fits = self._is_usable and self._is_settled and self._find_sources(schema)
         if not self._fits:
             return False
-        for cell, place in self._kept.items():
+        for cell, place in self._kept_by_python.items():
             if not self._builder.surely_fits(column := batch.column(place)):
                 return False
             self._arrivals.texts[cell].set(as_text_bytes(column))
@@ -106,8 +108,35 @@ class ArrowBatches:
 
     def release(self) -> None:
         self._release(self._address)
-        for cell in self._kept:
+        for cell in self._kept_by_python:
             self._arrivals.texts[cell].clear()
+
+    def _add_keys(self, steps: StepTable) -> None:
+        """A key of one column of whole numbers stays a number. Any other becomes a name."""
+        keys, (first, *others) = self._arrivals.keys, self._keys
+        joined = KeyBuffers() if others else keys
+        self._add_key_column(steps, first, joined, writes_digits=bool(others))
+        for name in others:
+            part, longer = KeyBuffers(), keys if name == others[-1] else KeyBuffers()
+            self._add_key_column(steps, name, part, writes_digits=True)
+            steps.add(arrow_steps.join_keys, joined, part, longer)
+            joined = longer
+
+    def _add_key_column(self, steps: StepTable, name: str, keys: KeyBuffers, writes_digits: bool) -> None:
+        batch, source = self._exported, self._keys[name]
+        with steps.when(arrow_steps.are_strings, source, True):
+            self._add_strings(steps, source, self._columns[name], keys.data, keys.offsets)
+            steps.add(arrow_steps.check_keys, batch, source, keys.offsets, self._builder.limits.row_bytes)
+        with steps.when(arrow_steps.are_strings, source, False):
+            steps.add(arrow_steps.read_wholes, batch, source, keys.numbers)
+            if writes_digits:
+                steps.add(arrow_steps.write_digits, keys.numbers, keys.data, keys.offsets)
+
+    def _add_texts(self, steps: StepTable, source: Array, column: ColumnConverter, text: TextBuffers) -> None:
+        offsets, takes_nulls, most_bytes = longs(), column.need.default is None, self._builder.limits.row_bytes
+        self._add_strings(steps, source, column, text.data, offsets)
+        sizes = self._arrivals.sizes
+        steps.add(arrow_steps.read_texts, self._exported, source, offsets, takes_nulls, most_bytes, text, sizes)
 
     def _add_strings(
         self, steps: StepTable, source: Array, column: ColumnConverter, data: Buffer, offsets: Buffer
@@ -129,10 +158,12 @@ class ArrowBatches:
             )
 
         try:
-            for index, (name, width) in enumerate(builder.widths.items()):
+            for index, (name, width) in enumerate(builder.vectors.items()):
                 describe(self._numbers[index:], name, _readings(kinds[name], width))
-            for name in given.key:
-                describe(self._key, name, _keys(kinds[name], builder.types[f"key/{name}"]))
+            for index, name in enumerate(builder.burst):
+                describe(self._bursts[index:], name, _lists(kinds[name]))
+            for name, source in self._keys.items():
+                describe(source, name, _keys(kinds[name], builder.types[f"key/{name}"]))
             if given.time:
                 beside = [field.name for field in schema if not _is_number_or_instant(field.type)]
                 _require(bool(given.time_unit) or not any(map(names_time_of_day, beside)))
@@ -145,12 +176,14 @@ class ArrowBatches:
             for name, source in self._texts.items():
                 _require(builder.types.get(f"text/{name}") == TEXT)
                 describe(source, name, _strings(kinds[name]))
-            for name in builder.kept:
+            for name, source in self._kept.items():
                 need = self._columns[name].need
-                _require(kinds[name] == builder.types[f"keep/{name}"] and need.holds != "flag" and need.default is None)
+                _require(need.holds != "flag" and need.default is None)
+                describe(source, name, _kept(kinds[name], builder.types[f"keep/{name}"]))
         except _NeedsConversionError:
             return False
-        self._kept = {f"keep/{name}": places[name] for name in builder.kept}
+        others = [name for name, source in self._kept.items() if not source["offset_size"]]
+        self._kept_by_python = {f"keep/{name}": places[name] for name in others}
         return True
 
     def _times(self, kind: pa.DataType) -> dict[str, int]:
@@ -187,11 +220,16 @@ def _numbers(kind: pa.DataType) -> dict[str, int]:
 def _readings(kind: pa.DataType, width: int) -> dict[str, int]:
     if width == 1:
         return _numbers(kind) | {"width": 1}
+    lists = _lists(kind)
+    _require(lists.get("width", width) == width)
+    return lists | {"width": width}
+
+
+def _lists(kind: pa.DataType) -> dict[str, int]:
     if pa.types.is_fixed_size_list(kind):
-        _require(kind.list_size == width)
-        return _numbers(kind.value_type) | {"width": width}
+        return _numbers(kind.value_type) | {"width": kind.list_size}
     _require(pa.types.is_list(kind) or pa.types.is_large_list(kind))
-    return _numbers(kind.value_type) | {"width": width, "offset_size": 4 if pa.types.is_list(kind) else 8}
+    return _numbers(kind.value_type) | {"offset_size": 4 if pa.types.is_list(kind) else 8}
 
 
 def _strings(kind: pa.DataType) -> dict[str, int]:
@@ -207,3 +245,10 @@ def _keys(kind: pa.DataType, settled: pa.DataType) -> dict[str, int]:
         return _strings(kind)
     _require(kind == settled)
     return _wholes(kind)
+
+
+def _kept(kind: pa.DataType, settled: pa.DataType) -> dict[str, int]:
+    if pa.types.is_string(settled):
+        return _strings(kind)
+    _require(kind == settled)
+    return {}

@@ -1,16 +1,20 @@
 """The steps that read an exported Arrow batch into arrivals. Each sets `is_uncommon` if a value needs conversion."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from framefold._support.kernels import Bytes, Longs, Of, Out, inline, kernel
 from framefold._support.kernels.addresses import call_back, copy_from, int32_at, int64_at
+from framefold._support.kernels.memory import move_bytes, set_word
 from framefold._support.steps import Grows, resized, step
-from framefold.engine.arrival_buffers import FLOAT, NewArrivals, NewText, bit_at, whole_at
+from framefold.engine.arrival_buffers import FLOAT, Columns, NewArrivals, NewText, bit_at, number_at, whole_at
 from framefold.engine.causes import TAKEN
 from framefold.engine.clocks import LATEST
+from framefold.engine.key_buffers import BETWEEN_KEY_PARTS, MOST_DIGITS, write_number
+from framefold.engine.pieces import sample_time
 from framefold.engine.slots import Record, record
+from framefold.io.arrivals import BurstShape
 from framefold.io.cells.names import surely_normal
 from framefold.parts import Array
 from framefold.parts.buffers import SLACK
@@ -38,6 +42,21 @@ SOURCE = record(
 """Where and how a schema has one of the recipe's columns."""
 Exported = Out[Annotated[Array, Of(EXPORTED)]]
 Sources = Annotated[Array, Of(SOURCE)]
+
+
+class _Strings(NamedTuple):
+    data: Bytes
+    offsets: Longs
+
+
+class _NewStrings(NamedTuple):
+    data: Grows[Bytes]
+    offsets: Grows[Longs]
+
+
+class _NewBursts(NamedTuple):
+    sizes: Grows[Longs]
+    spans: Grows[Longs]
 
 
 @inline
@@ -78,17 +97,46 @@ def _offset_at(address: int, index: int, size: int) -> int:
 
 
 @inline
+def _items(lists: int) -> int:
+    """The address of the `ArrowArray` of their items."""
+    return int(int64_at(int64_at(lists, _CHILDREN), 0))
+
+
+@inline
+def _list_start(lists: int, source: Record, row: int) -> int:
+    """The index of a row's first item."""
+    index = int64_at(lists, _OFFSET) + row
+    if not source.offset_size:
+        return int(index * source.width)
+    return _offset_at(_buffer(lists, _VALUES), index, source.offset_size)
+
+
+@inline
+def _list_length(batch: Record, source: Record, row: int) -> int:
+    lists = _column(batch, source)
+    return _list_start(lists, source, row + 1) - _list_start(lists, source, row)
+
+
+@inline
 def _first_item(batch: Record, lists: int, source: Record) -> int:
     """The index of the first number in some lists, which must all be as wide as the source says."""
-    first_row = int64_at(lists, _OFFSET)
     batch.is_uncommon |= _has_nulls(lists)
-    if not source.offset_size:
-        return int(first_row * source.width)
-    first = _offset_at(_buffer(lists, _VALUES), first_row, source.offset_size)
-    for row in range(1, batch.length + 1):
-        end = _offset_at(_buffer(lists, _VALUES), first_row + row, source.offset_size)
-        batch.is_uncommon |= end != first + row * source.width
+    first = _list_start(lists, source, 0)
+    for row in range(1, batch.length + 1 if source.offset_size else 0):
+        batch.is_uncommon |= _list_start(lists, source, row) != first + row * source.width
     return first
+
+
+@inline
+def _point_at(column: Record, array: int, first: int, source: Record) -> None:
+    """Make a `COLUMN` stand for an array's numbers, from some index on."""
+    index = first + int64_at(array, _OFFSET)
+    column.address = _buffer(array, _VALUES) + index * source.size
+    column.kind = source.kind
+    column.size = source.size
+    column.width = source.width
+    column.validity = _validity(array)
+    column.first_bit = index
 
 
 @step(hot=False)
@@ -121,15 +169,44 @@ def start_batch(exported: Exported, numbers: Sources, has_texts: bool, arrivals:
         first = 0
         if source.width > 1:
             first = _first_item(batch, array, source)
-            array = int64_at(int64_at(array, _CHILDREN), 0)
-        first += int64_at(array, _OFFSET)
-        column = columns[index]
-        column.address = _buffer(array, _VALUES) + first * source.size
-        column.kind = source.kind
-        column.size = source.size
-        column.width = source.width
-        column.validity = _validity(array)
-        column.first_bit = first
+            array = _items(array)
+        _point_at(columns[index], array, first, source)
+
+
+@step
+def read_bursts(
+    exported: Exported, sources: Sources, shape: BurstShape, items: Out[Columns], out: _NewBursts, bursts: NewText
+) -> None:
+    """Each row's lists, which must be as long as each other, as one matrix. `items` is room for one column."""
+    batch = exported[0]
+    starts = resized(bursts.starts, batch.length)
+    ends = resized(bursts.ends, batch.length)
+    sizes = resized(out.sizes, batch.length)
+    spans = resized(out.spans, batch.length if shape.period else 0)
+    size = 0
+    for row in range(batch.length):
+        samples = _list_length(batch, sources[0], row)
+        batch.is_uncommon |= not 0 <= samples <= shape.most_samples
+        for column in range(1, shape.width):
+            batch.is_uncommon |= _list_length(batch, sources[column], row) != samples
+        sizes[row] = 8 * shape.width * samples
+        starts[row] = size
+        size += sizes[row]
+        ends[row] = size
+        if shape.period:
+            spans[row] = sample_time(max(samples - 1, 0), shape.period)
+    for column in range(shape.width):
+        batch.is_uncommon |= _has_nulls(_column(batch, sources[column]))
+    if batch.is_uncommon:
+        return
+
+    data = resized(bursts.data, size + SLACK)
+    for column in range(shape.width):
+        lists = _column(batch, sources[column])
+        _point_at(items[0], _items(lists), _list_start(lists, sources[column], 0), sources[column])
+        for sample in range(size // (8 * shape.width)):
+            number = np.float64(number_at(items[0], sample))
+            set_word(data, 8 * (sample * shape.width + column), number.view(np.int64))
 
 
 @step(hot=False)
@@ -248,6 +325,31 @@ def check_keys(exported: Exported, sources: Sources, offsets: Longs, most_bytes:
     batch.is_uncommon |= _has_nulls(_column(batch, sources[0]))
     for row in range(batch.length if offsets[batch.length] > most_bytes else 0):
         batch.is_uncommon |= offsets[row + 1] - offsets[row] > most_bytes
+
+
+@step
+def write_digits(numbers: Longs, out_data: Grows[Bytes], out_offsets: Grows[Longs]) -> None:
+    """Whole numbers as `read_strings` gives strings."""
+    data = resized(out_data, MOST_DIGITS * len(numbers))
+    offsets = resized(out_offsets, len(numbers) + 1)
+    offsets[0] = 0
+    for row in range(len(numbers)):
+        offsets[row + 1] = write_number(data, offsets[row], numbers[row])
+
+
+@step
+def join_keys(first: _Strings, second: _Strings, out: _NewStrings) -> None:
+    """Each row's two strings as one name, as `key_column` joins them."""
+    rows = len(first.offsets) - 1
+    data = resized(out.data, first.offsets[rows] + second.offsets[rows] + rows + SLACK)
+    offsets = resized(out.offsets, rows + 1)
+    offsets[0] = 0
+    for row in range(rows):
+        between = offsets[row] + first.offsets[row + 1] - first.offsets[row]
+        offsets[row + 1] = between + 1 + second.offsets[row + 1] - second.offsets[row]
+        move_bytes(data, offsets[row], first.data, first.offsets[row], between - offsets[row])
+        data[between] = BETWEEN_KEY_PARTS
+        move_bytes(data, between + 1, second.data, second.offsets[row], offsets[row + 1] - between - 1)
 
 
 @step

@@ -22,6 +22,7 @@ from framefold._support.steps import StepTable, resized, step
 from framefold.engine.arrival_buffers import FLOAT, ArrivalBuffers, NewArrivals, NewText
 from framefold.engine.causes import TAKEN
 from framefold.engine.clocks import LATEST
+from framefold.engine.pieces import BURST
 from framefold.engine.slots import record
 from framefold.io.arrivals import ArrivalBuilder
 from framefold.io.cells.columns import ColumnConverter
@@ -33,6 +34,7 @@ from framefold.io.cells.times import EPOCH, EPOCH_UTC, THIS_CENTURY, of_datetime
 from framefold.io.cells.values import TEXTS
 from framefold.io.cells.zones import utc_offset
 from framefold.io.column_names import fields_of, names_time_of_day
+from framefold.io.single_bursts import PackedBurst, numbers_in
 from framefold.parts import Array
 from framefold.parts.buffers import SLACK
 from framefold.parts.cell_bytes import as_bytes
@@ -140,7 +142,7 @@ class _PackedKept(_PackedText):
                 return repr(value).removesuffix(".0").encode()
         column = as_array([value], nan_is_null=self._kind not in _FLOATS)
         if column.type != self._kind:
-            raise TypeError
+            raise TypeError  # which leaves the row to conversion
         encoded: bytes | None = as_bytes(column)[0].as_py()
         return encoded
 
@@ -153,8 +155,10 @@ class SingleRows:
         self._needed = list(converter.columns)
         self._time, self._serial, self._end = (n and builder.names[n] for n in (given.time, given.serial, given.end))
         self._has_fields = bool(given.key or given.time or given.serial or given.end)
-        self._numbers = [(builder.names[name], width) for name, width in builder.widths.items()]
+        self._numbers = [(builder.names[name], width) for name, width in builder.vectors.items()]
         self._readings = _reader_of(self._numbers)
+        bursts = [builder.names[name] for name in builder.burst]
+        self._burst = PackedBurst(bursts, builder.burst_shape) if bursts else None
         longest = min(_LONGEST_TEXT, builder.limits.row_bytes // max(len(arrivals.texts), 1))
         self._kept = {name: _PackedKept(self._columns[name], longest) for name in builder.kept}
         self._texts = [*(_PackedText(self._columns[name], longest) for name in builder.texts), *self._kept.values()]
@@ -190,8 +194,11 @@ class SingleRows:
     def add_steps(self, steps: StepTable) -> None:
         """From what was packed to arrivals. The steps pause at a value that is not a common one."""
         arrivals = self._arrivals
-        for packed, (name, text) in zip(self._texts, arrivals.texts.items(), strict=True):
-            steps.add(_read_text, packed.data, packed.size, arrivals.are_lists[name], text)
+        cells = [name for name in arrivals.texts if name != BURST]
+        for packed, name in zip(self._texts, cells, strict=True):
+            steps.add(_read_text, packed.data, packed.size, arrivals.are_lists[name], arrivals.texts[name])
+        if self._burst:
+            self._burst.add_steps(steps, arrivals)
         with steps.when(_read_row, self._row, arrivals):
             steps.pause()
 
@@ -205,7 +212,7 @@ class SingleRows:
             self._named_key = column.name if kind == pa.string() and column.need.holds == "key" else ""
             self._numbered_key = column.name if kind == pa.int64() else ""
         self._row.is_numbered[0] = bool(self._numbered_key)
-        for name, text in zip(builder.texts, self._texts, strict=False):
+        for name, text in zip(builder.texts, self._texts, strict=False):  # the kept columns come last
             text.is_list = builder.types.get(f"text/{name}") == TEXTS
             text.plain_type = None if text.is_list or text.normaliser else str
         for name, kept in self._kept.items():
@@ -265,6 +272,8 @@ class SingleRows:
                     pack_readings(*readings)
                 except struct.error:
                     pack_readings(*[np.nan if reading is None else reading for reading in readings])
+            if self._burst:
+                self._burst.pack(row)
             for column in self._texts:
                 text = row[column.name]
                 if type(text) is column.plain_type:
@@ -322,13 +331,10 @@ def _reader_of(columns: list[tuple[str, int]]) -> Callable[[Mapping[str, Any]], 
     def readings_of(row: Mapping[str, Any]) -> tuple[Any, ...]:
         readings: list[Any] = []
         for name, width in columns:
-            cell = row[name]
             if width == 1:
-                readings.append(cell)
-            elif type(cell) in (list, tuple, np.ndarray) and len(cell) == width:
-                readings += cell.tolist() if type(cell) is np.ndarray else cell
+                readings.append(row[name])
             else:
-                raise TypeError
+                readings += numbers_in(row[name], width)
         return tuple(readings)
 
     return readings_of

@@ -11,6 +11,7 @@ import numpy as np
 from framefold._support.steps import Buffer, StepTable
 from framefold.engine.evidence import SumBuffers
 from framefold.engine.grid import Grid
+from framefold.engine.pieces import STARTS_MESSAGE
 from framefold.engine.settings import Window
 from framefold.engine.windows import EndedWindows
 from framefold.errors import FramefoldWarning, RecipeError
@@ -247,9 +248,10 @@ class Pipeline:
             )
 
     @property
-    def text_cells(self) -> list[str]:
-        """Those that its frames read."""
-        return [f"text/{name}" for name, holds in self.recipe.frame_columns.items() if holds == "text"]
+    def frame_cells(self) -> list[str]:
+        """The cells of a piece that its frames read."""
+        texts = [f"text/{name}" for name, holds in self.recipe.frame_columns.items() if holds == "text"]
+        return [*texts, STARTS_MESSAGE] if self.row_schema.slow_columns else texts
 
     @property
     def describes_readings(self) -> bool:

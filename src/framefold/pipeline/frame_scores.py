@@ -45,7 +45,7 @@ def frame_scores(
     replayer = Replayer(handler(on_rejected))
     ingest = Ingest(slots, recipe, pipeline.row_schema, on_rejected=replayer.stream_callback)
     steps = StepTable()
-    buffers = PieceBuffers(sum(pipeline.row_schema.frame_widths.values()), pipeline.text_cells)
+    buffers = PieceBuffers(sum(pipeline.row_schema.frame_widths.values()), pipeline.frame_cells)
     made_frames = frames.add_steps(steps, feed_for(slots, "frames", frames).add_steps(steps, buffers))
 
     def score(pieces: Iterator[Piece]) -> None:

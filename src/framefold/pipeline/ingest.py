@@ -119,7 +119,7 @@ class Ingest:
     @contextmanager
     def each_piece(self, for_many: Consumer | None = None) -> Iterator[PieceBuffers]:
         """What is added to `steps` within runs for each piece. A call with several goes to `for_many` instead."""
-        self._has_compiled_ways_in = not (self._early or self.builder.burst or self.converter.half)
+        self._has_compiled_ways_in = not (self._early or self.converter.half)
         if self._has_compiled_ways_in:
             with self.steps.way_in() as self._row_start:
                 self._single_rows.add_steps(self.steps)
@@ -244,22 +244,17 @@ class Ingest:
 
     @contextmanager
     def _each_piece(self, steps: StepTable) -> Iterator[PieceBuffers]:
-        transformed = []
         with self.sequencer.each_piece(steps) as piece:
             self.sentinels.add_steps(steps, piece.numbers)
             if self.health:
                 self.health.watch_arrivals(steps, piece)
             for transform in self._transforms:
                 piece = transform.add_steps(steps, piece)
-                transformed.append(piece)
             if piece.numbers.shape[0]:
                 steps.add(_count_missing, piece.numbers, self.missing)
                 if self.health:
                     self.health.watch_rows(steps, piece, self.missing)
             yield piece
-        if self.sequencer.arrivals.arrow_cells:
-            for piece in transformed:
-                steps.add(piece.drop_cells)
 
     def _add_handing(self, consume: Consumer) -> None:
         pieces = StepTable()

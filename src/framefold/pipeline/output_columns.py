@@ -12,15 +12,15 @@ import numpy as np
 import pyarrow as pa
 
 from framefold._support.steps import Buffer, StepTable
+from framefold.engine.key_buffers import BETWEEN_KEY_PARTS
 from framefold.engine.settings import Window
 from framefold.engine.slots import LOCATION, SlotBytes
 from framefold.errors import FileError, StreamError
 from framefold.io.building import filling
 from framefold.io.building.builder import NO_SECTION, SLACK, VARYING, BatchBuilder, Node
 from framefold.io.cells.times import EPOCH, EPOCH_UTC
-from framefold.io.cells.values import key_array
 from framefold.parts import WINDOW, Ragged
-from framefold.parts.cell_bytes import buffers_of, from_stored_bytes, is_text
+from framefold.parts.cell_bytes import buffers_of, from_bytes, from_stored_bytes, is_text
 from framefold.parts.decision_buffers import DecisionBuffers
 from framefold.pipeline.decider import locates
 from framefold.pipeline.decision import Reader
@@ -253,23 +253,48 @@ class _Choice(Column):
         return pa.array(stored.to_pylist(), self.type)
 
 
-class _Key(Column):
-    """Steps write text and whole numbers. Any other key is stored as its bytes."""
+class _KeyPart:
+    """One column of the key. Steps write text and whole numbers, and any other value as its bytes."""
 
-    def __init__(self, builder: BatchBuilder, layout: RecordLayout, parts: Sequence[str], names: SlotBytes) -> None:
-        super().__init__("key", builder)
-        self._parts, self._names, self._layout = parts, names, layout
+    def __init__(self, name: str, builder: BatchBuilder) -> None:
+        self._name, self._builder = name, builder
         self._cells, self._integers = _CellWriter("key", builder), builder.new_section(0)
 
     def set_types(self, types: Types) -> None:
-        self._fields = [pa.field(name, types[f"key/{name}"]) for name in self._parts]
-        self.type = self._fields[0].type if len(self._fields) == 1 else pa.struct(self._fields)
-        is_integer = pa.types.is_integer(self.type)
-        self.stored_type = None if is_integer or self.type in _OFFSET_BYTES else pa.large_binary()
-        self._builder.set_width(self._integers, self.type.bit_width if is_integer else 0)
-        cells = self._cells.use_for(self.stored_type or self.type)
-        self.nodes = [Node([NO_SECTION, *([self._integers] if is_integer else cells)])]
-        parse, start = _key_parser(self._fields), self._layout.fixed_bytes
+        kind = types[f"key/{self._name}"]
+        is_integer = pa.types.is_integer(kind)
+        stored_type = kind if is_integer or kind in _OFFSET_BYTES else pa.large_binary()
+        self.field, self.stored_field = pa.field(self._name, kind), pa.field(self._name, stored_type)
+        self._builder.set_width(self._integers, kind.bit_width if is_integer else 0)
+        cells = self._cells.use_for(stored_type)
+        self.node = Node([NO_SECTION, *([self._integers] if is_integer else cells)])
+
+    def add_steps(self, steps: StepTable, codes: Buffer, arena: object) -> None:
+        with steps.when(filling.write_integers, codes, arena, self._builder, self._integers):
+            self._cells.add_steps(steps, codes, arena)
+
+    def converted(self, stored: pa.Array) -> pa.Array:
+        return stored if stored.type == self.field.type else from_bytes(stored, self.field.type)
+
+
+class _Key(Column):
+    """It is a struct if it has several columns."""
+
+    def __init__(self, builder: BatchBuilder, layout: RecordLayout, columns: Sequence[str], names: SlotBytes) -> None:
+        super().__init__("key", builder)
+        self._parts = [_KeyPart(name, builder) for name in columns]
+        self._names, self._layout = names, layout
+
+    def set_types(self, types: Types) -> None:
+        for part in self._parts:
+            part.set_types(types)
+        fields = [part.field for part in self._parts]
+        self.type, stored_type = _key_type(fields), _key_type([part.stored_field for part in self._parts])
+        self.stored_type = None if stored_type == self.type else stored_type
+        self.nodes = [part.node for part in self._parts]
+        if len(self._parts) > 1:
+            self.nodes.insert(0, Node([NO_SECTION]))
+        parse, start = _key_parser(fields), self._layout.fixed_bytes
         self.read = lambda record: parse(record[start:])
         if self._layout.kept_places:  # the key ends where the first kept value starts
             end = _unpacker(min(self._layout.kept_places.values()), "q")
@@ -277,19 +302,33 @@ class _Key(Column):
 
     def add_steps(self, steps: StepTable, decisions: DecisionBuffers) -> None:
         slots = _window_codes(steps, decisions, "slot")
-        with steps.when(filling.write_integers, slots, self._names, self._builder, self._integers):
-            self._cells.add_steps(steps, slots, self._names)
+        if len(self._parts) == 1:
+            self._parts[0].add_steps(steps, slots, self._names)
+            return
+        codes = Buffer.empty(np.int32)
+        arena = SimpleNamespace(locations=Buffer.empty(LOCATION), data=self._names.data, top=self._names.top)
+        for place, part in enumerate(self._parts):
+            steps.add(filling.key_part_codes, slots, self._names, place, codes, arena.locations)
+            part.add_steps(steps, codes, arena)
 
     def converted(self, stored: pa.Array) -> pa.Array:
-        return key_array(buffers_of(stored), self._fields)
+        if len(self._parts) == 1:
+            return self._parts[0].converted(stored)
+        columns = [part.converted(column) for part, column in zip(self._parts, stored.flatten(), strict=True)]
+        return pa.StructArray.from_arrays(columns, fields=list(self.type))
+
+
+def _key_type(fields: Sequence[pa.Field]) -> pa.DataType:
+    return fields[0].type if len(fields) == 1 else pa.struct(fields)
 
 
 def _key_parser(fields: Sequence[pa.Field]) -> Callable[[bytes], Any]:
-    if len(fields) == 1 and pa.types.is_integer(fields[0].type):
-        return int
-    if len(fields) == 1 and is_text(fields[0].type):
-        return bytes.decode
-    return lambda name: key_array(Ragged(np.frombuffer(name, np.uint8), np.array([0, len(name)])), fields)[0].as_py()
+    if len(fields) == 1:
+        return _value_parser(fields[0].type)
+    parsers, between = {field.name: _value_parser(field.type) for field in fields}, bytes([BETWEEN_KEY_PARTS])
+    return lambda name: {
+        column: parse(part) for (column, parse), part in zip(parsers.items(), name.split(between), strict=True)
+    }
 
 
 class _Kept(Column):
@@ -305,7 +344,7 @@ class _Kept(Column):
 
     def set_types(self, types: Types) -> None:
         self.type = types[f"keep/{self.name}"]
-        parse, unpack = _kept_parser(self.type), self._unpack
+        parse, unpack = _value_parser(self.type), self._unpack
 
         def read(record: bytes) -> Any:
             start, end = unpack(record)
@@ -328,7 +367,8 @@ class _Kept(Column):
         return from_stored_bytes(stored, self.type)
 
 
-def _kept_parser(kind: pa.DataType) -> Callable[[bytes], Any]:
+def _value_parser(kind: pa.DataType) -> Callable[[bytes], Any]:
+    """For the bytes that `cell_bytes` makes of a value."""
     if pa.types.is_integer(kind):
         return int
     if kind == pa.float64():

@@ -66,5 +66,5 @@ class Stages:
     def new_piece(self) -> PieceBuffers:
         """Buffers for a piece as the decider takes it."""
         pipeline = self._pipeline
-        cells = [*pipeline.text_cells, *(f"keep/{name}" for name in pipeline.recipe.kept_columns)]
+        cells = [*pipeline.frame_cells, *(f"keep/{name}" for name in pipeline.recipe.kept_columns)]
         return PieceBuffers(sum(pipeline.row_schema.frame_widths.values()), cells)

@@ -34,8 +34,8 @@ from framefold.io.logs.reading import Reading
 from framefold.io.rejections import OnRejected, handler
 from framefold.io.row_schema import RowSchema
 from framefold.io.tables import RawRows
-from framefold.parts import Array, Label
-from framefold.parts.cell_bytes import binary_array
+from framefold.parts import Array, Label, Ragged
+from framefold.parts.cell_bytes import as_text_bytes, binary_array, buffers_of
 from framefold.parts.columns import Need
 from framefold.parts.log_settings import Learnt
 from framefold.pipeline.early_transforms import early_stages
@@ -57,6 +57,8 @@ _RUN = np.dtype([("number", np.int64), ("length", np.int64), ("key", np.int64)])
 """A key's open run. Its number is 0 while it has none."""
 Runs = Annotated[Array, Of(_RUN)]
 Found = TypeVar("Found")
+_CODES = "codes"
+"""The cell that carries a row's label and group through the engine, as two int32."""
 _TRIAL_BYTES = 32 << 20
 _OWN_STREAMS = f'If each file is a stream of its own, put "{RECORDING}" in input.key'
 
@@ -277,7 +279,7 @@ class _Collector:
         row_schema = self._trained or RowSchema.of(self.recipe, first)
         slots, self._widths, self._started = Slots(), row_schema.widths, True
         recipe = self.recipe.after_early_transforms()
-        self._ingest = Ingest(slots, recipe, row_schema, None, self._on_rejected, more_cells=["label", "group"])
+        self._ingest = Ingest(slots, recipe, row_schema, None, self._on_rejected, more_cells=[_CODES])
         self._ingest.piece_rows = 2**16
         self._runs = slots.array(None, _RUN)
         self._ingest.hand_pieces_to(partial(_Collector._keep, weakref.proxy(self)))  # a cycle would keep the sample
@@ -297,7 +299,7 @@ class _Collector:
             groups = self._groups.find(names, 2**30)
         rows = RawRows.of_batch(batch.select(list(self._ingest.needs)))
         rows = rows._replace(problems=problems, row=raw.row) if self._early else rows
-        self._ingest.convert_and_push(rows, {"label": pa.array(labels), "group": pa.array(groups)})
+        self._ingest.convert_and_push(rows, {_CODES: _as_cells(labels, groups)})
 
     def _transformed_early(self, rows: RawRows) -> tuple[pa.RecordBatch, dict[int, str]]:
         """Here rather than in `Ingest`, as they may make the label or the group."""
@@ -342,7 +344,7 @@ class _Collector:
         broken = (np.diff(facts[RUN], prepend=-1) != 0) | (np.diff(facts[POSITION], prepend=-2) != 1)
         firsts = np.flatnonzero(broken)
         classes, labels = self._labeller.sorted(facts[LABEL])
-        types = {name: kind for name, kind in self._ingest.builder.types.items() if name not in ("label", "group")}
+        types = {name: kind for name, kind in self._ingest.builder.types.items() if name != _CODES}
         fields = [pa.field(name, types[f"key/{name}"]) for name in self.recipe.input.key]
         return Dataset(
             row_schema=RowSchema.through_transforms(self.recipe, self._widths, {**types, "label": self._labeller.kind}),
@@ -377,8 +379,17 @@ class _Collector:
             keys = self._runs.rows["key"]
             keys[slots[starts]] = self._keys.find(names, 2**30)
             facts[KEY], facts[TIME] = keys[slots], piece.of_rows(piece.times)
-            facts[LABEL], facts[GROUP] = (piece.rows.cells.pop(name).to_numpy() for name in ("label", "group"))
+            facts[LABEL], facts[GROUP] = _labels_and_groups(piece.rows.cells.pop(_CODES))
             self.sample.add(piece.rows, facts)
+
+
+def _as_cells(labels: Array, groups: Array) -> pa.Array:
+    pairs = np.column_stack([labels, groups]).astype(np.int32, copy=False)
+    return as_text_bytes(binary_array(Ragged(pairs.ravel().view(np.uint8), 8 * np.arange(len(pairs) + 1))))
+
+
+def _labels_and_groups(cells: pa.Array) -> Array:
+    return buffers_of(cells).values[: 8 * len(cells)].view(np.int32).reshape(-1, 2).T
 
 
 @kernel

@@ -8,6 +8,7 @@ from framefold._support.kernels import Bytes, Doubles, Flags, Ints, Longs, inlin
 from framefold._support.kernels.memory import move_bytes, set_word, word_at
 from framefold._support.steps import Grows, RowBytes, resized, step
 from framefold.engine.arrival_buffers import Text
+from framefold.engine.key_buffers import BETWEEN_KEY_PARTS
 from framefold.engine.slots import Arena, Locations
 from framefold.io.building.builder import Message, block_start
 
@@ -49,7 +50,7 @@ def nan_codes(numbers: Doubles, out: Grows[Ints]) -> None:
 def text_codes(
     text: Text, places: Longs, out: Grows[Ints], out_locations: Grows[Locations], out_valid: Grows[Flags]
 ) -> None:
-    """The strings at some places as choices, each with a code of its own: where it lies, and whether it is not null."""
+    """Give each string at `places` a code of its own, with its location and validity, as the cell writers take them."""
     codes = resized(out, len(places))
     locations = resized(out_locations, len(places))
     is_valid = resized(out_valid, len(places))
@@ -60,6 +61,27 @@ def text_codes(
         locations[row].start = start
         locations[row].length = max(end - start, 0)
         is_valid[row] = end >= 0
+
+
+@step
+def key_part_codes(slots: Ints, names: Arena, place: int, out: Grows[Ints], out_locations: Grows[Locations]) -> None:
+    """As `text_codes`, for one column of the keys in some slots. A name from a snapshot may have too few columns."""
+    codes = resized(out, len(slots))
+    locations = resized(out_locations, len(slots))
+    for row in range(len(slots)):
+        name = names.locations[slots[row]]
+        start = name.start
+        length = 0
+        part = 0
+        for at in range(name.start, name.start + name.length):
+            if names.data[at] == BETWEEN_KEY_PARTS:
+                part += 1
+                start = at + 1 if part == place else start
+            else:
+                length += part == place
+        codes[row] = row
+        locations[row].start = start
+        locations[row].length = length
 
 
 @step

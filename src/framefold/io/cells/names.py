@@ -24,7 +24,7 @@ def normal_name(text: str) -> str | None:
 
 
 def normal_category(text: str) -> str | None:
-    """As `normal_name`, and a number or a truth is written as a typed cell would be: 1.0 as 1, and True as true."""
+    """As `normal_name`, and a number or a boolean is written as a typed cell would be: 1.0 as 1, and True as true."""
     name = normal_name(text)
     return name and plain_spelling(name)
 
@@ -73,7 +73,7 @@ def surely_normal(data: Bytes, offsets: Longs, categories: bool) -> bool:
         last = data[offsets[row + 1] - 1]
         if first <= _SPACE or last <= _SPACE:
             return False
-        may_be_truth = ((first == ord("T")) | (first == ord("F"))) & ((last == ord("e")) | (last == ord("E")))
-        if categories and (may_be_truth or (may_have_points and last == _ZERO)):
+        may_be_boolean = ((first == ord("T")) | (first == ord("F"))) & ((last == ord("e")) | (last == ord("E")))
+        if categories and (may_be_boolean or (may_have_points and last == _ZERO)):
             return False
     return True

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from framefold.engine.key_buffers import KeyColumn
+from framefold.engine.key_buffers import BETWEEN_KEY_PARTS, KeyColumn
 from framefold.errors import DataError
 from framefold.parts import Array, Ragged
 from framefold.parts.cell_bytes import as_bytes, binary_array, buffers_of, from_bytes, is_binary, is_text
 
-_BETWEEN = pa.scalar(b"\xff", pa.large_binary())  # no UTF-8 holds this byte
+_BETWEEN = pa.scalar(bytes([BETWEEN_KEY_PARTS]), pa.large_binary())
 _STRING, TEXT = pa.string(), pa.large_string()
 TEXTS = pa.large_list(TEXT)
 VECTORS = pa.list_(pa.float64())
