@@ -71,6 +71,24 @@ def test_messages_give_the_decisions_of_the_export(folder, messages, scores):
     assert "late" not in log
 
 
+def test_messages_give_the_decisions_of_the_json_export(tmp_path):
+    def exported(activity, take, path):
+        rows = sensor_logger(tmp_path / "csv" / f"{activity}{take}", activity, take, length=10)
+        sensors = [(row["time"], name, values) for row in rows for name, values in row.items() if name != "time"]
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps([{"sensor": name, "time": str(time), **values} for time, name, values in sensors]))
+        return rows
+
+    for activity in STEPS_A_SECOND:
+        exported(activity, 0, tmp_path / "recordings" / f"{activity}.json")
+    model = ff.fit(tomllib.loads(draft(tmp_path / "recordings")), tmp_path / "recordings")
+    model.save(tmp_path / "model.ffm")
+    sent = as_sent(exported("running", 9, tmp_path / "outing.json"))
+    live, _ = served(tmp_path / "model.ffm", map(with_old_position, sent), "--column", "recording=deviceId")
+    assert len(live) > 3
+    assert [each["scores"] for each in live] == model.replay(tmp_path / "outing.json").read_all()["scores"].to_pylist()
+
+
 def test_a_file_of_messages_gives_them_too(folder, messages, scores):
     (folder / "heard.jsonl").write_text("".join(json.dumps(message) + "\n" for message in messages))
     assert ff.load(folder / "model.ffm").replay(folder / "heard.jsonl").read_all()["scores"].to_pylist() == scores

@@ -20,8 +20,9 @@ from framefold.connectors.serving.framing import FRAMED, Registry, key_cell, unf
 from framefold.connectors.serving.messages import DeadLetter, Messages
 from framefold.connectors.serving.stopping import Stopped
 from framefold.io.column_names import folded
-from framefold.io.logs.readers.sensor_logger import Reading, ids_in, readings_in
+from framefold.io.logs.readers.sensor_logger import SENSOR, Reading, ids_in, readings_in
 from framefold.parts import BrokerError, Transport
+from framefold.parts.columns import Need
 
 MOST_ROWS = 1_000_000
 """In one message."""
@@ -256,10 +257,15 @@ def _as_rows(value: Any, fields: Fields) -> list[Any]:
     return rows
 
 
-def _needed_rows(readings: list[Reading], needed: Iterable[str]) -> list[dict[str, Any]]:
+def _needed_rows(readings: list[Reading], needs: Mapping[str, Need]) -> list[dict[str, Any]]:
     """Only those of the sensors that the model reads. Others have times of their own, which would make rows late."""
-    sensors = {folded(name.partition(".")[0]) for name in needed}
-    if rows := [reading.row() for reading in readings if folded(reading.sensor) in sensors]:
+    if SENSOR in needs and (pivoted := needs[SENSOR].selected):
+        names = {folded(name): name for name in pivoted}
+        rows = [each.long_row(names[folded(each.sensor)]) for each in readings if folded(each.sensor) in names]
+    else:
+        sensors = {folded(name.partition(".")[0]) for name in needs}
+        rows = [each.row() for each in readings if folded(each.sensor) in sensors]
+    if rows:
         return rows
     sent = first_few(sorted({shortened(reading.sensor) for reading in readings}), 8)
     raise ValueError(

@@ -3,6 +3,8 @@
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+SENSOR = "sensor"
+"""The column that names each row's sensor in the app's JSON export."""
 _IDS = ("deviceId", "sessionId")
 
 
@@ -14,6 +16,10 @@ class Reading(NamedTuple):
 
     def row(self) -> dict[str, Any]:
         return {self.sensor: self.values, "time": self.time}
+
+    def long_row(self, sensor: str) -> dict[str, Any]:
+        """As the app's JSON export has it, given the sensor's name there."""
+        return {**self.values, SENSOR: sensor, "time": self.time}
 
 
 def readings_in(message: object) -> list[Reading]:
