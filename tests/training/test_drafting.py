@@ -95,6 +95,14 @@ def test_a_date_is_not_taken_for_the_time_beside_it(saved):
     assert decisions["end_time"].to_pylist() == [START + timedelta(seconds=second) for second in range(120)]
 
 
+@pytest.mark.parametrize(("labels", "is_told"), [(["läuft", "gestört"], True), (["runs", "stuck"], False)])
+def test_a_code_page_is_named_if_the_recipe_reads_its_letters(labels, is_told, tmp_path):
+    lines = [f"{np.sin(row):.3f},{labels[row // 50 % 2]},Süd\n" for row in range(400)]
+    (tmp_path / "log.csv").write_text("x,label,remark\n" + "".join(lines), "cp1252")
+    assert ("log.encoding" in draft(tmp_path / "log.csv")) == is_told
+    assert labels[0] in draft(tmp_path / "log.csv", log={"encoding": "cp1252"})
+
+
 def test_a_row_of_numbers_is_not_taken_for_a_header(saved):
     path = saved({"x": X, "y": X[::-1], "label": np.arange(120) // 40}, header=False)
     assert ff.fit(drafted(path), path).training.rows == 120

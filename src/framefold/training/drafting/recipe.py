@@ -5,11 +5,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 from pydantic import ValidationError
 
 from framefold._support.recipe_errors import complaint
 from framefold.errors import DataError, RecipeError
+from framefold.io.cells.messages import UNDECODED, shown
 from framefold.io.logs.layout import Layout
+from framefold.io.logs.text import SET_ENCODING
+from framefold.parts.cell_bytes import is_text
 from framefold.parts.durations import NANOSECONDS
 from framefold.parts.log_settings import Log
 from framefold.training.drafting import method
@@ -83,6 +87,9 @@ def draft(
     left_out = features.left_out | pace.left_out | dict.fromkeys(rows.not_everywhere, "some files lack it")
     comments = _opening(rows, roles, found.layout, wishes)
     comments += [f'Left out "{name}": {reason}.' for name, reason in left_out.items()]
+    if undecoded := [each.name for each in rows.columns if each.name not in left_out and _is_undecoded(each)]:
+        comments += [f'Some letters in "{undecoded[0]}" are in another encoding, so those rows are rejected.']
+        comments += [SET_ENCODING]
     given = _input(roles, rows, timeline)
     last = {"window": window_table, "decision": decision, "log": log_table}
     return as_toml(comments, {"input": given, "transforms": pace.transforms, **parts, **last})
@@ -98,6 +105,10 @@ def _settings(table: Table) -> Log:
 def _unit_of(time: Column | None, layout: Layout) -> str:
     """What a row of units says of the time."""
     return dict(zip(layout.names, layout.units, strict=False)).get(time.name, "") if time else ""
+
+
+def _is_undecoded(column: Column) -> bool:
+    return is_text(column.values.type) and bool(pc.any(pc.match_substring(column.values, UNDECODED)).as_py())
 
 
 def _opening(rows: Sample, roles: Roles, layout: Layout, wishes: Wishes) -> list[str]:
@@ -127,10 +138,12 @@ def _input(roles: Roles, rows: Sample, timeline: Timeline) -> Table:
             table["elapsed"] = Choice(True, "the times count from the start")
     if roles.label:
         classes = roles.label.values.drop_null().unique()[: _CLASSES_SHOWN + 1].to_pylist()
-        shown = [f"{each:g}" if isinstance(each, float) else f"{each!s:.20}" for each in classes[:_CLASSES_SHOWN]]
+        named = [
+            f"{each:g}" if isinstance(each, float) else shown(f"{each!s:.20}") for each in classes[:_CLASSES_SHOWN]
+        ]
         more = ", ..." if len(classes) > _CLASSES_SHOWN else ""
         source = "from the paths; " if roles.path_classes else ""
-        table["label"] = Choice(roles.label.name, f"{source}{roles.label.distinct:,} seen: {', '.join(shown)}{more}")
+        table["label"] = Choice(roles.label.name, f"{source}{roles.label.distinct:,} seen: {', '.join(named)}{more}")
     if roles.group:
         table["group"] = Choice(roles.group.name, "never on both sides of a split")
     if roles.end:
