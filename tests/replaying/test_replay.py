@@ -103,6 +103,12 @@ def test_workers_change_nothing(model, window):
     assert rows_in("out.arrow") == replayed(model, log, window=window)
 
 
+@pytest.mark.parametrize("table", ["windows", "transforms"])
+def test_changes_to_an_unknown_table_are_refused(model, table):
+    with pytest.raises(ff.RecipeError, match=f'"{table}" cannot be changed. Choose from: window,'):
+        Replay(changes={table: {}}).run(model, ["log.parquet"], "out.arrow")
+
+
 def test_disorder_is_refused_with_the_lateness_that_covers_it(run, model, log):
     order = np.arange(len(log))
     order[[400, 404, 20_000, 20_600]] = 404, 400, 20_600, 20_000  # by one row of a device, and by 150

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from itertools import product
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from framefold import FileError, Model, Rejection, StreamError
+from framefold import FileError, Model, RecipeError, Rejection, StreamError
 from framefold._support.cores import cores
 from framefold._support.threads import ahead
 from framefold.io.logs.finding import is_hidden
@@ -34,6 +34,8 @@ from framefold.replaying.period import Period
 from framefold.replaying.position import Job, LogPosition, OutputFile, Position
 from framefold.replaying.rejected import rejected_batch
 from framefold.replaying.tracking import TrackingReader
+
+_TABLES = [field.name for field in fields(Overrides) if field.name != "transforms"]
 
 
 class Summary(NamedTuple):
@@ -67,7 +69,7 @@ class Replay:
     format: str | None = None
     """Of the output: arrow, arrows, parquet, csv, tsv or jsonl. By default its name tells."""
     changes: Mapping[str, Mapping[str, Any]] | None = None
-    """Settings of the model's window, limits, log and decision tables to change, by table."""
+    """Settings to change, by table, as `Model.stream` takes them: `{"window": {"hop": 8}}`."""
     transforms: Sequence[Transform | Mapping[str, Any]] = ()
     """These run before the model's own."""
     rejected: PathLike | None = None
@@ -101,6 +103,8 @@ class Replay:
             raise StreamError("sorting waits for the end of a log, so no key can be closed sooner. Leave out one.")
         if self.checkpoint and not isinstance(output, str | os.PathLike):
             raise StreamError("a checkpoint needs an output file, as what went to a pipe cannot be taken back. Add -o.")
+        if unknown := [name for name in self.changes or {} if name not in _TABLES]:
+            raise RecipeError(f'changes: "{unknown[0]}" cannot be changed. Choose from: {", ".join(_TABLES)}.')
         with ExitStack() as stack:
             return _Run(self, model, logs, output, stack).to_the_end()
 
