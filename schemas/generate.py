@@ -33,6 +33,8 @@ ROLES = {
 }
 NOUNS = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false"}
 BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+MACHINE_LIMIT = 2**63
+"""A bound from here up only keeps a number within its type, and is not worth a reader's time."""
 
 
 def generated() -> dict[str, str]:
@@ -113,7 +115,8 @@ class Reference:
         if setting.get("type") == "object":
             return "table" + "".join(f" `{name}`" for name in setting.get("properties", ()))
         style = "," if setting.get("type") == "integer" else "g"
-        bounds = " and ".join(f"{sign} {setting[name]:{style}}" for name, sign in BOUNDS.items() if name in setting)
+        stated = [name for name in BOUNDS if name in setting and setting[name] < MACHINE_LIMIT]
+        bounds = " and ".join(f"{BOUNDS[name]} {setting[name]:{style}}" for name in stated)
         return f"{NOUNS.get(setting.get('type', ''), 'anything')} {bounds}".strip()
 
 

@@ -27,7 +27,7 @@ class Extract(Transform):
     """A regular expression in RE2's syntax, with groups such as `(?P<time>\\S+)`. It may match anywhere in a line. A
     group that matches nothing is null, as is each group of a null line."""
     default: str | None = None
-    """What such a group has in the place of null, so that a line with no key is not rejected."""
+    """The value of such a group in place of null, so that a line with no key is not rejected."""
 
     @field_validator("pattern")
     @classmethod

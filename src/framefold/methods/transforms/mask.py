@@ -22,7 +22,7 @@ class Mask(CompiledTransform):
     column: str = Field(examples=["line"])
     """The column of lines."""
     after: Annotated[tuple[Annotated[str, Field(min_length=1, max_length=200)], ...], Field(max_length=200)] = ()
-    """Phrases such as `"for user "` or `"name="`, after which a word or quoted text varies, digits or none."""
+    """Phrases such as `"for user "` or `"name="`. The word or quoted text after one is masked, even with no digit."""
 
     def reads(self, wanted: Columns) -> Columns:
         return {self.column: "text"}
