@@ -159,6 +159,13 @@ def fitted(feature):
     return ff.fit({name: table for name, table in recipe.items() if table and name != "stream"}, log(16, 8000))
 
 
+def staggered(rows):
+    """The busy keys start at different turns, or their windows would all end together."""
+    busy = log(BUSY_KEYS, rows + 8 * BUSY_KEYS, 1, LIVE_KEYS // BUSY_KEYS)
+    turn, key = np.divmod(np.arange(len(busy)), BUSY_KEYS)
+    return busy.filter(turn >= key % 8)
+
+
 def rates(stream, rows):
     """Rows a second through each way in. Every round has new rows, as time must go on."""
     rows = rows.select(list(stream.needs))
@@ -199,7 +206,7 @@ def ways_in(name, feature, paths):
     rows = (ROUNDS + 1) * sum(count for _, count in WAYS_IN.values())
     lone, crowded = model.stream(**settings), model.stream(**settings)
     crowded.push(log(LIVE_KEYS, LIVE_KEYS))
-    one, many = rates(lone, log(1, rows, 1)), rates(crowded, log(BUSY_KEYS, rows, 1, LIVE_KEYS // BUSY_KEYS))
+    one, many = rates(lone, log(1, rows, 1)), rates(crowded, staggered(rows))
     for way, ours, baseline in zip(WAYS_IN, many, one, strict=True):
         yield Result(f"{name}, {way}", ours / 1e3, "one key", baseline / 1e3, "k rows/s")
     for way, run, count in (("`replay`", replayed, REPLAYED_ROWS), ("`serve`", served, SERVED_ROWS)):
