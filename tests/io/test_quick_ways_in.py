@@ -212,6 +212,33 @@ def test_an_uncommon_burst_is_left_to_the_conversion(burst_model, cells):
     assert results[0] == results[1] == results[2]
 
 
+@pytest.mark.parametrize("dtype", [">i2", ">f4", "f2", "u8", "longdouble", "bool", "object"])
+def test_a_numpy_array_of_any_numbers_is_read_in_every_way(burst_model, dtype):
+    log = LOG[:30].drop_columns("pair")
+    widths = {"a": 5, "b": 5, "pair": 2}
+    arrays = {name: RANDOM.integers(0, 99, (30, width)).astype(dtype) for name, width in widths.items()}
+    rows = [row | {name: array[i] for name, array in arrays.items()} for i, row in enumerate(log.to_pylist())]
+    as_lists = [row | {name: row[name].astype(float).tolist() for name in arrays} for row in rows]
+    expected = burst_model.stream().push(as_lists).to_pylist()
+    stream = burst_model.stream()
+    assert [decision.to_dict() for row in rows for decision in stream.push_row(row)] == expected
+    assert burst_model.stream().push(rows).to_pylist() == expected
+    assert burst_model.stream().push(log.to_pydict() | arrays).to_pylist() == expected
+
+
+@pytest.mark.parametrize("name", ["a", "pair"])
+@pytest.mark.parametrize("dtype", ["datetime64[ns]", "timedelta64[ns]", "complex128", "clongdouble"])
+def test_a_numpy_array_of_other_values_is_rejected_in_every_way(burst_model, name, dtype):
+    first, second = with_bursts([2] * ROWS)[:2].to_pylist()
+    second[name] = np.array([1, 2]).astype(dtype)
+    rejected = []
+    stream = burst_model.stream(on_rejected=rejected.append)
+    stream.push_row(first)
+    stream.push_row(second)
+    stream.push([second])
+    assert [each.cause for each in rejected] == ["bad_value", "bad_value"]
+
+
 def test_with_no_times_a_repeated_burst_is_known_whichever_way_it_comes():
     stream = fitted(BURSTS, BURST_BRANCHES, key="key", serial="serial", burst=["a", "b"]).stream()
     stream.push(BURSTS.to_pylist())

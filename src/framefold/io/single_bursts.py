@@ -45,10 +45,12 @@ class PackedBurst:
 
 
 def numbers_in(cell: Any, count: int) -> Any:
-    """The items of a cell that must be a list of so many."""
-    if type(cell) not in (list, tuple, np.ndarray) or len(cell) != count:
+    """The items of a cell. Raises an error unless it is a list, a tuple or an array of numbers, of this length."""
+    if type(cell) is np.ndarray and cell.dtype.kind in "fiubO":  # `tolist` would turn times into numbers too
+        cell = cell.tolist()
+    if type(cell) not in (list, tuple) or len(cell) != count:
         raise TypeError
-    return cell.tolist() if type(cell) is np.ndarray else cell
+    return cell
 
 
 @step

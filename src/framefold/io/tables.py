@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from framefold.errors import DataError
-from framefold.io.cells.objects import UNREPRESENTABLE, in_arrow_units
+from framefold.io.cells.objects import UNREPRESENTABLE, for_arrow
 from framefold.io.cells.values import RawColumn, cell_of
 from framefold.io.column_names import fields_of, matched, names_time_of_day
 
@@ -275,10 +275,10 @@ def _array(name: str, values: Any) -> pa.Array:
     if isinstance(values, pa.Array):
         return values
     try:
-        if isinstance(values, np.ndarray) and values.ndim == 2:
-            return pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), values.shape[1])
         if isinstance(values, np.ndarray):
-            values = in_arrow_units(values)
+            values = for_arrow(values)
+            if values.ndim == 2:
+                return pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), values.shape[1])
         array = pa.chunked_array(values) if _is_foreign_column(values) else pa.array(values)
     except UNREPRESENTABLE as error:
         raise DataError(f'column "{name}": expected values of one type: {error}. Convert the column.') from None

@@ -39,6 +39,8 @@ def as_array(cells: Sequence[Any], nan_is_null: bool) -> pa.Array:
     first = first_given(cells)
     if type(first) in _KNOWN_TYPES:  # which is quicker than having Arrow work it out
         return _whole(pa.array(cells, _KNOWN_TYPES[type(first)], from_pandas=nan_is_null))
+    if isinstance(first, np.ndarray) and first.dtype != _dtype_for_arrow(first.dtype):
+        cells = [cell if cell is None else for_arrow(cell) for cell in cells]
     if isinstance(first, np.ndarray) and first.ndim == 2:  # one channel, as sound libraries give it
         cells = [cell[:, 0] if np.shape(cell)[1:] == (1,) else cell for cell in cells]
     if isinstance(first, np.ma.MaskedArray):  # within a list, Arrow would read the values under the mask
@@ -46,7 +48,7 @@ def as_array(cells: Sequence[Any], nan_is_null: bool) -> pa.Array:
     if isinstance(first, UUID):
         return pa.array([cell and cell.bytes for cell in cells], pa.binary(16)).view(pa.uuid())
     if isinstance(first, np.datetime64 | np.timedelta64):
-        return pa.array(in_arrow_units(np.array(cells, first.dtype)), from_pandas=True)
+        return pa.array(for_arrow(np.array(cells, first.dtype)), from_pandas=True)
     if isinstance(first, datetime) and getattr(first, "unit", None) == "ns":  # pandas
         zone = getattr(pa.array([first], from_pandas=True).type, "tz", None)
         return pa.array(cells, pa.timestamp("ns", zone), from_pandas=True)
@@ -71,11 +73,18 @@ def first_given(cells: Sequence[Any]) -> Any:
     return None
 
 
-def in_arrow_units(values: Array) -> Array:
-    """A NumPy array, with times that are coarser than Arrow's in seconds."""
-    if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] in ("Y", "M", "W", "h", "m", "generic"):
-        return values.astype(f"{values.dtype.kind}8[s]")
-    return values
+def for_arrow(values: Array) -> Array:
+    """A NumPy array in a type that Arrow takes. It is not copied if it has one already."""
+    return values.astype(_dtype_for_arrow(values.dtype), copy=False)
+
+
+def _dtype_for_arrow(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Arrow has no times as coarse as minutes, no long doubles, and only the machine's own byte order."""
+    if dtype.kind in "mM" and np.datetime_data(dtype)[0] in ("Y", "M", "W", "h", "m", "generic"):
+        return np.dtype(f"{dtype.kind}8[s]")
+    if dtype.type is np.longdouble:
+        return np.dtype(np.float64)
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 def _exact_type(cell: Any) -> object:
