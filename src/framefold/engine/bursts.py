@@ -26,16 +26,16 @@ from framefold.parts.buffers import SLACK, TextBuffers, longs
 _PROGRESS = record("elements", "rows")
 _FOR_EVER = 2**63 - 1
 _ELEMENTS_EACH = 3
-"""Besides its samples, an element can give the end of an earlier run, a tick, and the end of its own run."""
+"""The most elements that one gives besides its samples: the end of an earlier run, a tick, and the end of its own."""
 
 
 class _Messages(NamedTuple):
     nodes: MessageNodes
     """From index 1: the unfinished messages of earlier pieces, and then the rows of this one."""
     unfinished: Longs
-    """One number: how many the former are."""
+    """One number: how many of the nodes are unfinished messages."""
     heaps: Longs
-    """The root of each key's."""
+    """For each key, the root of a heap of its messages, ordered by the time of their next sample. 0 if it is empty."""
     period: float
     """Nanoseconds from sample to sample."""
     merges: bool
@@ -46,7 +46,7 @@ class _NewMessages(NamedTuple):
     unfinished: Longs
     heaps: Grows[Longs]
     sources: Grows[Longs]
-    """Of their rows, as `RowQueues` has sources."""
+    """Where each message's row is: its index in the piece, or `~place` in the store of unfinished messages."""
 
 
 class _Samples(NamedTuple):
@@ -74,7 +74,7 @@ class Bursts:
         self.unfinished = UnfinishedBursts(slots, arrivals) if merges else None
 
     def add_steps(self, steps: StepTable, piece: PieceBuffers, marks_firsts: bool) -> PieceBuffers:
-        """From a piece of messages to one of samples, which has the cell `STARTS_MESSAGE` if it `marks_firsts`."""
+        """From a piece of messages to a piece of samples. With `marks_firsts`, that has the cell `STARTS_MESSAGE`."""
         unfinished, rows = self.unfinished, piece
         keys = SimpleNamespace(slots=Buffer.empty(np.int32), of_elements=longs())
         messages = SimpleNamespace(nodes=Buffer.empty(MESSAGE), unfinished=np.zeros(1, np.int64), heaps=longs())
@@ -112,6 +112,7 @@ def _key_of(keys: PieceKeys, element: int) -> int:
 
 @step
 def _list_messages(piece: ElementArrays, keys: PieceKeys, queues: Arena, out: _NewMessages) -> None:
+    """Make a node for each unfinished message of the piece's keys, and then for each row of the piece."""
     most = len(piece.marks)
     for slot in keys.slots:
         most += queues.locations[slot].length // ENTRY_BYTES
@@ -147,7 +148,7 @@ def _list_messages(piece: ElementArrays, keys: PieceKeys, queues: Arena, out: _N
 def _count_samples(
     piece: ElementArrays, bursts: Text, sample_bytes: int, nodes: Out[MessageNodes], room: _SampleRoom
 ) -> None:
-    """Also make room for their elements."""
+    """Note how many samples each message has, and make room for the most elements that `_unpack` could write."""
     most = _ELEMENTS_EACH * len(piece.marks)
     for row in range(len(nodes) - 1):
         nodes[row + 1].samples = (bursts.ends[row] - bursts.starts[row]) // sample_bytes
@@ -187,6 +188,7 @@ def _release(messages: _Messages, out: _Samples, slot: int, key: int, until: int
 
 @step
 def _unpack(elements: ElementArrays, keys: PieceKeys, messages: _Messages, out: _Samples) -> None:
+    """Write an element for each sample that is due. The nodes are left saying which sample of each message is next."""
     progress = out.progress[0]
     for node in range(1, messages.unfinished[0] + 1):
         _push(messages, node)
@@ -212,6 +214,7 @@ def _unpack(elements: ElementArrays, keys: PieceKeys, messages: _Messages, out: 
 
 @step
 def _fit_to_samples(room: _SampleRoom) -> None:
+    """Shorten the buffers to what `_unpack` wrote."""
     written = room.progress[0]
     resized(room.slots, written.elements)
     resized(room.marks, written.elements)
@@ -235,6 +238,7 @@ def _write_numbers(bursts: Text, others: Doubles2, messages: Longs, places: Long
 
 @step
 def _mark_firsts(places: Longs, cells: NewText) -> None:
+    """Write the cell `STARTS_MESSAGE`: "1" for the first sample of a message, and "" for any other."""
     data = resized(cells.data, len(places) + SLACK)
     starts = resized(cells.starts, len(places))
     ends = resized(cells.ends, len(places))

@@ -23,7 +23,7 @@ class PieceBuffers:
         self.texts = {name: TextBuffers() for name in cells}
 
     def like(self) -> "PieceBuffers":
-        """Others for the same kind of piece."""
+        """Empty buffers for the same kind of piece."""
         return PieceBuffers(self.numbers.shape[0], list(self.texts))
 
     def get(self) -> Piece:
@@ -49,7 +49,7 @@ class PieceBuffers:
             text.clear()
 
     def add_taking_numbers(self, steps: StepTable, sources: Buffer, stored: Buffer, taken: Buffer) -> None:
-        """As that of `ArrivalBuffers`, with this piece as the batch."""
+        """As `ArrivalBuffers.add_taking_numbers`, with this piece as the batch."""
         steps.add(_take_numbers, self.numbers, sources, stored, taken)
 
 

@@ -42,7 +42,7 @@ class RowQueues:
         self.cells = {name: self.store.bytes_for_each(name) for name in arrivals.texts}
         self._entry, self._arrivals, self._is_used = entry, arrivals, is_used
         self._needed = np.zeros(1, np.int64)
-        """The bytes that an arena lacks."""
+        """One number: how many free bytes a step needs in an arena that is too full."""
         self._keys = slots
         self._spare_rows = np.zeros(1, np.int64)
 
@@ -84,7 +84,11 @@ class RowQueues:
             steps.add(_store_numbers, numbers, self.numbers, self.store.used)
 
     def add_requeueing(self, steps: StepTable, requeue: Action, *arguments: Any) -> None:
-        """Run a step that changes the queues, which also takes their arena and a place for the bytes that it lacks."""
+        """Add a step that changes the queues. After `arguments`, it takes their arena and an array of one number.
+
+        If the arena is too full, the step writes there how many free bytes it needs, and returns True. It is then run
+        again once there is room.
+        """
         with steps.loop(requeue, *arguments, self.queues, self._needed):
             steps.add(lambda: self.queues.make_room(int(self._needed[0])))
 

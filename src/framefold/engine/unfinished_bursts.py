@@ -1,4 +1,7 @@
-"""The messages of which some samples still wait, where bursts are merged. Each key's are in order of arrival."""
+"""Where bursts are merged by time, a message is unfinished until its last sample has been passed on.
+
+Between pieces, each key keeps its unfinished messages in a queue, in order of arrival.
+"""
 
 from types import SimpleNamespace
 from typing import Annotated, NamedTuple
@@ -33,9 +36,9 @@ _Entries = Annotated[Array, Of(_ENTRY)]
 
 class PieceKeys(NamedTuple):
     slots: Ints
-    """That of each different key in a piece."""
+    """The slot of each distinct key in a piece."""
     of_elements: Longs
-    """Each element's index among those."""
+    """For each element, the index of its key in `slots`."""
 
 
 class _NewPieceKeys(NamedTuple):
@@ -78,7 +81,7 @@ class UnfinishedBursts(RowQueues):
 
 @step
 def _find_keys(slots: Ints, indices: Out[Ints], out: _NewPieceKeys) -> None:
-    """A sparse set: an index that is left from an earlier piece does not point back at its slot."""
+    """A sparse set. `indices` is never cleared: an entry counts only if `distinct` has its slot at that index."""
     distinct = resized(out.slots, len(slots))
     of_elements = resized(out.of_elements, len(slots))
     count = 0
@@ -94,7 +97,10 @@ def _find_keys(slots: Ints, indices: Out[Ints], out: _NewPieceKeys) -> None:
 
 @step
 def _list_left(nodes: MessageNodes, keys: PieceKeys, stored: Longs, out: _NewLeft) -> None:
-    """A counting sort by key. The piece's rows among the messages will take the store's next places."""
+    """List the messages that have samples left, by a counting sort on their keys.
+
+    Those that came in this piece are given the store's next places, where `add_putting` then puts their rows.
+    """
     entries = resized(out.entries, len(nodes))
     new_rows = resized(out.new_rows, len(nodes))
     starts = resized(out.starts, len(keys.slots))

@@ -33,7 +33,7 @@ class BurstShape(NamedTuple):
 
     width: int
     most_samples: int
-    """A burst that has no more is within the limits on its bytes and on how long it lasts."""
+    """The most samples that a burst can have within the limits on its bytes and on how long it lasts."""
     period: float
     """Nanoseconds from sample to sample, or 0 where rows have no times."""
 

@@ -177,7 +177,10 @@ def start_batch(exported: Exported, numbers: Sources, has_texts: bool, arrivals:
 def read_bursts(
     exported: Exported, sources: Sources, shape: BurstShape, items: Out[Columns], out: _NewBursts, bursts: NewText
 ) -> None:
-    """Each row's lists, which must be as long as each other, as one matrix. `items` is room for one column."""
+    """Write each row's lists as one matrix, of a sample to a row. Lists that are null or unequal need conversion.
+
+    `items` is working memory: one `COLUMN`, which is pointed at the numbers of each column of lists in turn.
+    """
     batch = exported[0]
     starts = resized(bursts.starts, batch.length)
     ends = resized(bursts.ends, batch.length)

@@ -15,7 +15,7 @@ from framefold.io.arrivals import BurstShape
 from framefold.parts.buffers import SLACK
 
 _MOST_NUMBERS = 2**14
-"""Beside more than these, the fixed cost of conversion is small."""
+"""A larger burst is left to conversion, whose fixed cost is then a small part of the whole."""
 
 
 class PackedBurst:
