@@ -1,5 +1,7 @@
 """Each sample of a burst lands in the windows that cover its own time."""
 
+import tracemalloc
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -73,6 +75,17 @@ def slow_and_fast(messages, samples, seed):
     bursts = random.normal(labels[:, None] / 2, size=(messages, samples))
     columns = {"key": np.arange(messages) // 10, "t": np.arange(messages) * 100, "y": labels}
     return pa.table(columns | {"x": bursts.tolist(), "heat": random.normal(labels / 2)})
+
+
+def test_a_long_kept_value_is_copied_for_the_samples_of_few_messages_at_once():
+    log = slow_and_fast(100, 300, 0).append_column("note", pa.array(["n" * 10_000] * 100))
+    stream = ff.fit(two_branches(300, keep="note"), log[:4]).stream()
+    tracemalloc.start()
+    notes = [note for half in (log[:50], log[50:]) for note in stream.push(half)["note"].to_pylist()]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert notes == log["note"].to_pylist()
+    assert peak < 10 * 300 * 10_000
 
 
 def two_branches(samples, transforms=(), **given):

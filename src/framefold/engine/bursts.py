@@ -73,6 +73,13 @@ class Bursts:
         self._period = 1e9 / rate if rate else 0.0
         self.unfinished = UnfinishedBursts(slots, arrivals) if merges else None
 
+    def add_weighing(self, steps: StepTable) -> None:
+        """Each sample gets a copy of its message's kept values. Counting those in a row's size keeps pieces small."""
+        texts = self._arrivals.texts
+        for name in texts:
+            if name.startswith("keep/"):
+                steps.add(_weigh_copies, texts[BURST], 8 * self._width, texts[name], self._arrivals.sizes)
+
     def add_steps(self, steps: StepTable, piece: PieceBuffers, marks_firsts: bool) -> PieceBuffers:
         """From a piece of messages to a piece of samples. With `marks_firsts`, that has the cell `STARTS_MESSAGE`."""
         unfinished, rows = self.unfinished, piece
@@ -102,6 +109,13 @@ class Bursts:
         if unfinished:
             unfinished.add_storing(steps, piece, keys, messages.nodes)
         return samples
+
+
+@step
+def _weigh_copies(bursts: Text, sample_bytes: int, kept: Text, sizes: Out[Longs]) -> None:
+    for row in range(len(sizes)):
+        samples = (bursts.ends[row] - bursts.starts[row]) // sample_bytes
+        sizes[row] += samples * max(kept.ends[row] - kept.starts[row], 0)
 
 
 @inline
