@@ -1,6 +1,7 @@
 import io
 import os
 import shutil
+import signal
 import sys
 import textwrap
 from contextlib import redirect_stdout
@@ -81,3 +82,27 @@ def run(demo_output, tmp_path, monkeypatch, capsys):
         return outcome
 
     return run
+
+
+@pytest.fixture
+def press_ctrl_c(monkeypatch):
+    """Raises KeyboardInterrupt after some seconds of CPU time."""
+    if not hasattr(signal, "setitimer"):
+        pytest.skip("it needs a timer")
+    usual_hook = sys.unraisablehook
+
+    def press(delay):
+        signal.setitimer(signal.ITIMER_PROF, delay)
+
+    def press_again(dropped):
+        """Python drops an exception in a finaliser or in a callback of the garbage collector, as Hypothesis has."""
+        if dropped.exc_type is KeyboardInterrupt:
+            press(0.001)
+        else:
+            usual_hook(dropped)
+
+    monkeypatch.setattr(sys, "unraisablehook", press_again)
+    handler = signal.signal(signal.SIGPROF, signal.default_int_handler)
+    yield press
+    press(0)
+    signal.signal(signal.SIGPROF, handler)

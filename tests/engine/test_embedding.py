@@ -3,7 +3,6 @@
 import gc
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import tracemalloc
@@ -155,19 +154,13 @@ def test_a_row_that_cannot_be_read_leaves_the_stream_usable(model):
     assert stream.push(rows[2:]).equals(model.stream().push(rows))
 
 
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="it needs a timer")
-def test_ctrl_c_in_a_kernel_is_not_turned_into_another_error():
+def test_ctrl_c_in_a_kernel_is_not_turned_into_another_error(press_ctrl_c):
     recipe = RECIPE | {"input": RECIPE["input"] | {"keep": "note"}, "window": RECIPE["window"] | {"lateness": "2000s"}}
     log = LOG.append_column("note", pa.repeat("n" * 2000, len(LOG)))
     model, batches = ff.fit(recipe, log), log.to_batches(500)
-    handler = signal.signal(signal.SIGPROF, signal.default_int_handler)
-    try:
-        for delay in np.linspace(0.001, 0.01, 60):
-            stream = model.stream(on_rejected=id)
-            with pytest.raises(KeyboardInterrupt):
-                signal.setitimer(signal.ITIMER_PROF, delay)
-                for batch in batches * 100:
-                    stream.push(batch)
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        signal.signal(signal.SIGPROF, handler)
+    for delay in np.linspace(0.001, 0.01, 60):
+        stream = model.stream(on_rejected=id)
+        with pytest.raises(KeyboardInterrupt):
+            press_ctrl_c(delay)
+            for batch in batches * 100:
+                stream.push(batch)

@@ -1,7 +1,5 @@
 """A log is read for a fit as a stream would read it."""
 
-import signal
-
 import numpy as np
 import pytest
 
@@ -23,19 +21,13 @@ def test_a_fit_cuts_runs_at_the_gaps_in_serials_that_its_streams_cut_at(transfor
     assert ff.cross_validate(recipe | {"input": given}, log, 2).windows <= learnt.evaluate(log).windows == 60
 
 
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="it needs a timer")
-def test_ctrl_c_in_a_fit_is_not_turned_into_another_error():
+def test_ctrl_c_in_a_fit_is_not_turned_into_another_error(press_ctrl_c):
     rows = np.arange(4000)
     log = {"key": [f"{row:02000}" for row in rows], "x": np.sin(rows), "state": rows % 2}
     recipe = {"input": {"key": "key", "label": "state"}, "frames": {"kind": "numeric", "columns": ["x"]}}
     ff.fit(recipe, log)
-    handler = signal.signal(signal.SIGPROF, signal.default_int_handler)
-    try:
-        for delay in np.linspace(0.001, 0.04, 40):
-            with pytest.raises(KeyboardInterrupt):
-                signal.setitimer(signal.ITIMER_PROF, delay)
-                for _ in range(100):
-                    ff.fit(recipe, log)
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        signal.signal(signal.SIGPROF, handler)
+    for delay in np.linspace(0.001, 0.04, 40):
+        with pytest.raises(KeyboardInterrupt):
+            press_ctrl_c(delay)
+            for _ in range(100):
+                ff.fit(recipe, log)
