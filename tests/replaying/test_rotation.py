@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import framefold as ff
-from framefold.replaying import Replay, tracking
+from framefold.replaying import Replay, matching, tracking
 
 pytestmark = pytest.mark.filterwarnings("error::framefold.FramefoldWarning")
 LIVE = Path("logs/a.csv")
@@ -191,6 +191,28 @@ def test_rotation_while_following(model, rotate, log, checkpoint):
             logger.write()
             rotate(logger)
             logger.write()
+        wait_for(logger.rows)
+    assert decided() == expected(logger)
+
+
+def test_a_log_that_is_replaced_while_it_is_compared_with_its_copy(model, monkeypatch):
+    logger, first_bytes = Logger(), matching.first_bytes
+    replaced = threading.Event()
+
+    def replace_and_read(location):
+        if Path(location.path) == LIVE and not replaced.is_set():
+            LIVE.unlink()
+            logger.write()
+            replaced.set()
+        return first_bytes(location)
+
+    logger.write()
+    with following(model, LIVE) as wait_for:
+        wait_for(logger.rows)
+        Path("logs/a.csv-20260301.gz").write_bytes(gzip.compress(LIVE.read_bytes()))
+        time.sleep(0.1)  # so that the copy has been listed before
+        monkeypatch.setattr(matching, "first_bytes", replace_and_read)
+        assert replaced.wait(30)
         wait_for(logger.rows)
     assert decided() == expected(logger)
 

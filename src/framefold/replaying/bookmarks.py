@@ -101,7 +101,9 @@ class Bookmarks:
                 new = self._wanted(matching)
             except OSError as error:
                 failure = error
-            later = files if files == self._files and not failure else self._listing.files()
+            # Listing twice is slow in a large folder, so it is skipped when there is nothing to act on.
+            is_idle = files == self._files and not failure and not new
+            later = files if is_idle else self._listing.files()
             if _only_grew(files, later):
                 break
             files = later
