@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from framefold._support.kernels import Bytes, Ints, Longs, inline
 from framefold.engine.slots import Record
 
@@ -15,11 +13,6 @@ class Elements(NamedTuple):
     marks: Bytes
     times: Longs
     sources: Longs
-
-    @classmethod
-    def empty(cls, count: int) -> "Elements":
-        slots = np.empty(count, np.int32)
-        return cls(slots, np.empty(count, np.uint8), np.empty(count, np.int64), np.empty(count, np.int64))
 
 
 @inline

@@ -14,8 +14,10 @@ from framefold.parts.buffers import longs
 
 NO_NAME = Ragged(np.empty(0, np.uint8), np.zeros(2, np.int64))
 """The one key of a recipe that has none."""
-BETWEEN_KEY_PARTS = 0xFF
-"""The byte that joins the columns of a key. No UTF-8 holds it."""
+KEY_SEPARATOR = b"\xff"
+"""What joins the columns of a key. No UTF-8 holds this byte."""
+KEY_SEPARATOR_BYTE = ord(KEY_SEPARATOR)
+"""The same, for steps."""
 MOST_DIGITS = 20
 """Of an int64, with its sign."""
 

@@ -11,7 +11,7 @@ from framefold._support.steps import Grows, resized, step
 from framefold.engine.arrival_buffers import FLOAT, Columns, NewArrivals, NewText, bit_at, number_at, whole_at
 from framefold.engine.causes import TAKEN
 from framefold.engine.clocks import LATEST
-from framefold.engine.key_buffers import BETWEEN_KEY_PARTS, MOST_DIGITS, write_number
+from framefold.engine.key_buffers import KEY_SEPARATOR_BYTE, MOST_DIGITS, KeyNames, NewKeys, write_number
 from framefold.engine.pieces import sample_time
 from framefold.engine.slots import Record, record
 from framefold.io.arrivals import BurstShape
@@ -42,16 +42,6 @@ SOURCE = record(
 """Where and how a schema has one of the recipe's columns."""
 Exported = Out[Annotated[Array, Of(EXPORTED)]]
 Sources = Annotated[Array, Of(SOURCE)]
-
-
-class _Strings(NamedTuple):
-    data: Bytes
-    offsets: Longs
-
-
-class _NewStrings(NamedTuple):
-    data: Grows[Bytes]
-    offsets: Grows[Longs]
 
 
 class _NewBursts(NamedTuple):
@@ -341,7 +331,7 @@ def write_digits(numbers: Longs, out_data: Grows[Bytes], out_offsets: Grows[Long
 
 
 @step
-def join_keys(first: _Strings, second: _Strings, out: _NewStrings) -> None:
+def join_keys(first: KeyNames, second: KeyNames, out: NewKeys) -> None:
     """Each row's two strings as one name, as `key_column` joins them."""
     rows = len(first.offsets) - 1
     data = resized(out.data, first.offsets[rows] + second.offsets[rows] + rows + SLACK)
@@ -351,7 +341,7 @@ def join_keys(first: _Strings, second: _Strings, out: _NewStrings) -> None:
         between = offsets[row] + first.offsets[row + 1] - first.offsets[row]
         offsets[row + 1] = between + 1 + second.offsets[row + 1] - second.offsets[row]
         move_bytes(data, offsets[row], first.data, first.offsets[row], between - offsets[row])
-        data[between] = BETWEEN_KEY_PARTS
+        data[between] = KEY_SEPARATOR_BYTE
         move_bytes(data, between + 1, second.data, second.offsets[row], offsets[row + 1] - between - 1)
 
 

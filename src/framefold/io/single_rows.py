@@ -22,6 +22,7 @@ from framefold._support.steps import StepTable, resized, step
 from framefold.engine.arrival_buffers import FLOAT, ArrivalBuffers, NewArrivals, NewText
 from framefold.engine.causes import TAKEN
 from framefold.engine.clocks import LATEST
+from framefold.engine.key_buffers import KEY_SEPARATOR
 from framefold.engine.pieces import BURST
 from framefold.engine.slots import record
 from framefold.io.arrivals import ArrivalBuilder
@@ -302,7 +303,7 @@ class SingleRows:
         return any(names_time_of_day(name) for name in row if name != self._time)
 
     def _name(self, row: Mapping[str, Any]) -> bytes:
-        return b"\xff".join([_key_part(row[column.name], column, kind) for column, kind in self._keys])
+        return KEY_SEPARATOR.join([_key_part(row[column.name], column, kind) for column, kind in self._keys])
 
     def _instant(self, time: Any) -> int:
         if type(time) is str and time[4:5] == time[7:8] == "-" and ":" in time and self._reads_iso:

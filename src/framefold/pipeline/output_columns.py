@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from framefold._support.steps import Buffer, StepTable
-from framefold.engine.key_buffers import BETWEEN_KEY_PARTS
+from framefold.engine.key_buffers import KEY_SEPARATOR
 from framefold.engine.settings import Window
 from framefold.engine.slots import LOCATION, SlotBytes
 from framefold.errors import FileError, StreamError
@@ -325,9 +325,9 @@ def _key_type(fields: Sequence[pa.Field]) -> pa.DataType:
 def _key_parser(fields: Sequence[pa.Field]) -> Callable[[bytes], Any]:
     if len(fields) == 1:
         return _value_parser(fields[0].type)
-    parsers, between = {field.name: _value_parser(field.type) for field in fields}, bytes([BETWEEN_KEY_PARTS])
+    parsers = {field.name: _value_parser(field.type) for field in fields}
     return lambda name: {
-        column: parse(part) for (column, parse), part in zip(parsers.items(), name.split(between), strict=True)
+        column: parse(part) for (column, parse), part in zip(parsers.items(), name.split(KEY_SEPARATOR), strict=True)
     }
 
 

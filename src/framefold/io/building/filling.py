@@ -8,7 +8,7 @@ from framefold._support.kernels import Bytes, Doubles, Flags, Ints, Longs, inlin
 from framefold._support.kernels.memory import move_bytes, set_word, word_at
 from framefold._support.steps import Grows, RowBytes, resized, step
 from framefold.engine.arrival_buffers import Text
-from framefold.engine.key_buffers import BETWEEN_KEY_PARTS
+from framefold.engine.key_buffers import KEY_SEPARATOR_BYTE
 from framefold.engine.slots import Arena, Locations
 from framefold.io.building.builder import Message, block_start
 
@@ -74,7 +74,7 @@ def key_part_codes(slots: Ints, names: Arena, place: int, out: Grows[Ints], out_
         length = 0
         part = 0
         for at in range(name.start, name.start + name.length):
-            if names.data[at] == BETWEEN_KEY_PARTS:
+            if names.data[at] == KEY_SEPARATOR_BYTE:
                 part += 1
                 start = at + 1 if part == place else start
             else:

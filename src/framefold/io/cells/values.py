@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from framefold.engine.key_buffers import BETWEEN_KEY_PARTS, KeyColumn
+from framefold.engine.key_buffers import KEY_SEPARATOR, KeyColumn
 from framefold.errors import DataError
 from framefold.parts import Array, Ragged
 from framefold.parts.cell_bytes import as_bytes, binary_array, buffers_of, from_bytes, is_binary, is_text
 
-_BETWEEN = pa.scalar(bytes([BETWEEN_KEY_PARTS]), pa.large_binary())
+_BETWEEN = pa.scalar(KEY_SEPARATOR, pa.large_binary())
 _STRING, TEXT = pa.string(), pa.large_string()
 TEXTS = pa.large_list(TEXT)
 VECTORS = pa.list_(pa.float64())
@@ -183,7 +183,7 @@ def key_column(columns: Sequence[pa.Array], names: Sequence[str]) -> KeyColumn:
 def key_as_text(name: bytes) -> str:
     """A key's bytes, for a message."""
     try:
-        return name.replace(b"\xff", b", ").decode()
+        return name.replace(KEY_SEPARATOR, b", ").decode()
     except UnicodeDecodeError:
         return name.hex()
 
@@ -196,6 +196,6 @@ def key_array(names: Ragged, fields: Sequence[pa.Field]) -> pa.Array:
     joined = binary_array(names)
     if len(fields) == 1:
         return from_bytes(joined, fields[0].type)
-    parts = pc.split_pattern(joined, _BETWEEN.as_py())
+    parts = pc.split_pattern(joined, KEY_SEPARATOR)
     columns = [from_bytes(pc.list_element(parts, i), field.type) for i, field in enumerate(fields)]
     return pa.StructArray.from_arrays(columns, fields=list(fields))
