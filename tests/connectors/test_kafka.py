@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 from brokers import Kafka, eventually
-from relays import FETCH, LIST_OFFSETS, KafkaRelay
+from relays import FETCH, LIST_OFFSETS, METADATA, KafkaRelay
 
 import framefold as ff
 from framefold.connectors.transports.kafka import monitor
@@ -43,7 +43,8 @@ def read(opened, until):
 
 
 @pytest.mark.parametrize(("is_running", "count"), [(False, 36), (True, 36), (True, 5)])
-def test_a_topic_that_is_made_again_is_read_from_its_start(kafka, caplog, is_running, count):
+def test_a_topic_that_is_made_again_is_read_from_its_start(kafka, caplog, monkeypatch, is_running, count):
+    monkeypatch.setattr(monitor, "ASK_SECONDS", 2)  # so that the new topic's messages come before the news of it
     with KafkaRelay(kafka) as relay, Kafka() as later:
         send(kafka, b"old", 24)
         new = send(later, b"new", count)
@@ -57,6 +58,20 @@ def test_a_topic_that_is_made_again_is_read_from_its_start(kafka, caplog, is_run
             with source(relay, first.position) as second:
                 assert read(second, lambda payloads: len(payloads) >= count) == new
     assert "deleted and made again" in caplog.text
+
+
+def test_messages_wait_while_the_cluster_does_not_say_which_topic_it_has(kafka, monkeypatch):
+    monkeypatch.setattr(monitor, "_LONGEST_ANSWER", 0.3)
+    with KafkaRelay(kafka) as relay, source(relay) as opened:
+        first = send(kafka, b"first", 3)
+        assert read(opened, lambda payloads: len(payloads) >= 3) == first
+        position = opened.position
+        relay.unanswered = {METADATA}
+        second = send(kafka, b"second", 3)
+        assert [each for _ in range(4) for each in opened.poll(0.05, 100)] == []
+        assert opened.position == position
+        relay.unanswered = set()
+        assert read(opened, lambda payloads: len(payloads) >= 3) == second
 
 
 @pytest.mark.parametrize("is_running", [False, True])

@@ -50,6 +50,13 @@ class TopicMonitor:
         """The offset of the oldest message, for each of these whose leader answers."""
         return self._offsets(partitions, OffsetSpec.earliest(), CONNECT_SECONDS)
 
+    def confirms(self, topic_id: str) -> bool:
+        """Whether the cluster, asked now, says that the topic has this id."""
+        try:
+            return self._topic_id(_LONGEST_ANSWER) == topic_id
+        except KafkaException:
+            return False
+
     def _keep_asking(self) -> None:
         while not self._closing.wait(ASK_SECONDS):
             with suppress(KafkaException, BrokerError):  # a broker that is starting may not know the topic yet
@@ -58,16 +65,19 @@ class TopicMonitor:
 
     def _ask(self, seconds: float) -> TopicState:
         asked_at = time.monotonic()
-        client, topic = self._connection.client, self._connection.address.topic
         cluster = self._connection.metadata(seconds)
-        partitions = sorted(cluster.topics[topic].partitions)
+        partitions = sorted(cluster.topics[self._connection.address.topic].partitions)
         wanted = [each for each in partitions if self._partitions is None or each in self._partitions]
         ends = self._offsets(wanted, OffsetSpec.latest(), seconds)
-        topic_id = None
-        if cluster.controller_id in cluster.brokers:  # librdkafka asks the controller, and would wait for one
-            found = client.describe_topics(TopicCollection([topic]), request_timeout=seconds)[topic].result().topic_id
-            topic_id = str(found) if found.get_most_significant_bits() else None
+        has_controller = cluster.controller_id in cluster.brokers  # librdkafka asks it for the id, and would wait
+        topic_id = self._topic_id(seconds) if has_controller else None
         return TopicState(asked_at, cluster.cluster_id, topic_id, partitions, ends)
+
+    def _topic_id(self, seconds: float) -> str | None:
+        topic = self._connection.address.topic
+        answers = self._connection.client.describe_topics(TopicCollection([topic]), request_timeout=seconds)
+        found = answers[topic].result().topic_id
+        return str(found) if found.get_most_significant_bits() else None
 
     def _offsets(self, partitions: Sequence[int], which: OffsetSpec, seconds: float) -> dict[int, int]:
         asked = {TopicPartition(self._connection.address.topic, partition): which for partition in partitions}

@@ -41,6 +41,8 @@ class KafkaSource(Source):
         self._reached: dict[int, int] = {}
         """Where each partition was last found to end. That may be past its last message, after a transaction."""
         self._assigned: set[int] = set()
+        self._fetched: list[Any] = []
+        """Messages and events from librdkafka that have not been taken yet."""
         self._set_aside_at = 0.0
         fixed = {
             "group.id": reading.group or name,
@@ -59,8 +61,14 @@ class KafkaSource(Source):
     def poll(self, seconds: float, most: int) -> Sequence[Incoming]:
         if self._monitor.latest is not self._state:
             self._follow(self._monitor.latest)
-        first = self._consumer.poll(seconds)
-        messages = [] if first is None else self._take([first, *self._consumer.consume(most - 1, 0)])
+        if not self._fetched and (first := self._consumer.poll(seconds)) is not None:
+            self._fetched = [first, *self._consumer.consume(most - 1, 0)]
+        messages = []
+        if self._fetched_from_our_topic():
+            messages = self._take(self._fetched[:most])
+            del self._fetched[:most]
+        else:
+            time.sleep(seconds)  # until the cluster answers again, or the monitor finds the new topic
         self._note_position()
         state = self._state
         leaders_answer = state.ends.keys() >= set(self._reading.partitions or state.partitions)
@@ -92,6 +100,15 @@ class KafkaSource(Source):
         self._assign(state)
         self._note_position()
         self.is_behind = True
+
+    def _fetched_from_our_topic(self) -> bool:
+        """librdkafka reads on in silence from the same offset of a topic that has been made again.
+
+        A message does not have its topic's id, so the cluster is asked for that after each fetch.
+        """
+        topic_id = self._state.topic_id
+        has_messages = any(each.error() is None for each in self._fetched)
+        return topic_id is None or not has_messages or self._monitor.confirms(topic_id)
 
     def _take(self, fetched: list[Any]) -> list[Incoming]:
         messages = []
@@ -135,7 +152,7 @@ class KafkaSource(Source):
         Otherwise the partition is set aside until the cluster says what happened.
 
         After a truncation, librdkafka goes back to where the log was cut if it can tell. If not, it goes back to
-        the start, as it does when the topic has been made again.
+        the start, as it does when a shorter topic has been made in the place of ours.
         """
         if self._topic_id is None or offset > self._monitor.starts([partition]).get(partition, offset):
             reached = self._next[partition]
@@ -169,6 +186,7 @@ class KafkaSource(Source):
         if self._topic_id and state.topic_id and not is_same_topic:
             self._address.warn("the topic has been deleted and made again. Reading the new one from its start")
             self._unassign(self._assigned)
+            self._fetched.clear()
             self._next.clear()
             self._reached.clear()
         self._topic_id = state.topic_id or self._topic_id
