@@ -53,6 +53,7 @@ def test_a_topic_that_is_made_again_is_read_from_its_start(kafka, caplog, monkey
             if is_running:
                 relay.lead_to(later, same_topic=False)
                 assert read(first, lambda payloads: len(payloads) >= count) == new
+                assert read(first, lambda _: first.connected and not first.is_behind) == []
         if not is_running:
             relay.lead_to(later, same_topic=False)
             with source(relay, first.position) as second:
