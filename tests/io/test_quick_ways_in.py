@@ -6,6 +6,8 @@ import pickle
 import sys
 import weakref
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pyarrow as pa
@@ -237,6 +239,44 @@ def test_a_numpy_array_of_other_values_is_rejected_in_every_way(burst_model, nam
     stream.push_row(second)
     stream.push([second])
     assert [each.cause for each in rejected] == ["bad_value", "bad_value"]
+
+
+@pytest.mark.parametrize("name", ["x", "pair", "a"])
+@pytest.mark.parametrize(
+    ("value", "is_number"),
+    [
+        *[(kind(3), True) for kind in (np.float16, np.longdouble, np.uint64, np.int8, np.bool_, Decimal, str)],
+        *[(kind(3), False) for kind in (np.complex128, np.complex64, complex, Fraction)],
+        (np.timedelta64(3, "ns"), False),
+        (np.datetime64(3, "ns"), False),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_reading_is_a_number_in_every_way_or_in_none(burst_model, name, value, is_number):
+    rows = with_bursts([2] * ROWS)[:9].to_pylist()
+    rows[4][name] = value if name == "x" else [value, None]
+    results = []
+    for push in (lambda stream: stream.push(rows), lambda stream: [stream.push_row(row) for row in rows]):
+        rejected = []
+        stream = burst_model.stream(on_rejected=rejected.append)
+        push(stream)
+        results.append((stream.flush().to_pylist(), [(each.cause, each.problem) for each in rejected]))
+    assert results[0] == results[1]
+    assert [cause for cause, _ in results[0][1]] == ([] if is_number else ["bad_value"])
+
+
+@pytest.mark.parametrize(("samples", "causes"), [(20, []), (21, ["row_limit"])])
+def test_a_burst_whose_kept_value_would_be_copied_too_often_is_rejected(samples, causes):
+    log = with_bursts([2] * 50 + [samples] + [2] * (ROWS - 51))
+    log = replaced(log, note=[["n" * 400] * ROWS])
+    model = fitted(log, BURST_BRANCHES, key="key", keep="note", burst=["a", "b"])
+    results = []
+    for way, data in ((converted, log), (in_slices, one_batch(log)), (singly, log.to_pylist())):
+        rejected = []
+        results.append(way(model.stream(on_rejected=rejected.append, limits={"row_bytes": 500}), data))
+        assert [each.cause for each in rejected] == causes
+        assert all("limit of 8,000 bytes" in each.problem for each in rejected)
+    assert results[0] == results[1] == results[2]
 
 
 def test_with_no_times_a_repeated_burst_is_known_whichever_way_it_comes():

@@ -14,6 +14,7 @@ from framefold._support.kernels.memory import move_bytes, word_at
 from framefold._support.steps import Buffer, Grows, StepTable, resized, step
 from framefold.engine import heap
 from framefold.engine.arrival_buffers import NOTHING_STORED, ArrivalBuffers, NewText, Text, add_taking_text
+from framefold.engine.causes import ROW_LIMIT, TAKEN
 from framefold.engine.elements import Elements, write_element, write_row
 from framefold.engine.piece_buffers import PieceBuffers
 from framefold.engine.pieces import BURST, CUT, ENDS, ROW, SILENT, STARTS_MESSAGE, sample_time
@@ -23,6 +24,8 @@ from framefold.engine.unfinished_bursts import ENTRY_BYTES, MESSAGE, MessageNode
 from framefold.parts import Array
 from framefold.parts.buffers import SLACK, TextBuffers, longs
 
+COPIED_ROW_LIMITS = 16
+"""The copies of a kept value in one burst may take this many times `limits.row_bytes`."""
 _PROGRESS = record("elements", "rows")
 _FOR_EVER = 2**63 - 1
 _ELEMENTS_EACH = 3
@@ -73,12 +76,16 @@ class Bursts:
         self._period = 1e9 / rate if rate else 0.0
         self.unfinished = UnfinishedBursts(slots, arrivals) if merges else None
 
-    def add_weighing(self, steps: StepTable) -> None:
-        """Each sample gets a copy of its message's kept values. Counting those in a row's size keeps pieces small."""
-        texts = self._arrivals.texts
+    def add_weighing(self, steps: StepTable, row_bytes: int) -> None:
+        """Each sample gets a copy of its message's kept values. Counting those in a row's size keeps pieces small.
+
+        A piece has whole messages, so one whose own copies are too large is rejected.
+        """
+        texts, sizes, verdicts = self._arrivals.texts, self._arrivals.sizes, self._arrivals.verdicts
+        most_bytes = float(COPIED_ROW_LIMITS * row_bytes)
         for name in texts:
             if name.startswith("keep/"):
-                steps.add(_weigh_copies, texts[BURST], 8 * self._width, texts[name], self._arrivals.sizes)
+                steps.add(_weigh_copies, texts[BURST], 8 * self._width, texts[name], most_bytes, sizes, verdicts)
 
     def add_steps(self, steps: StepTable, piece: PieceBuffers, marks_firsts: bool) -> PieceBuffers:
         """From a piece of messages to a piece of samples. With `marks_firsts`, that has the cell `STARTS_MESSAGE`."""
@@ -112,10 +119,16 @@ class Bursts:
 
 
 @step
-def _weigh_copies(bursts: Text, sample_bytes: int, kept: Text, sizes: Out[Longs]) -> None:
-    for row in range(len(sizes)):
+def _weigh_copies(
+    bursts: Text, sample_bytes: int, kept: Text, most_bytes: float, sizes: Out[Longs], verdicts: Out[Bytes]
+) -> None:
+    for row in range(len(verdicts)):
         samples = (bursts.ends[row] - bursts.starts[row]) // sample_bytes
-        sizes[row] += samples * max(kept.ends[row] - kept.starts[row], 0)
+        copied_bytes = samples * max(kept.ends[row] - kept.starts[row], 0)
+        if copied_bytes > most_bytes and verdicts[row] == TAKEN:
+            verdicts[row] = ROW_LIMIT
+        if len(sizes):  # a single row has none, as it is a piece by itself
+            sizes[row] += copied_bytes
 
 
 @inline

@@ -146,7 +146,7 @@ class Sequencer:
         ):
             steps.add(self._apply_state_limit)
         if self.bursts:
-            self.bursts.add_weighing(steps)
+            self.bursts.add_weighing(steps, self._limits.row_bytes)
         slots = self.keys.add_finding(steps, arrivals.keys, arrivals.verdicts, self._most_keys)
         stamps_are_cells = self.shape.has_serials and not self.shape.has_times
         stamps = add_stamping(steps, arrivals) if stamps_are_cells else arrivals.times

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from framefold.engine.causes import BUFFER_LIMIT, CAUSES, KEY_LIMIT, LATE, REPEAT, TOO_OLD, Rejection
+from framefold.engine.bursts import COPIED_ROW_LIMITS
+from framefold.engine.causes import BUFFER_LIMIT, CAUSES, KEY_LIMIT, LATE, REPEAT, ROW_LIMIT, TOO_OLD, Rejection
 from framefold.errors import CUT_ROW, FramefoldWarning, RowError, StreamError
 from framefold.io.cells.values import Fault
 from framefold.parts import Array
@@ -74,6 +75,12 @@ class Rejections:
             return (
                 f'column "{given.time}": the row is late, {behind}s behind the time that its key has reached. '
                 f'Sort the rows, or set window.lateness = "{behind}s" (or window.reset, if clocks restart).'
+            )
+        if verdict == ROW_LIMIT:
+            return (
+                "a kept value is copied for each sample of its burst, and the copies would pass the limit of "
+                f"{COPIED_ROW_LIMITS * limits.row_bytes:,} bytes. Have input.keep name a short value, such as an id, "
+                "or raise limits.row_bytes."
             )
         free = "Free keys with close, advance or input.end"
         if verdict == KEY_LIMIT:

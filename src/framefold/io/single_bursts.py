@@ -12,6 +12,7 @@ from framefold._support.steps import Grows, StepTable, resized, step
 from framefold.engine.arrival_buffers import ArrivalBuffers, NewText
 from framefold.engine.pieces import BURST, sample_time
 from framefold.io.arrivals import BurstShape
+from framefold.io.single_numbers import are_numbers, numbers_in, with_nans
 from framefold.parts.buffers import SLACK
 
 _MOST_NUMBERS = 2**14
@@ -36,21 +37,9 @@ class PackedBurst:
         samples = len(row[self._columns[0]])
         for name in self._columns:
             numbers += numbers_in(row[name], samples)
-        layout = f"{len(numbers)}d"
-        try:
-            struct.pack_into(layout, self._memory, 0, *numbers)
-        except struct.error:
-            struct.pack_into(layout, self._memory, 0, *[np.nan if number is None else number for number in numbers])
+        numbers = numbers if are_numbers(map(type, numbers)) else with_nans(numbers)
+        struct.pack_into(f"{len(numbers)}d", self._memory, 0, *numbers)
         self._samples_memory[0] = samples
-
-
-def numbers_in(cell: Any, count: int) -> Any:
-    """The items of a cell. Raises an error unless it is a list, a tuple or an array of numbers, of this length."""
-    if type(cell) is np.ndarray and cell.dtype.kind in "fiubO":  # `tolist` would turn times into numbers too
-        cell = cell.tolist()
-    if type(cell) not in (list, tuple) or len(cell) != count:
-        raise TypeError
-    return cell
 
 
 @step

@@ -35,7 +35,8 @@ from framefold.io.cells.times import EPOCH, EPOCH_UTC, THIS_CENTURY, of_datetime
 from framefold.io.cells.values import TEXTS
 from framefold.io.cells.zones import utc_offset
 from framefold.io.column_names import fields_of, names_time_of_day
-from framefold.io.single_bursts import PackedBurst, numbers_in
+from framefold.io.single_bursts import PackedBurst
+from framefold.io.single_numbers import are_numbers, numbers_in, with_nans
 from framefold.parts import Array
 from framefold.parts.buffers import SLACK
 from framefold.parts.cell_bytes import as_bytes
@@ -269,10 +270,7 @@ class SingleRows:
             if self._numbers:
                 readings_of, pack_readings = self._readings, self._pack_readings
                 readings = readings_of(row)
-                try:
-                    pack_readings(*readings)
-                except struct.error:
-                    pack_readings(*[np.nan if reading is None else reading for reading in readings])
+                pack_readings(*(readings if are_numbers(map(type, readings)) else with_nans(readings)))
             if self._burst:
                 self._burst.pack(row)
             for column in self._texts:

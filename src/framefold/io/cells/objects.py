@@ -47,7 +47,7 @@ def as_array(cells: Sequence[Any], nan_is_null: bool) -> pa.Array:
         cells = [cell if cell is None else cell.tolist() for cell in cells]
     if isinstance(first, UUID):
         return pa.array([cell and cell.bytes for cell in cells], pa.binary(16)).view(pa.uuid())
-    if isinstance(first, np.datetime64 | np.timedelta64):
+    if isinstance(first, np.datetime64 | np.timedelta64 | np.longdouble):
         return pa.array(for_arrow(np.array(cells, first.dtype)), from_pandas=True)
     if isinstance(first, datetime) and getattr(first, "unit", None) == "ns":  # pandas
         zone = getattr(pa.array([first], from_pandas=True).type, "tz", None)
