@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import FunctionType, ModuleType
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import framefold as ff
@@ -74,7 +75,9 @@ def test_threads_share_a_model_and_it_can_still_be_pickled():
 @pytest.mark.parametrize("kind", ["words", "characters", "tokens"])
 @pytest.mark.parametrize(("count", "length"), [(1, 1), (1, 1000), (100, 1)])
 def test_a_model_keeps_no_text(kind, count, length, monkeypatch):
+    """Memory from Arrow's pool may still have the text that was last freed, and here it always does."""
     monkeypatch.setattr(np, "empty", np.zeros)  # or new arrays would show whatever the process has freed
+    monkeypatch.setattr(pa, "allocate_buffer", lambda size: pa.py_buffer(bytearray(b"yzzy" * size)[:size]))
     model = text_model(kind)
     model.predict(["My Password is Xyzzyplugh é " * length] * count)
     for held in held_bytes(model):

@@ -93,6 +93,8 @@ class BatchBuilder:
         starts = len(self._header) + sizes.cumsum() - sizes
         memory = pa.allocate_buffer(int(starts[-1] + sizes[-1]))  # Arrow's pool reuses pages, which saves faults
         data, old = np.frombuffer(memory, np.uint8), self.data.rows
+        if len(data) <= _MOST_REUSED_BYTES:
+            data.fill(0)  # it will be kept, and may have text that the pool has just freed
         data[: len(self._header)] = self._header
         used = np.minimum(lengths, sections["room"])
         for start, old_start, count in zip(starts.tolist(), sections["start"].tolist(), used.tolist(), strict=True):
