@@ -1,56 +1,86 @@
 """Where the time goes in the streams that are least ahead of their peers: the share of each module's steps."""
 
+import tempfile
 import time
 import warnings
 from collections import Counter
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from suites import bags, mixtures, wide
+from suites import bags, features, mixtures, wide
 from timing import Result
 
 import framefold as ff
 from framefold._support.steps import StepTable
 
 LEAST_SHARE = 0.03
+OUTSIDE = "outside the steps"
 
 
 class Stopwatch:
     """Puts a Python step before each step of a table. That costs a microsecond, so batches must be large."""
 
     def __init__(self):
-        self.seconds, self._module, self._since = Counter(), None, 0.0
+        self.seconds, self._module, self._since = Counter(), OUTSIDE, time.perf_counter()
 
     def switch_to(self, module):
         self.seconds[self._module] += time.perf_counter() - self._since
         self._module, self._since = module, time.perf_counter()
 
-    def stream_of(self, model):
-        append = StepTable._append
+    @contextmanager
+    def running(self):
+        """Only tables that are made within are timed step by step."""
+        append, run = StepTable._append, StepTable.run
 
-        def timed(table, action, arguments):
+        def timed_append(table, action, arguments):
             module = getattr(getattr(action, "py_func", action), "__module__", None) or "python"
             entry = append(table, self.switch_to, (module.removeprefix("framefold."),))
             table._open_ends = [(entry, "if_false")]
             return append(table, action, arguments)
 
-        with patch.object(StepTable, "_append", timed):
-            return model.stream()
+        def timed_run(table, at=0):
+            paused = run(table, at)
+            self.switch_to(OUTSIDE)
+            return paused
+
+        with patch.object(StepTable, "_append", timed_append), patch.object(StepTable, "run", timed_run):
+            yield
+
+    def shares(self, work, run):
+        run()  # which makes room in the buffers
+        self.switch_to(OUTSIDE)
+        self.seconds.clear()
+        run()
+        self.switch_to(OUTSIDE)
+        for module, seconds in self.seconds.most_common():
+            if seconds >= LEAST_SHARE * self.seconds.total():
+                yield Result.share(f"{work}: {module}", seconds / self.seconds.total())
 
 
 def shares(work, model, log):
-    watch = Stopwatch()
-    stream = watch.stream_of(model)
-    for _ in range(2):  # the first round makes room in the buffers
-        watch.seconds.clear()
+    def push_all():
         for batch in log.to_batches(2**16):
             stream.push(batch)
         stream.flush()
-        watch.switch_to(None)
-    del watch.seconds[None]
-    for module, seconds in watch.seconds.most_common():
-        if seconds >= LEAST_SHARE * watch.seconds.total():
-            yield Result.share(f"{work}: {module}", seconds / watch.seconds.total())
+
+    watch = Stopwatch()
+    with watch.running():
+        stream = model.stream()
+        yield from watch.shares(work, push_all)
+
+
+def shares_of_features():
+    """In `replay` with 100,000 keys, which is where they are slowest against their peer."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = next(features.whole_logs(Path(folder)))
+        for name, feature in features.FEATURES.items():
+            replay = partial(features.replayed, features.fitted(feature), feature.get("stream", {}), path)
+            watch = Stopwatch()
+            with watch.running():
+                yield from watch.shares(f"`replay` of {name}", replay)
 
 
 def measure():
@@ -70,3 +100,5 @@ def measure():
     log = mixtures.table(frames, labels, label=labels)
     recipe = mixtures.recipe_for(39, {"kind": "gmm", "components": 64, "iterations": 3})
     yield from shares("gmm, 39 dims", ff.fit(recipe, log), log.take(np.arange(30 * len(log)) % len(log)))
+
+    yield from shares_of_features()
