@@ -45,9 +45,11 @@ def as_array(cells: Sequence[Any], nan_is_null: bool) -> pa.Array:
         cells = [cell[:, 0] if np.shape(cell)[1:] == (1,) else cell for cell in cells]
     if isinstance(first, np.ma.MaskedArray):  # within a list, Arrow would read the values under the mask
         cells = [cell if cell is None else cell.tolist() for cell in cells]
+    if isinstance(first, np.float16 | np.longdouble):  # Arrow can do little with the one, and lacks the other
+        return as_array([cell if cell is None else float(cell) for cell in cells], nan_is_null)
     if isinstance(first, UUID):
         return pa.array([cell and cell.bytes for cell in cells], pa.binary(16)).view(pa.uuid())
-    if isinstance(first, np.datetime64 | np.timedelta64 | np.longdouble):
+    if isinstance(first, np.datetime64 | np.timedelta64):
         return pa.array(for_arrow(np.array(cells, first.dtype)), from_pandas=True)
     if isinstance(first, datetime) and getattr(first, "unit", None) == "ns":  # pandas
         zone = getattr(pa.array([first], from_pandas=True).type, "tz", None)
