@@ -100,6 +100,7 @@ class KafkaRelay(Relay):
         self.unanswered = set()
         """The kinds of request that get no answer."""
         self.refused_batches = 0
+        self.has_controller = True
         self._first_cluster = kafka.client.list_topics(timeout=30).cluster_id.encode()
         self._first_id = self._topic_id(kafka)
         self._edits = {}
@@ -143,6 +144,8 @@ class KafkaRelay(Relay):
                 request = request.replace(*reversed(edits[-1]))
                 broker.sendall(len(request).to_bytes(4) + request)
                 answer = self._edited(kind, version, self._frame(broker), edits)
+                if not self.has_controller:
+                    answer = answer.replace(self._first_cluster + (1).to_bytes(4), self._first_cluster + b"\xff" * 4)
             client.sendall(len(answer).to_bytes(4) + answer)
 
     @staticmethod

@@ -61,7 +61,7 @@ def test_a_topic_that_is_made_again_is_read_from_its_start(kafka, caplog, monkey
     assert "deleted and made again" in caplog.text
 
 
-def test_messages_wait_while_the_cluster_does_not_say_which_topic_it_has(kafka, monkeypatch):
+def test_messages_wait_while_the_cluster_does_not_say_which_topic_it_has(kafka, monkeypatch, caplog):
     monkeypatch.setattr(monitor, "_LONGEST_ANSWER", 0.3)
     with KafkaRelay(kafka) as relay, source(relay) as opened:
         first = send(kafka, b"first", 3)
@@ -69,10 +69,25 @@ def test_messages_wait_while_the_cluster_does_not_say_which_topic_it_has(kafka, 
         position = opened.position
         relay.unanswered = {METADATA}
         second = send(kafka, b"second", 3)
-        assert [each for _ in range(4) for each in opened.poll(0.05, 100)] == []
+        assert read(opened, lambda _: "messages wait until the topic's id" in caplog.text) == []
+        assert opened.is_behind
         assert opened.position == position
         relay.unanswered = set()
         assert read(opened, lambda payloads: len(payloads) >= 3) == second
+
+
+def test_a_topic_that_is_made_again_is_not_read_while_no_controller_can_tell(kafka, monkeypatch, caplog):
+    monkeypatch.setattr(monitor, "_LONGEST_ANSWER", 1)
+    with KafkaRelay(kafka) as relay, Kafka() as later, source(relay) as opened:
+        send(kafka, b"old", 24)
+        new = send(later, b"new", 36)
+        read(opened, lambda payloads: len(payloads) == 24)
+        relay.has_controller = False
+        relay.lead_to(later, same_topic=False)
+        until = time.monotonic() + 2
+        early = read(opened, lambda _: time.monotonic() > until)
+        relay.has_controller = True
+        assert early + read(opened, lambda payloads: len(early + payloads) >= 36) == new
 
 
 @pytest.mark.parametrize("is_running", [False, True])

@@ -3,8 +3,9 @@
 import threading
 import time
 from collections.abc import Sequence
+from concurrent.futures import Future, wait
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
@@ -33,6 +34,7 @@ class TopicMonitor:
         self._connection = Connection(address, AdminClient, {}, {})
         self._partitions = partitions
         self._closing = threading.Event()
+        self._question: Future[Any] | None = None
         self._connection.client.poll(0)  # which fetches an OAuth token
         try:
             self.latest = self._ask(CONNECT_SECONDS)
@@ -50,12 +52,22 @@ class TopicMonitor:
         """The offset of the oldest message, for each of these whose leader answers."""
         return self._offsets(partitions, OffsetSpec.earliest(), CONNECT_SECONDS)
 
-    def confirms(self, topic_id: str) -> bool:
-        """Whether the cluster, asked now, says that the topic has this id."""
-        try:
-            return self._topic_id(_LONGEST_ANSWER) == topic_id
-        except KafkaException:
+    def confirms(self, topic_id: str, seconds: float) -> bool:
+        """Whether the cluster gives no other id for the topic. False comes only after so many seconds.
+
+        A question that has no answer by then stays open for the next call.
+        """
+        question = self._question = self._question or self._describe(_LONGEST_ANSWER)
+        if not wait([question], seconds).done:
             return False
+        self._question = None
+        try:
+            if _id_in(question.result()) in (topic_id, None):
+                return True
+        except KafkaException as error:
+            self._connection.address.warn(f"messages wait until the topic's id can be checked: {error.args[0].str()}")
+        time.sleep(seconds)
+        return False
 
     def _keep_asking(self) -> None:
         while not self._closing.wait(ASK_SECONDS):
@@ -70,14 +82,14 @@ class TopicMonitor:
         wanted = [each for each in partitions if self._partitions is None or each in self._partitions]
         ends = self._offsets(wanted, OffsetSpec.latest(), seconds)
         has_controller = cluster.controller_id in cluster.brokers  # librdkafka asks it for the id, and would wait
-        topic_id = self._topic_id(seconds) if has_controller else None
+        topic_id = _id_in(self._describe(seconds).result()) if has_controller else None
         return TopicState(asked_at, cluster.cluster_id, topic_id, partitions, ends)
 
-    def _topic_id(self, seconds: float) -> str | None:
+    def _describe(self, seconds: float) -> Future[Any]:
         topic = self._connection.address.topic
         answers = self._connection.client.describe_topics(TopicCollection([topic]), request_timeout=seconds)
-        found = answers[topic].result().topic_id
-        return str(found) if found.get_most_significant_bits() else None
+        answer: Future[Any] = answers[topic]
+        return answer
 
     def _offsets(self, partitions: Sequence[int], which: OffsetSpec, seconds: float) -> dict[int, int]:
         asked = {TopicPartition(self._connection.address.topic, partition): which for partition in partitions}
@@ -86,3 +98,7 @@ class TopicMonitor:
             place.partition: answer.result().offset for place, answer in answers.items() if not answer.exception()
         }
         return {partition: offset for partition, offset in offsets.items() if offset >= 0}
+
+
+def _id_in(description: Any) -> str | None:
+    return str(description.topic_id) if description.topic_id.get_most_significant_bits() else None

@@ -64,16 +64,14 @@ class KafkaSource(Source):
         if not self._fetched and (first := self._consumer.poll(seconds)) is not None:
             self._fetched = [first, *self._consumer.consume(most - 1, 0)]
         messages = []
-        if self._fetched_from_our_topic():
+        if self._has_fetched_from_our_topic(seconds):
             messages = self._take(self._fetched[:most])
             del self._fetched[:most]
-        else:
-            time.sleep(seconds)  # until the cluster answers again, or the monitor finds the new topic
         self._note_position()
         state = self._state
         leaders_answer = state.ends.keys() >= set(self._reading.partitions or state.partitions)
         self.connected = leaders_answer and time.monotonic() < state.asked_at + _STALE_SECONDS
-        self.is_behind = self.is_behind and not self._has_reached(state)
+        self.is_behind = bool(self._fetched) or (self.is_behind and not self._has_reached(state))
         return messages
 
     def acknowledge(self) -> None:
@@ -101,14 +99,14 @@ class KafkaSource(Source):
         self._note_position()
         self.is_behind = True
 
-    def _fetched_from_our_topic(self) -> bool:
+    def _has_fetched_from_our_topic(self, seconds: float) -> bool:
         """librdkafka reads on in silence from the same offset of a topic that has been made again.
 
-        A message does not have its topic's id, so the cluster is asked for that after each fetch.
+        A message does not have its topic's id, so the cluster is asked for that after each fetch. Messages stay
+        here until it answers, or the monitor finds the new topic.
         """
-        topic_id = self._state.topic_id
         has_messages = any(each.error() is None for each in self._fetched)
-        return topic_id is None or not has_messages or self._monitor.confirms(topic_id)
+        return self._topic_id is None or not has_messages or self._monitor.confirms(self._topic_id, seconds)
 
     def _take(self, fetched: list[Any]) -> list[Incoming]:
         messages = []
