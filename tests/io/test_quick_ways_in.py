@@ -247,6 +247,7 @@ def test_a_numpy_array_of_other_values_is_rejected_in_every_way(burst_model, nam
     [
         *[(kind(3), True) for kind in (np.float16, np.longdouble, np.uint64, np.int8, np.bool_, Decimal, str)],
         *[(kind(3), False) for kind in (np.complex128, np.complex64, complex, Fraction)],
+        *[(Decimal(digits), True) for digits in ("Infinity", "1e100", "1e-100", "NaN")],
         (np.timedelta64(3, "ns"), False),
         (np.datetime64(3, "ns"), False),
     ],

@@ -79,7 +79,7 @@ class Bursts:
     def add_weighing(self, steps: StepTable, row_bytes: int) -> None:
         """Each sample gets a copy of its message's kept values. Counting those in a row's size keeps pieces small.
 
-        A piece has whole messages, so one whose own copies are too large is rejected.
+        A piece has whole messages, so one whose own copies are too large is rejected. Stored rows are not weighed.
         """
         texts, sizes, verdicts = self._arrivals.texts, self._arrivals.sizes, self._arrivals.verdicts
         most_bytes = float(COPIED_ROW_LIMITS * row_bytes)

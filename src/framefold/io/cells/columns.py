@@ -1,7 +1,9 @@
 """Converting one column to what its need says that it holds."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
@@ -109,6 +111,9 @@ class ColumnConverter:
                 array = pa.array([encoded_piece(cells[0])]).view(pa.string())
             elif self.need.holds in ("text", "any") and not self.need.is_piece:
                 array = pa.array([cells[0].encode(errors="replace").decode()])
+        if isinstance(array, Exception) and type(cells[0]) is Decimal and self.need.holds == "numbers":
+            with suppress(ValueError):  # of a signalling NaN
+                array = pa.array([float(cells[0])])  # Arrow's decimals are finite, and have at most 76 digits
         try:
             return self._unfit(cells) if isinstance(array, Exception) else self._of_arrow(array)
         except DataError:
