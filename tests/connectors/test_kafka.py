@@ -76,7 +76,7 @@ def test_messages_wait_while_the_cluster_does_not_say_which_topic_it_has(kafka, 
         assert read(opened, lambda payloads: len(payloads) >= 3) == second
 
 
-def test_a_topic_that_is_made_again_is_not_read_while_no_controller_can_tell(kafka, monkeypatch, caplog):
+def test_a_topic_that_is_made_again_is_not_read_while_no_controller_can_tell(kafka, monkeypatch):
     monkeypatch.setattr(monitor, "_LONGEST_ANSWER", 1)
     with KafkaRelay(kafka) as relay, Kafka() as later, source(relay) as opened:
         send(kafka, b"old", 24)

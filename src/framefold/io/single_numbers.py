@@ -1,4 +1,4 @@
-"""Which readings of a single row may be packed as they are.
+"""Which numbers of a single row may be packed as they are.
 
 Python would make a float of other values too, by dropping a complex number's imaginary part or a duration's unit.
 """
@@ -9,9 +9,16 @@ from typing import Any
 
 import numpy as np
 
+WHOLES = (int, np.int64, np.int32)
 _NUMPY_TYPES = [np.dtype(code).type for code in "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]]
 are_numbers = frozenset([float, int, bool, Decimal, *_NUMPY_TYPES]).issuperset
 """Takes the types of some readings."""
+
+
+def whole(number: Any) -> int:
+    if type(number) not in WHOLES or not -(2**63) <= number < 2**63:
+        raise TypeError
+    return int(number)
 
 
 def with_nans(readings: Sequence[Any]) -> list[Any]:

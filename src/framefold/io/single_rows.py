@@ -14,12 +14,11 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from framefold._support.cut_characters import encoded_piece
-from framefold._support.kernels import Bytes, Doubles, Flags, Longs, Of, Out
-from framefold._support.kernels.addresses import address_of, zero_at
+from framefold._support.kernels import Bytes, Doubles, Flags, Of
+from framefold._support.kernels.addresses import address_of
 from framefold._support.kernels.memory import move_bytes
 from framefold._support.steps import StepTable, resized, step
-from framefold.engine.arrival_buffers import FLOAT, ArrivalBuffers, NewArrivals, NewText
+from framefold.engine.arrival_buffers import FLOAT, ArrivalBuffers, NewArrivals
 from framefold.engine.causes import TAKEN
 from framefold.engine.clocks import LATEST
 from framefold.engine.key_buffers import KEY_SEPARATOR
@@ -28,7 +27,6 @@ from framefold.engine.slots import record
 from framefold.io.arrivals import ArrivalBuilder
 from framefold.io.cells.columns import ColumnConverter
 from framefold.io.cells.conversion import Converter
-from framefold.io.cells.objects import as_array
 from framefold.io.cells.time_halves import is_midnight
 from framefold.io.cells.time_text import nanoseconds_of
 from framefold.io.cells.times import EPOCH, EPOCH_UTC, THIS_CENTURY, of_datetime
@@ -36,10 +34,9 @@ from framefold.io.cells.values import TEXTS
 from framefold.io.cells.zones import utc_offset
 from framefold.io.column_names import fields_of, names_time_of_day
 from framefold.io.single_bursts import PackedBurst
-from framefold.io.single_numbers import are_numbers, numbers_in, with_nans
+from framefold.io.single_numbers import WHOLES, are_numbers, numbers_in, whole, with_nans
+from framefold.io.single_texts import PackedKept, PackedText
 from framefold.parts import Array
-from framefold.parts.buffers import SLACK
-from framefold.parts.cell_bytes import as_bytes
 from framefold.parts.durations import NANOSECONDS
 
 _FIELDS = record(
@@ -53,15 +50,6 @@ _FIELDS = record(
 )
 _LONGEST_NAME = 256
 _LONGEST_TEXT = 2**16
-_NULL = -1
-"""The size of a null text."""
-_AFTER_ITEM = 0xFF
-"""What follows each text of a list. No UTF-8 has this byte."""
-_WHOLES = (int, np.int64, np.int32)
-_FLOATS = (pa.float32(), pa.float64())
-_PYTHON_TYPES = {pa.string(): str, pa.int64(): int, pa.float64(): float, pa.bool_(): bool}
-_PLAIN_FLOATS = (1e-4, 1e10)
-"""Between these sizes, Python and Arrow both write a number with no exponent."""
 _FLAGS = {None: 0, False: 0, True: 1}
 
 
@@ -79,76 +67,6 @@ class _Row(NamedTuple):
     has_end: bool
 
 
-class _PackedText:
-    """The memory for one column of text."""
-
-    def __init__(self, column: ColumnConverter, most_bytes: int) -> None:
-        self.name, self.normaliser = column.name, column.normaliser
-        self._may_cut_characters = column.need.may_cut_characters and not column.normaliser
-        self.data, self.size = np.empty(most_bytes, np.uint8), np.zeros(1, np.int64)
-        self.memory, self.size_memory = self.data.data, self.size.data
-        self.is_list = False
-        self.plain_type: type[str] | None = None
-        """Of the cells that are packed just as they are."""
-
-    def pack(self, cell: Any) -> None:
-        if self.is_list:
-            items = self._items(cell)
-            encoded: bytes | None = b"\xff".join(items) + b"\xff" if items else b""
-        else:
-            encoded = self._encoded(cell)
-        self.size_memory[0] = _NULL if encoded is None else len(encoded)
-        if encoded:
-            self.memory[: len(encoded)] = encoded
-
-    def _items(self, cell: Any) -> list[Any]:
-        if cell is not None and type(cell) not in (list, tuple):
-            raise TypeError
-        if not cell:
-            return []
-        are_plain = type(cell[0]) is str and not self.normaliser
-        return list(map(str.encode if are_plain else self._encoded, cell))
-
-    def _encoded(self, text: Any) -> bytes | None:
-        if text is None:
-            return None
-        if self._may_cut_characters and type(text) is bytes:
-            return encoded_piece(text)
-        written = text if isinstance(text, str) else str(_whole(text))
-        normal = self.normaliser(written) if self.normaliser else written
-        return None if normal is None else normal.encode()
-
-
-class _PackedKept(_PackedText):
-    """The memory for one kept column, whose values are packed as `cell_bytes` would write them."""
-
-    def __init__(self, column: ColumnConverter, most_bytes: int) -> None:
-        super().__init__(column, most_bytes)
-        self._takes_null = column.need.holds == "any"
-        self.set_type(pa.null())
-
-    def set_type(self, kind: pa.DataType) -> None:
-        self._kind = kind
-        self._python_type = _PYTHON_TYPES.get(kind)
-        self.plain_type = str if self._python_type is str else None
-
-    def _encoded(self, value: Any) -> bytes | None:
-        if value is None and self._takes_null:
-            return None
-        if type(value) is self._python_type:
-            if type(value) is bool:
-                return b"true" if value else b"false"
-            if type(value) is int:
-                return b"%d" % _whole(value)
-            if type(value) is float and (_PLAIN_FLOATS[0] <= abs(value) < _PLAIN_FLOATS[1] or not value):
-                return repr(value).removesuffix(".0").encode()
-        column = as_array([value], nan_is_null=self._kind not in _FLOATS)
-        if column.type != self._kind:
-            raise TypeError  # which leaves the row to conversion
-        encoded: bytes | None = as_bytes(column)[0].as_py()
-        return encoded
-
-
 class SingleRows:
     def __init__(self, converter: Converter, builder: ArrivalBuilder, arrivals: ArrivalBuffers) -> None:
         given, conventions = builder.input, converter.conventions
@@ -162,8 +80,8 @@ class SingleRows:
         bursts = [builder.names[name] for name in builder.burst]
         self._burst = PackedBurst(bursts, builder.burst_shape) if bursts else None
         longest = min(_LONGEST_TEXT, builder.limits.row_bytes // max(len(arrivals.texts), 1))
-        self._kept = {name: _PackedKept(self._columns[name], longest) for name in builder.kept}
-        self._texts = [*(_PackedText(self._columns[name], longest) for name in builder.texts), *self._kept.values()]
+        self._kept = {name: PackedKept(self._columns[name], longest) for name in builder.kept}
+        self._texts = [*(PackedText(self._columns[name], longest) for name in builder.texts), *self._kept.values()]
         self._defaults = {c.name: c.need.default for c in self._columns.values() if c.need.is_optional}
         self._lacking_defaults: tuple[Any, ...] = ()
         """The field names of the latest row that was checked and truly lacked some optional columns, in any spelling.
@@ -198,7 +116,7 @@ class SingleRows:
         arrivals = self._arrivals
         cells = [name for name in arrivals.texts if name != BURST]
         for packed, name in zip(self._texts, cells, strict=True):
-            steps.add(_read_text, packed.data, packed.size, arrivals.are_lists[name], arrivals.texts[name])
+            packed.add_steps(steps, arrivals, name)
         if self._burst:
             self._burst.add_steps(steps, arrivals)
         with steps.when(_read_row, self._row, arrivals):
@@ -241,7 +159,7 @@ class SingleRows:
                     key = len(name)
                 elif self._numbered_key:
                     key = row[self._numbered_key]
-                    key = key if type(key) is int else _whole(key)
+                    key = key if type(key) is int else whole(key)
                 elif self._keys:
                     name = self._name(row)
                     key = len(name)
@@ -262,7 +180,7 @@ class SingleRows:
                 serial = 0
                 if self._serial:
                     serial = row[self._serial]
-                    serial = serial if type(serial) is int else _whole(serial)
+                    serial = serial if type(serial) is int else whole(serial)
                 ends = _FLAGS[row[self._end]] if self._end else 0
                 pack_fields = self._pack_fields  # Python calls a local name sooner than an attribute that is no method
                 pack_fields(key, days, seconds, microseconds, nanoseconds, serial, ends, name)
@@ -311,7 +229,7 @@ class SingleRows:
             instant = round(float(time) * (self._scale // 1000)) * 1000
         elif type(time) is datetime:
             instant = of_datetime(time)
-        elif type(time) in _WHOLES and self._scale:
+        elif type(time) in WHOLES and self._scale:
             instant = int(time) * self._scale
         elif isinstance(time, datetime) and hasattr(time, "nanosecond") and not self._zone:  # pandas
             instant = of_datetime(time) + time.nanosecond
@@ -339,46 +257,12 @@ def _reader_of(columns: list[tuple[str, int]]) -> Callable[[Mapping[str, Any]], 
     return readings_of
 
 
-def _whole(number: Any) -> int:
-    if type(number) not in _WHOLES or not -(2**63) <= number < 2**63:
-        raise TypeError
-    return int(number)
-
-
 def _key_part(key: Any, column: ColumnConverter, kind: pa.DataType) -> bytes:
     if isinstance(key, str) and pa.types.is_string(kind):
         return (column.normaliser(key) if column.normaliser else key).encode()  # type: ignore[union-attr]
     if not pa.types.is_int64(kind):
         raise TypeError
-    return b"%d" % _whole(key)
-
-
-@step
-def _read_text(packed: Out[Bytes], sizes: Longs, are_lists: Flags, text: NewText) -> None:
-    """Move the text, so that none stays where it was packed."""
-    size = max(sizes[0], 0)
-    count = 0 if are_lists[0] else 1
-    for at in range(size if are_lists[0] else 0):
-        count += packed[at] == _AFTER_ITEM
-    data = resized(text.data, size + SLACK)
-    starts = resized(text.starts, count)
-    ends = resized(text.ends, count)
-    lists = resized(text.lists, 2 if are_lists[0] else 0)
-    move_bytes(data, 0, packed, 0, size)
-    zero_at(address_of(packed), size)
-    if not are_lists[0]:
-        starts[0] = 0
-        ends[0] = sizes[0]
-        return
-    lists[0] = 0
-    lists[1] = count
-    at = 0
-    for item in range(count):
-        starts[item] = at
-        while data[at] != _AFTER_ITEM:
-            at += 1
-        ends[item] = at
-        at += 1
+    return b"%d" % whole(key)
 
 
 @step
